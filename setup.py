@@ -1,0 +1,22 @@
+"""Builds the CPU kernel. It is optional: without a compiler, cmcore uses its portable path."""
+
+from pathlib import Path
+
+from setuptools import Extension, setup
+
+SOURCES = Path("backends/cmcore_backends/csrc")
+
+setup(
+    ext_modules=[
+        Extension(
+            "cmcore_backends._cpu",
+            sources=sorted(path.as_posix() for path in SOURCES.glob("*.c")),
+            depends=sorted(path.as_posix() for path in SOURCES.glob("*.h")),
+            extra_compile_args=["-O3", "-std=gnu11", "-pthread", "-fvisibility=hidden"],
+            extra_link_args=["-pthread"],
+            py_limited_api=True,
+            optional=True,
+        )
+    ],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)
