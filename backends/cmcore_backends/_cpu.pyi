@@ -1,0 +1,25 @@
+from typing import Any
+
+def count(
+    plan: bytes,
+    lookup: bytes,
+    cuts: bytes,
+    sources: list[Any],
+    threads: int,
+    vectors: bool,
+    table: Any,
+    strict: bool,
+    /,
+) -> int: ...
+def locate(
+    plan: bytes,
+    lookup: bytes,
+    cuts: bytes,
+    sources: list[Any],
+    threads: int,
+    vectors: bool,
+    indices: Any,
+    amounts: Any,
+    /,
+) -> int: ...
+def has_avx2() -> bool: ...
