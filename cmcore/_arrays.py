@@ -1,0 +1,77 @@
+"""The array protocol: all that the input rules and the algebra may ask of an array library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+Array: TypeAlias = Any
+Device: TypeAlias = Any
+_Function: TypeAlias = Callable[..., Array]
+
+
+class Namespace(Protocol):
+    """The part of the array API standard that cmcore uses, besides operators and indexing."""
+
+    bool: Any
+    float32: Any
+    float64: Any
+    int64: Any
+    uint8: Any
+
+    any: _Function
+    arange: _Function
+    argmax: _Function
+    asarray: _Function
+    astype: _Function
+    broadcast_to: _Function
+    clip: _Function
+    concat: _Function
+    cumulative_sum: _Function
+    expand_dims: _Function
+    flip: _Function
+    floor: _Function
+    full_like: _Function
+    isdtype: _Function
+    isnan: _Function
+    log: _Function
+    matrix_transpose: _Function
+    max: _Function
+    maximum: _Function
+    moveaxis: _Function
+    reshape: _Function
+    searchsorted: _Function
+    sqrt: _Function
+    squeeze: _Function
+    stack: _Function
+    sum: _Function
+    take: _Function
+    where: _Function
+    zeros_like: _Function
+
+
+class ArrayOps:
+    """A namespace, with the choices that the standard leaves open: dtypes and placement."""
+
+    def __init__(self, xp: Any) -> None:
+        self.xp: Namespace = xp
+
+    def float_dtype(self, like: Array) -> Any:
+        """The widest float that the device of `like` computes in."""
+        return self.xp.float64
+
+    def constant(self, values: Sequence[Any], dtype: Any, like: Array) -> Array:
+        """`values` as an array on the device of `like`."""
+        return self.xp.asarray(values, dtype=dtype, device=like.device)
+
+    def positions(self, length: int, like: Array) -> Array:
+        """0..length-1 on the device of `like`."""
+        return self.xp.arange(length, device=like.device)
+
+    def diagonal(self, matrix: Array) -> Array:
+        """The diagonal of the last two axes."""
+        size = matrix.shape[-1]
+        return self.xp.reshape(matrix, (*matrix.shape[:-2], size * size))[..., :: size + 1]
+
+    def as_float(self, x: Array) -> Array:
+        return self.xp.astype(x, self.float_dtype(x), copy=False)

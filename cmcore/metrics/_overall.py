@@ -1,0 +1,175 @@
+"""Metrics with one value for the whole matrix; for multilabel data, one for each label.
+
+They are written without differences of large sums, which float32 would get wrong.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+import numpy as np
+
+from cmcore._arrays import Array
+from cmcore._outcomes import Outcomes, sum_of_others
+from cmcore._spec import check_choice
+from cmcore.metrics._define import Fraction, define, full_matrix
+from cmcore_backends import adapter_for, ops_for
+
+
+@define(by_class=False, proportion=True)
+def accuracy(o: Outcomes) -> Fraction:
+    """The share of samples that are predicted right."""
+    return _sum(o.tp), _sum(o.support)
+
+
+@define(by_class=False, proportion=True, lower_is_better=True)
+def error_rate(o: Outcomes) -> Fraction:
+    """The share of samples that are predicted wrong: 1 - accuracy."""
+    return _sum(o.fn), _sum(o.support)
+
+
+@define(by_class=False)
+def balanced_accuracy(o: Outcomes) -> Fraction:
+    """The mean recall of the classes that occur in the targets."""
+    return _sum(_share(o.tp, o.support)), _occupied(o.support)
+
+
+@define("No-information rate", by_class=False)
+def no_information_rate(o: Outcomes) -> Fraction:
+    """The accuracy of always predicting the most common class."""
+    return ops_for(o.tp).xp.max(o.support, axis=-1), _sum(o.support)
+
+
+@define(by_class=False)
+def kappa(o: Outcomes, weights: Literal["linear", "quadratic"] | None = None) -> Fraction:
+    """Cohen's kappa: 1 - disagreement / the disagreement that the margins give by chance.
+
+    With `weights`, a disagreement counts by the distance between the classes' positions, or by
+    its square.
+    """
+    check_choice("weights", weights, (None, "linear", "quadratic"))
+    if weights is None:
+        return _covariance(o), _sum((o.tp + o.fp) * (o.tn + o.fp))
+    ops = ops_for(o.tp)
+    shares, rows, columns = _shares(ops.as_float(full_matrix(o, "weighted kappa")))
+    position = ops.as_float(ops.positions(o.tp.shape[-1], o.tp))
+    distance = abs(position[:, None] - position[None, :]) ** (1 if weights == "linear" else 2)
+    by_chance = _sum(_sum(distance * rows * columns))
+    return by_chance - _sum(_sum(distance * shares)), by_chance
+
+
+@define("MCC", by_class=False)
+def mcc(o: Outcomes) -> Fraction:
+    """Matthews' correlation between predictions and targets, each taken as one-hot vectors."""
+    of_preds, of_targets = (o.tp + o.fp) * (o.tn + o.fn), (o.tp + o.fn) * (o.tn + o.fp)
+    return _covariance(o), _sum(of_preds) ** 0.5 * _sum(of_targets) ** 0.5
+
+
+@define("Scott's pi", by_class=False)
+def scott_pi(o: Outcomes) -> Fraction:
+    """1 - disagreement / Σ π(1 - π), where π is a class's share of both sides together."""
+    by_chance = _pooled_disagreement(o)
+    return by_chance - _share(_sum(o.fn), _sum(o.support)), by_chance
+
+
+@define("Gwet's AC1", by_class=False)
+def gwet_ac1(o: Outcomes) -> Fraction:
+    """(accuracy - c) / (1 - c), where c = Σ π(1 - π) / (K - 1) and π is as in `scott_pi`."""
+    total = _sum(o.support)
+    by_chance = total * _pooled_disagreement(o) / max(o.tp.shape[-1] - 1, 1)
+    return _sum(o.tp) - by_chance, total - by_chance
+
+
+@define("Krippendorff's alpha", by_class=False)
+def krippendorff_alpha(o: Outcomes) -> Fraction:
+    """Nominal alpha for two raters: `scott_pi` with its disagreement scaled by 1 - 1 / (2 N)."""
+    total, by_chance = _sum(o.support), _pooled_disagreement(o)
+    return by_chance - _share(_sum(o.fn), total) * _share(total - 0.5, total), by_chance
+
+
+@define("Cramér's V", by_class=False, needs_matrix=True)
+def cramers_v(o: Outcomes) -> Fraction:
+    """√(χ² / (N (m - 1))), where m is the smaller number of non-empty rows or columns."""
+    xp = ops_for(o.tp).xp
+    shares, rows, columns = _shares(o.matrix)
+    residual = _share(shares - rows * columns, xp.sqrt(rows) * xp.sqrt(columns))
+    of_preds, of_targets = _occupied(o.tp + o.fp), _occupied(o.support)
+    freedom = xp.where(of_preds < of_targets, of_preds, of_targets) - 1
+    phi = xp.sqrt(_sum(_sum(residual**2)))
+    return xp.where(freedom > 0, phi, 0.0), xp.sqrt(xp.where(freedom > 0, freedom, 0.0))
+
+
+@define(by_class=False, needs_matrix=True)
+def mutual_information(o: Outcomes) -> Fraction:
+    """Σ p log(p / (p_row · p_column)) over the cells' shares p, in nats."""
+    xp = ops_for(o.tp).xp
+    shares, rows, columns = _shares(o.matrix)
+    lift = xp.where(shares > 0, _share(_share(shares, rows), columns), 1.0)
+    return _sum(_sum(shares * xp.log(lift))), _sum(_sum(shares))
+
+
+@define("Adjusted Rand", by_class=False, needs_matrix=True)
+def adjusted_rand(o: Outcomes) -> Fraction:
+    """How far both sides agree on which pairs of samples share a class, corrected for chance."""
+    ops = ops_for(o.tp)
+    turn = ops.xp.matrix_transpose
+    shares, _, _ = _shares(o.matrix)
+    total = _sum(o.support)[..., None, None]
+    rest_of_row = sum_of_others(ops, shares)
+    both, row_only, column_only, neither = (
+        _sum(_sum(shares * partners))
+        for partners in (
+            _share(full_matrix(o, "adjusted_rand") - 1, total),
+            rest_of_row,
+            turn(sum_of_others(ops, turn(shares))),
+            turn(sum_of_others(ops, turn(rest_of_row))),
+        )
+    )
+    spread = (both + row_only) * (row_only + neither) + (both + column_only) * (column_only + neither)
+    return 2 * (both * neither - row_only * column_only), spread
+
+
+@define(by_class=False, needs_matrix=True, lower_is_better=True)
+def expected_cost(o: Outcomes, costs: Any) -> Fraction:
+    """The mean cost of a sample. `costs` is K x K, laid out like the matrix (see `rows`)."""
+    ops, size = ops_for(o.tp), o.tp.shape[-1]
+    owner = adapter_for(costs)
+    if owner is ops and owner.name != "numpy":
+        table = ops.as_float(costs)
+    else:
+        values = np.asarray(owner.to_numpy(costs), np.float64)
+        if not np.isfinite(values).all():
+            raise ValueError("costs must be finite numbers")
+        table = ops.xp.reshape(ops.constant(values.ravel().tolist(), o.tp.dtype, o.tp), values.shape)
+    if tuple(table.shape) != (size, size):
+        raise ValueError(f"costs must have shape {(size, size)}, not {tuple(table.shape)}")
+    return _sum(_sum(table * o.matrix)), _sum(o.support)
+
+
+def _sum(x: Array) -> Array:
+    return ops_for(x).xp.sum(x, axis=-1)
+
+
+def _share(part: Array, whole: Array) -> Array:
+    """The part of an empty whole is itself 0."""
+    return part / ops_for(whole).xp.where(whole == 0, 1.0, whole)
+
+
+def _occupied(x: Array) -> Array:
+    return _sum(ops_for(x).as_float(x > 0))
+
+
+def _shares(matrix: Array) -> tuple[Array, Array, Array]:
+    """Each cell's share of the total, and those of its row and its column."""
+    xp = ops_for(matrix).xp
+    shares = _share(matrix, _sum(_sum(matrix))[..., None, None])
+    return shares, xp.sum(shares, axis=-1, keepdims=True), xp.sum(shares, axis=-2, keepdims=True)
+
+
+def _covariance(o: Outcomes) -> Array:
+    return _sum(o.tp * o.tn - o.fp * o.fn)
+
+
+def _pooled_disagreement(o: Outcomes) -> Array:
+    total, errors = _sum(o.support)[..., None], (o.fp + o.fn) / 2
+    return _sum(_share(o.tp + errors, total) * _share(o.tn + errors, total))
