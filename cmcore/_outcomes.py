@@ -160,6 +160,12 @@ def checked_cells(state: State) -> Array:
         check(state)
         counts = adapter.exact_counts(state)
         return cells_of(adapter, spec, adapter.rounded_counts(state) if counts is None else counts)
+    return spoilt_cells(state)
+
+
+def spoilt_cells(state: State) -> Array:
+    """The cells, all NaN after an invalid sample. It neither raises nor waits for a device."""
+    adapter, spec = state.adapter, state.spec
     counts = adapter.rounded_counts(state)
     if spec.on_invalid == "raise":
         invalid = counts[..., spec.cells + BAD_TARGET : spec.cells + BAD_WEIGHT + 1]

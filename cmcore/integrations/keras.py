@@ -1,0 +1,126 @@
+"""A Keras 3 metric, for the TensorFlow, JAX and PyTorch backends."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+
+from cmcore._adapter import runs_as_written
+from cmcore._classes import Labels, one_or_several
+from cmcore._counting import Router, prepare
+from cmcore._matrix import ConfusionMatrix
+from cmcore._outcomes import outcomes_of_cells, spoilt_cells
+from cmcore._spec import Spec, check_choice, matrix_spec, spec_from_text
+from cmcore._state import State
+from cmcore.metrics._define import Average, Definition, definition_of
+from cmcore_backends import adapter_named
+
+__all__ = ["Metric"]
+
+
+@keras.saving.register_keras_serializable("cmcore")
+class Metric(keras.metrics.Metric):
+    """Counts a confusion matrix during `fit` and `evaluate`, and logs metrics from it.
+
+    Targets shaped like the scores are one-hot; others are sparse. After an invalid sample the
+    logs are NaN, and `confusion_matrix()` raises an error that says why.
+
+    Args:
+        num_classes, labels, **options: as in `ConfusionMatrix`; `class_axis` defaults to -1.
+            Give `weighted=True` for use in `weighted_metrics`.
+        metrics: the names of the metrics to log.
+        average: how metrics by class become one number.
+    """
+
+    def __init__(
+        self,
+        num_classes: int | None = None,
+        labels: Labels | None = None,
+        *,
+        metrics: str | Iterable[str] = ("accuracy",),
+        average: Average = "macro",
+        name: str = "confusion_matrix",
+        dtype: Any = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(name=name, dtype=dtype)
+        check_choice("average", average, ("micro", "macro", "weighted", "binary"))
+        self._spec = matrix_spec(num_classes, labels, **{"class_axis": -1, **options})
+        if self._spec.groups is not None:
+            raise TypeError("Keras has no way to pass group ids to a metric")
+        self._names, self._average = tuple(one_or_several(metrics)), average
+        self._adapter = adapter_named(keras.backend.backend())
+        # Keras builds a model by running it on made-up data, so nothing may raise in a step.
+        self._sparse = self._spec.changed(on_invalid="skip")
+        self._one_hot = self._sparse.changed(one_hot=True)
+
+        empty = self._adapter.empty(self._spec, None)
+        self._words = [
+            self.add_variable(word.shape, "zeros", self._adapter.dtype_name(word), name=f"word{i}")
+            for i, word in enumerate(empty.words)
+        ]
+        self._witness = self.add_variable(
+            empty.witness.shape,
+            keras.initializers.Constant(-math.inf),
+            self._adapter.dtype_name(empty.witness),
+            aggregation="only_first_replica",
+            name="witness",
+        )
+        self._measure(empty)  # so that a metric that cannot be logged is refused now
+
+    def _state(self, spec: Spec) -> State:
+        *words, witness = map(keras.ops.convert_to_tensor, [*self._words, self._witness])
+        return self._adapter.wrap(spec, tuple(words), witness)
+
+    @runs_as_written
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
+        preds, targets, _, weights, _ = prepare((y_pred, y_true, None, sample_weight, None))
+        spec, axis, rank = self._sparse, self._spec.class_axis or 0, len(preds.shape)
+        is_like_scores = len(targets.shape) == rank > 1 and targets.shape[axis] == spec.classes.size
+        if is_like_scores and spec.cuts is None:
+            spec = self._one_hot
+        while weights is not None and 0 < len(weights.shape) < rank - 1:  # one for each image
+            weights = weights[..., None]
+        operands = (preds, targets, None, weights, None)
+        new = Router(consume=False).count_portably(self._state(spec), operands)
+        for variable, word in zip(self._words, new.words, strict=True):
+            variable.assign(word)
+        self._witness.assign(new.witness)
+
+    @runs_as_written
+    def result(self) -> dict[str, Any]:
+        return self._measure(self._state(self._spec))
+
+    def _measure(self, state: State) -> dict[str, Any]:
+        outcomes = outcomes_of_cells(self._adapter, self._spec, spoilt_cells(state))
+        logs = {}
+        for name in self._names:
+            definition = definition_of(name)
+            if not isinstance(name, str) or not isinstance(definition, Definition):
+                raise TypeError(f"metrics holds names, such as 'f1', not {name!r}")
+            average = self._average if definition.by_class else None
+            logs[name] = keras.ops.cast(definition.evaluate(outcomes, average=average), "float32")
+        return logs
+
+    def reset_state(self) -> None:
+        super().reset_state()
+        shape, dtype = self._witness.shape, self._witness.dtype
+        self._witness.assign(keras.ops.full(shape, -math.inf, dtype))
+
+    def confusion_matrix(self) -> ConfusionMatrix:
+        """A copy of the counts since the last reset: after `fit`, those of its last validation."""
+        matrix = ConfusionMatrix.from_state(self._state(self._spec))
+        matrix.check()
+        return matrix
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"options": self._spec.text, "metrics": self._names, "average": self._average}
+        return {**super().get_config(), **own}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Metric:
+        config = dict(config)
+        return cls(**spec_from_text(config.pop("options")).arguments(), **config)
