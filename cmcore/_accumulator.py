@@ -162,7 +162,9 @@ class Accumulator:
     def from_state(cls, state: State) -> Self:
         """An accumulator with a copy of the counts of a `cmcore.functional` state."""
         if not hasattr(state, "witness") or state.spec.kind != cls._kind:
-            raise TypeError(f"{cls.__name__}.from_state takes a state of its own kind, not {state!r}")
+            raise TypeError(
+                f"{cls.__name__}.from_state takes a state of its own kind, not {state!r}"
+            )
         if len(state.witness.shape) != 1:
             raise ValueError(
                 f"this is a stack of states, of shape {tuple(state.witness.shape)[:-1]}: merge "

@@ -12,7 +12,7 @@ from cmcore._arrays import Array
 from cmcore._host_counting import count_on_host, diagnose, has_invalid
 from cmcore._invalid import invalid_count
 from cmcore._readers import Reading
-from cmcore._shapes import GROUP, OPERAND_NAMES, PREDS, TARGETS, Arrangement, arrange
+from cmcore._shapes import OPERAND_NAMES, PREDS, TARGETS, Arrangement, arrange
 from cmcore._spec import Spec
 from cmcore._state import State, empty_tally
 from cmcore_backends import adapter_for, adapter_named, cpu_kernel, eager_adapter_for

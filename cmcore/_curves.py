@@ -33,7 +33,9 @@ def area(
     else:
         value = _area(ops, cells, curve, undefined)
     if average in ("macro", "weighted"):
-        weight = xp.where(included, support, 0.0) if average == "weighted" else ops.as_float(included)
+        weight = (
+            xp.where(included, support, 0.0) if average == "weighted" else ops.as_float(included)
+        )
         value = weighted_mean(ops, value, weight, undefined)
     return value + 0.0 * support[0]  # NaN if the counts are, as in the metrics
 

@@ -33,4 +33,6 @@ def all_reduce(state: State, group: Any) -> State:
 
 def _fingerprint(spec: Spec, is_global: bool) -> bytes:
     meaning = (spec.kind, spec.classes, spec.groups, spec.store, spec.cuts, spec.ignored_positions)
-    return hashlib.sha256(repr((meaning, spec.weighted, spec.on_invalid, is_global)).encode()).digest()
+    return hashlib.sha256(
+        repr((meaning, spec.weighted, spec.on_invalid, is_global)).encode()
+    ).digest()

@@ -94,7 +94,9 @@ def _cure(spec: Spec, side: int, example: Any) -> str:
             return "labels are whole numbers; the order is (preds, targets), and see one_hot=True"
         if spec.classes.size == 2:
             return "labels are whole numbers; for scores give threshold=0.5, or 0 for logits"
-        return "labels are whole numbers; scores need a class axis, and one-hot targets one_hot=True"
+        return (
+            "labels are whole numbers; scores need a class axis, and one-hot targets one_hot=True"
+        )
     if isinstance(example, str | bytes) and spec.classes.names is None:
         return f"{classes}; give labels=[...] to match text to them"
     if side == BAD_TARGET:

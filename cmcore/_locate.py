@@ -45,7 +45,9 @@ def locate(
     first_cell = _first_cell_of_group(ops, spec, arrangement, readings)
     if spec.store == "dense":
         cell = pred * spec.shape[2] + target
-        index = fate = _divert(ops, spec, cell if first_cell is None else cell + first_cell, readings)
+        index = fate = _divert(
+            ops, spec, cell if first_cell is None else cell + first_cell, readings
+        )
     else:
         fate = _divert(ops, spec, xp.zeros_like(target), readings)
         index = _several_streams(ops, spec, pred, target, first_cell, fate)

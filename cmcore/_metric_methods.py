@@ -30,7 +30,9 @@ class _Method(Protocol):
 
 def _method(metric: Metric) -> _Method:
     @runs_as_written
-    def method(self: MetricMethods, *parameters: Any, by_group: bool = False, **options: Any) -> Array:
+    def method(
+        self: MetricMethods, *parameters: Any, by_group: bool = False, **options: Any
+    ) -> Array:
         return self._measure(metric, by_group, parameters, options)
 
     instance, _, by_group, _ = inspect.signature(method).parameters.values()

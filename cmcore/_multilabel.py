@@ -13,8 +13,8 @@ from cmcore._classes import Labels
 from cmcore._outcomes import in_layout
 from cmcore._presentable import Reportable
 from cmcore._preview import SHOWN, preview_columns
-from cmcore._tables import Table
 from cmcore._spec import IgnoreIndex, OnInvalid, Rows, check_choice, multilabel_spec
+from cmcore._tables import Table
 from cmcore_backends import adapter_named
 
 
@@ -70,9 +70,16 @@ class MultilabelConfusionMatrix(Reportable):
         """An exact copy of `matrix`: int64, or float64 if weighted."""
         check_choice("rows", rows, (None, "pred", "true"))
         cells = self._checked_tally().cells
-        return np.ascontiguousarray(in_layout(adapter_named("numpy"), cells, rows or self._spec.rows))
+        return np.ascontiguousarray(
+            in_layout(adapter_named("numpy"), cells, rows or self._spec.rows)
+        )
 
     def _preview(self) -> Table:
         cells = self._exact(lambda _, cells: cells[:SHOWN], on_host=True, checked=False)
-        columns = {"TP": cells[:, 1, 1], "FP": cells[:, 1, 0], "FN": cells[:, 0, 1], "TN": cells[:, 0, 0]}
+        columns = {
+            "TP": cells[:, 1, 1],
+            "FP": cells[:, 1, 0],
+            "FN": cells[:, 0, 1],
+            "TN": cells[:, 0, 0],
+        }
         return preview_columns(self._spec.reported, "Label", columns)

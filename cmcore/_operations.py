@@ -35,7 +35,9 @@ def as_counts(matrix: Array) -> Array:
     return matrix
 
 
-def spec_for_counts(counts: Array, labels: Labels | None, rows: Rows, options: dict[str, Any]) -> Spec:
+def spec_for_counts(
+    counts: Array, labels: Labels | None, rows: Rows, options: dict[str, Any]
+) -> Spec:
     for name in options.keys() & {"groups", "store"}:
         raise TypeError(f"from_matrix makes one dense matrix, so it takes no {name}=")
     is_whole = counts.dtype.kind in "biu" or bool((counts == np.floor(counts)).all())

@@ -59,7 +59,9 @@ class Outcomes:
             return xp.stack([negative, positive], axis=-1)
 
         tp, fp, fn, tn = self.tp, self.fp, self.fn, self.tn
-        lines = [pair(tn, fn), pair(fp, tp)] if self.rows == "pred" else [pair(tn, fp), pair(fn, tp)]
+        lines = (
+            [pair(tn, fn), pair(fp, tp)] if self.rows == "pred" else [pair(tn, fp), pair(fn, tp)]
+        )
         matrix = xp.stack(lines, axis=-2)
         return Outcomes(
             pair(tn, tp), pair(fn, fp), pair(fp, fn), pair(tp, tn), matrix=matrix, rows=self.rows

@@ -87,7 +87,11 @@ class Reportable(Readable):
 
     def __repr__(self) -> str:
         table = self._shown()
-        return f"<{type(self).__name__}: counts not readable here>" if table is None else table.to_text()
+        return (
+            f"<{type(self).__name__}: counts not readable here>"
+            if table is None
+            else table.to_text()
+        )
 
     def _repr_html_(self) -> str:
         table = self._shown()
@@ -117,10 +121,14 @@ class Drawable(Reportable):
     def _preview(self) -> Table:
         spec = self._spec
         corner = self._exact(
-            lambda ops, cells: pooled(ops, spec, cells[:, :SHOWN, :SHOWN]), on_host=True, checked=False
+            lambda ops, cells: pooled(ops, spec, cells[:, :SHOWN, :SHOWN]),
+            on_host=True,
+            checked=False,
         )
         if spec.store == "classwise":
-            return preview_columns(spec.classes, "Class", dict(zip(("TP", "FP", "FN"), corner, strict=True)))
+            return preview_columns(
+                spec.classes, "Class", dict(zip(("TP", "FP", "FN"), corner, strict=True))
+            )
         return preview_matrix(spec.classes, spec.rows, corner if spec.rows == "pred" else corner.T)
 
     def plot(
@@ -198,7 +206,9 @@ def plot_difference(
         raise TypeError("plot_difference takes two ConfusionMatrix objects")
     mine, theirs = a._spec.classes, b._spec.classes
     if mine != theirs:
-        raise ValueError(f"a and b have different classes ({mine.describe()} and {theirs.describe()})")
+        raise ValueError(
+            f"a and b have different classes ({mine.describe()} and {theirs.describe()})"
+        )
     change = shares_of(b.to_numpy("true"), normalize) - shares_of(a.to_numpy("true"), normalize)
     view = select(a._spec, np.abs(change), top, order)
     return draw_difference(view, change, normalize, cmap, (ax, path, show))

@@ -34,7 +34,9 @@ def format_count(count: float) -> str:
 
 
 def _preview(classes: Classes, corner: str, header: list[str], rows: list[list[float]]) -> Table:
-    body = [[name, *map(format_count, row)] for name, row in zip(_names(classes), rows, strict=True)]
+    body = [
+        [name, *map(format_count, row)] for name, row in zip(_names(classes), rows, strict=True)
+    ]
     if classes.size > SHOWN:
         body.append([_MORE] * (1 + len(header)))
     return Table([corner, *header], body)

@@ -73,7 +73,9 @@ class Report:
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow([self._row_title.lower(), *map(spreadsheet_text, keys)])
         for row in rows:
-            writer.writerow([spreadsheet_text(visible(row.name)), *map(self._record(row).get, keys)])
+            writer.writerow(
+                [spreadsheet_text(visible(row.name)), *map(self._record(row).get, keys)]
+            )
         if path is not None:
             Path(path).write_text(text.getvalue(), "utf-8-sig")  # Excel needs the mark to see UTF-8
         return text.getvalue()

@@ -62,7 +62,12 @@ class _Measure(NamedTuple):
 
 
 def build_report(
-    tally: Tally, metrics: Metrics, digits: int, sort_by: str | None, intervals: bool, by_group: bool
+    tally: Tally,
+    metrics: Metrics,
+    digits: int,
+    sort_by: str | None,
+    intervals: bool,
+    by_group: bool,
 ) -> Report:
     spec, host = tally.spec, adapter_named("numpy")
     digits = as_count(digits, "digits", least=0)
@@ -73,7 +78,9 @@ def build_report(
     by_class = [measure for measure in measures if _has_class_axis(measure, pooled)]
     accuracy = _measure("accuracy")
     if not pooled.exclusive:
-        accuracy = _Measure(Column("accuracy", "Accuracy over all entries"), "accuracy", {"average": "micro"})
+        accuracy = _Measure(
+            Column("accuracy", "Accuracy over all entries"), "accuracy", {"average": "micro"}
+        )
     overall = [accuracy, *(m for m in measures if m not in by_class and m.column.key != "accuracy")]
     total = pooled.support.sum().item()
 
@@ -112,7 +119,9 @@ def build_report(
     columns = [list(map(tuple, column[order].tolist())) for column in figures]
     rows = [
         Row(names[position], line, count)
-        for position, count, *line in zip(order.tolist(), support[order].tolist(), *columns, strict=True)
+        for position, count, *line in zip(
+            order.tolist(), support[order].tolist(), *columns, strict=True
+        )
     ]
 
     sides = [round(count) for count in tally.counts[spec.cells :]]

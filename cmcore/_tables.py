@@ -77,7 +77,9 @@ class Table(NamedTuple):
             return " & ".join(map(_latex, row)) + r" \\"
 
         width = len(self.header)
-        notes = [rf"\multicolumn{{{width}}}{{l}}{{{_latex(n)}}} \\" for n in (*self.above, *self.below)]
+        notes = [
+            rf"\multicolumn{{{width}}}{{l}}{{{_latex(n)}}} \\" for n in (*self.above, *self.below)
+        ]
         lines = [rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}", r"\toprule", line(self.header)]
         for section in (self.body, self.footer):
             lines += [r"\midrule", *map(line, section)] if section else []

@@ -127,7 +127,9 @@ class JaxAdapter(Adapter):
 
     def add(self, state: State, located: Located, consume: bool) -> State:
         if located.index.size > counters.MAX_BATCH:
-            raise ValueError(f"in JAX, one batch may add to {counters.MAX_BATCH:,} counters at most")
+            raise ValueError(
+                f"in JAX, one batch may add to {counters.MAX_BATCH:,} counters at most"
+            )
         if not isinstance(located.index, jax.Array):
             located = _padded(located, state)
         new: State = (_add_in_place if consume else _add)(state, located)
@@ -220,7 +222,10 @@ def _locate(spec: Spec, arrangement: Arrangement, with_witness: bool, operands: 
     placement = arrangement.placements[TARGETS]
     assert placement is not None
     by_sample = PartitionSpec(
-        *(sharded[axis] if axis is not None and axis < len(sharded) else None for axis in placement.axes)
+        *(
+            sharded[axis] if axis is not None and axis < len(sharded) else None
+            for axis in placement.axes
+        )
     )
     out_spec = Located(
         by_sample, by_sample if spec.weighted else None, PartitionSpec() if with_witness else None

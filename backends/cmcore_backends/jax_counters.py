@@ -100,7 +100,9 @@ def _totals(index: Array, amounts: Array, length: int) -> Array:
         rest = rest * 2.0**digit_bits
         digit = jnp.floor(rest)
         rest = rest - digit
-        sums.append(jnp.zeros(length, jnp.uint32).at[index].add(digit.astype(jnp.uint32), mode="drop"))
+        sums.append(
+            jnp.zeros(length, jnp.uint32).at[index].add(digit.astype(jnp.uint32), mode="drop")
+        )
     total = zeros
     for digit_sum in reversed(sums):
         total = (total + digit_sum.astype(jnp.float32)) * 2.0**-digit_bits

@@ -80,7 +80,9 @@ class TensorFlowAdapter(Adapter):
         if x.shape.rank is None:
             raise ValueError("cmcore needs each tensor's rank; give it with tf.ensure_shape")
         if x.dtype == tf.string and not tf.executing_eagerly():
-            raise TypeError("text labels cannot be traced; look them up first, as with StringLookup")
+            raise TypeError(
+                "text labels cannot be traced; look them up first, as with StringLookup"
+            )
         return x
 
     def argmax(self, scores: Array, axis: int) -> tuple[Array, Array | None]:
@@ -95,7 +97,10 @@ class TensorFlowAdapter(Adapter):
 
     def with_sizes_checked(self, readings: dict[int, Reading]) -> dict[int, Reading]:
         # XLA drops assertions, but a broadcast that cannot be made fails everywhere.
-        leading = {o: next(x for x in (r.valid, r.ignored, r.value) if x is not None) for o, r in readings.items()}
+        leading = {
+            o: next(x for x in (r.valid, r.ignored, r.value) if x is not None)
+            for o, r in readings.items()
+        }
         if all(x.shape.is_fully_defined() for x in leading.values()):
             return readings
 
@@ -105,7 +110,9 @@ class TensorFlowAdapter(Adapter):
             return tf.broadcast_to(x, tf.shape(like))
 
         return {
-            operand: Reading(*(fitted(x, leading[PREDS if operand == TARGETS else TARGETS]) for x in reading))
+            operand: Reading(
+                *(fitted(x, leading[PREDS if operand == TARGETS else TARGETS]) for x in reading)
+            )
             for operand, reading in readings.items()
         }
 
@@ -119,7 +126,9 @@ class TensorFlowAdapter(Adapter):
         if isinstance(located.index, np.ndarray | np.generic):
             size = located.index.size
             index = located.index.reshape(-1, 1)
-            amounts = np.ones(size, np.int64) if located.amounts is None else located.amounts.ravel()
+            amounts = (
+                np.ones(size, np.int64) if located.amounts is None else located.amounts.ravel()
+            )
         else:
             size = located.index.shape.num_elements()
             index = tf.reshape(located.index, [-1, 1])

@@ -142,8 +142,10 @@ class TorchAdapter(Adapter):
                 scatter = counts.scatter_add_ if in_place else counts.scatter_add
                 counts = scatter(0, index, amounts)
             if located.witness is not None:
-                witness = witness.clamp_min_(located.witness) if in_place else torch.maximum(
-                    witness, located.witness
+                witness = (
+                    witness.clamp_min_(located.witness)
+                    if in_place
+                    else torch.maximum(witness, located.witness)
                 )
         return self.wrap(state.spec, (counts,), witness)
 

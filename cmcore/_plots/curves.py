@@ -42,7 +42,10 @@ def draw_curves(tally: Tally, curve: str, destination: Destination) -> Axes:
         figure = f"{measure} {areas[position]:.3f}"
         labels.append(figure if is_binary else f"{name} ({figure})")
     if not is_named:
-        lines, labels = lines[:1], [f"{len(drawn):,} classes (mean {measure} {np.nanmean(areas):.3f})"]
+        lines, labels = (
+            lines[:1],
+            [f"{len(drawn):,} classes (mean {measure} {np.nanmean(areas):.3f})"],
+        )
 
     if is_roc:
         ax.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=0.8, zorder=1)
@@ -52,7 +55,9 @@ def draw_curves(tally: Tally, curve: str, destination: Destination) -> Axes:
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     # Labels are set afterwards, since a legend drops those that begin with an underscore.
     if len(lines) > 1 and canvas.is_own:
-        legend = ax.legend(lines, [""] * len(lines), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        legend = ax.legend(
+            lines, [""] * len(lines), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+        )
     else:
         legend = ax.legend(lines, [""] * len(lines), loc="lower right" if is_roc else "lower left")
     for text, label in zip(legend.get_texts(), labels, strict=True):

@@ -20,7 +20,9 @@ def draw_errors(confusions: Sequence[Confusion], weighted: bool, destination: De
     canvas = Canvas(destination, 4.5, max(0.28 * len(confusions), 1.4))
     ax, counts = canvas.ax, [confusion.count for confusion in confusions]
     names, style = lettering([str(name) for confusion in confusions for name in confusion[:2]])
-    pairs = [f"{true} → {predicted}" for true, predicted in zip(names[::2], names[1::2], strict=True)]
+    pairs = [
+        f"{true} → {predicted}" for true, predicted in zip(names[::2], names[1::2], strict=True)
+    ]
 
     bars = ax.barh(range(len(counts)), counts, height=0.7, color="#2171b5")
     ax.bar_label(bars, [count_text(count) for count in counts], padding=3)

@@ -130,7 +130,9 @@ def _label(ax: Axes, picture: Picture, side: float) -> None:
     ax.set_title(picture.title, fontsize=12 * scale, pad=8 * scale)
 
 
-def _add_colour_bar(canvas: Canvas, image: Any, picture: Picture, side: float, points: float) -> None:
+def _add_colour_bar(
+    canvas: Canvas, image: Any, picture: Picture, side: float, points: float
+) -> None:
     if canvas.is_own:
         width = min(0.12 + side / 80, 0.3) / side
         bar = canvas.figure.colorbar(image, canvas.figure.add_axes((1 + width, 0, width, 1)))
@@ -151,7 +153,9 @@ def _cell_points(ax: Axes) -> float:
     return float(np.abs(corners[1] - corners[0]).min() * 72 / ax.figure.dpi)
 
 
-def _name_ticks(ax: Axes, names: list[str], size: int, points: float, style: dict[str, Any]) -> None:
+def _name_ticks(
+    ax: Axes, names: list[str], size: int, points: float, style: dict[str, Any]
+) -> None:
     ax.apply_aspect()
     room = _cell_points(ax) / _LINE
     step = 1

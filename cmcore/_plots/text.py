@@ -20,7 +20,9 @@ _PREFERRED = ("Noto Sans CJK", "Source Han Sans", "PingFang", "Hiragino", "YaHei
 
 def lettering(names: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
     """The names to draw, and the text properties that draw them as typed."""
-    names = [n if len(n) <= _LONGEST_NAME else n[: _LONGEST_NAME - 1] + "…" for n in map(visible, names)]
+    names = [
+        n if len(n) <= _LONGEST_NAME else n[: _LONGEST_NAME - 1] + "…" for n in map(visible, names)
+    ]
     families = list(matplotlib.rcParams["font.family"])
     missing = {character for name in names for character in name if not character.isascii()}
     for family in families:
@@ -57,7 +59,9 @@ def _add_fallbacks(families: list[str], missing: set[str]) -> set[str]:
         return min(preferences, default=len(_PREFERRED)), not name.endswith(region), name
 
     entries = font_manager.fontManager.ttflist
-    upright = {entry.name for entry in entries if entry.style == "normal" and entry.size == "scalable"}
+    upright = {
+        entry.name for entry in entries if entry.style == "normal" and entry.size == "scalable"
+    }
     for name in sorted(upright, key=rank):
         if missing and not name.replace(" ", "").startswith("LastResort"):  # it draws only boxes
             path = font_manager.findfont(FontProperties(family=[name]))

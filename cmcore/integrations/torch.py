@@ -83,7 +83,9 @@ class ConfusionMatrixModule(torch.nn.Module):
     def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Any:
         # `fn` may cast as well as move, so it is shown an empty tensor in place of the counts.
         adapter, device = self.cm._location()
-        probe = torch.empty(0, dtype=torch.int64, device=device if adapter.name == "torch" else None)
+        probe = torch.empty(
+            0, dtype=torch.int64, device=device if adapter.name == "torch" else None
+        )
         wanted = fn(probe).device
         if probe.is_meta and wanted != probe.device:  # it has no counts to take along
             self.cm = self.cm._around(adapter.empty(self.cm._spec, wanted))

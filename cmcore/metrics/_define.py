@@ -59,7 +59,9 @@ class Definition:
             raise TypeError(f"{self.name} takes Outcomes, such as cm.outcomes() gives")
         ops = ops_for(outcomes.tp)
         zero_division = _as_number(zero_division)
-        numerator, denominator = self.terms(outcomes, average, exclude, parameters, named_parameters)
+        numerator, denominator = self.terms(
+            outcomes, average, exclude, parameters, named_parameters
+        )
         value = divide(ops, numerator, denominator, zero_division)
         if average in ("macro", "weighted"):
             weight = ops.as_float(self.included(outcomes, exclude))
@@ -118,7 +120,9 @@ DEFINITIONS: dict[str, Definition] = {}
 def define(title: str | None = None, **traits: bool) -> Callable[[Callable[..., Fraction]], Metric]:
     def register(fraction: Callable[..., Fraction]) -> Metric:
         name = fraction.__name__
-        definition = Definition(name, title or name.replace("_", " ").capitalize(), fraction, **traits)
+        definition = Definition(
+            name, title or name.replace("_", " ").capitalize(), fraction, **traits
+        )
         DEFINITIONS[name] = definition
 
         @runs_as_written

@@ -125,7 +125,9 @@ def adjusted_rand(o: Outcomes) -> Fraction:
             turn(sum_of_others(ops, turn(rest_of_row))),
         )
     )
-    spread = (both + row_only) * (row_only + neither) + (both + column_only) * (column_only + neither)
+    spread = (both + row_only) * (row_only + neither) + (both + column_only) * (
+        column_only + neither
+    )
     return 2 * (both * neither - row_only * column_only), spread
 
 
@@ -140,7 +142,9 @@ def expected_cost(o: Outcomes, costs: Any) -> Fraction:
         values = np.asarray(owner.to_numpy(costs), np.float64)
         if not np.isfinite(values).all():
             raise ValueError("costs must be finite numbers")
-        table = ops.xp.reshape(ops.constant(values.ravel().tolist(), o.tp.dtype, o.tp), values.shape)
+        table = ops.xp.reshape(
+            ops.constant(values.ravel().tolist(), o.tp.dtype, o.tp), values.shape
+        )
     if tuple(table.shape) != (size, size):
         raise ValueError(f"costs must have shape {(size, size)}, not {tuple(table.shape)}")
     return _sum(_sum(table * o.matrix)), _sum(o.support)

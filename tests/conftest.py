@@ -1,0 +1,52 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.frameworks import FRAMEWORKS, ROUTES, Backend
+
+# Set before any framework starts. Child processes inherit them.
+os.environ.setdefault("XLA_FLAGS", "--xla_force_host_platform_device_count=4")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+os.environ["MPLBACKEND"] = "agg"
+os.environ.pop("CMCORE_KERNEL", None)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("CMCORE_TEST_EXAMPLES", 30)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=ROUTES, ids="-".join)
+def backend(request, monkeypatch):
+    """Each framework on each kernel."""
+    from cmcore_backends import cpu_kernel
+
+    framework, kernel = request.param
+    assert cpu_kernel.IS_BUILT, "the C kernel is not built"
+    monkeypatch.setenv("CMCORE_KERNEL", "portable" if kernel == "portable" else "auto")
+    monkeypatch.setattr(cpu_kernel, "use_vectors", kernel != "plain")
+    return Backend(framework)
+
+
+@pytest.fixture(params=FRAMEWORKS)
+def framework(request):
+    """Each framework, for what no kernel has a part in."""
+    return Backend(request.param)
+
+
+@pytest.fixture
+def pets():
+    """The worked example: rows are predictions."""
+    import cmcore
+
+    counts = [[10, 1, 2], [3, 15, 4], [5, 6, 20]]
+    return cmcore.ConfusionMatrix.from_matrix(counts, rows="pred", labels=["cat", "dog", "pig"])
