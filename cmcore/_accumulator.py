@@ -142,14 +142,14 @@ class Accumulator:
         spec = self._spec.changed(**changes) if changes else self._spec
         state = self.to_state()
         new = self._around(state.adapter.wrap(spec, state.words, state.witness), self._is_placed)
-        new._router.known_axis = self._router.known_axis
+        new._router.learn(self._router.known_axis())
         return new
 
     def to(self, framework: Framework, device: Device = None) -> Self:
         """A copy whose counts live in `framework`, on `device` or its default device."""
         adapter = adapter_named(framework)
         new = self._around(adapter.upload(self._tally(), adapter.find_device(device)))
-        new._router.known_axis = self._router.known_axis
+        new._router.learn(self._router.known_axis())
         return new
 
     def to_state(self) -> State:
@@ -191,7 +191,7 @@ class Accumulator:
             adapter, device = host._location()
         mine, theirs = (_convert(x.to_state(), spec, adapter, device) for x in (self, other))
         new = self._around(adapter.merge(mine, theirs, consume=True), host._is_placed)
-        new._router.known_axis = self._router.known_axis
+        new._router.learn(self._router.known_axis())
         return new
 
     __radd__ = __add__
@@ -237,6 +237,11 @@ class Accumulator:
             state = adapter.upload(_recast(stored, self._spec), device)
             self._held = state if self._held is None else adapter.assign(self._held, state)
 
+    def __tf_tracing_type__(self, context: object) -> object:
+        from cmcore_backends.tensorflow_adapter import ByIdentity
+
+        return ByIdentity(self)
+
     def __copy__(self) -> Self:
         return self.copy()
 
@@ -248,7 +253,7 @@ class Accumulator:
             return {
                 "file": _storage.to_bytes(self._tally()),
                 "framework": self._location()[0].name,
-                "known_axis": self._router.known_axis,
+                "known_axis": self._router.known_axis(),
             }
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
@@ -258,7 +263,7 @@ class Accumulator:
         adapter = adapter_named(framework if framework in imported_frameworks() else "numpy")
         self._start(tally.spec)
         self._held = adapter.hold(lambda: adapter.upload(tally, adapter.find_device("cpu")))
-        self._router.known_axis = pickled["known_axis"]
+        self._router.learn(pickled["known_axis"])
 
 
 def _recast(tally: Tally, spec: Spec) -> Tally:

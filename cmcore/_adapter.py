@@ -168,8 +168,9 @@ class Adapter(ArrayOps, ABC):
         witness = self.xp.maximum(state.witness, other.witness)
         return self.wrap(state.spec, (state.words[0] + other.words[0],), witness)
 
+    @abstractmethod
     def copy(self, state: State) -> State:
-        return self.merge(state, self.empty(state.spec, self.device_of(state.witness)), False)
+        """A state that later additions to `state` leave alone."""
 
     def writable(self, state: State) -> Any:
         """The counters' buffer or address, if the C kernel may add to them in place."""

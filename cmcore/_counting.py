@@ -19,13 +19,12 @@ from cmcore_backends import adapter_for, adapter_named, cpu_kernel, eager_adapte
 from cmcore_backends.strides import Layout
 
 _MAX_PLANS = 64
-_CONFLICTING = 0  # as the known axis: batches have held their classes on axis 1 and on the last
 
 
 class Router:
     def __init__(self, consume: bool) -> None:
         self.consume = consume
-        self.known_axis: int | None = None
+        self._saw_first = self._saw_last = False  # where batches have held their classes
         self._plans: dict[Any, tuple[cpu_kernel.Kernel | None, Arrangement]] = {}
 
     def count_with_kernel(self, state: State, operands: Sequence[Any]) -> State | None:
@@ -41,7 +40,7 @@ class Router:
                 if view is None:
                     return None
                 layouts[operand], sources[operand] = view
-        key = tuple(layouts)
+        key = (*layouts, self._saw_first, self._saw_last)
         kernel, arrangement = self._plans.get(key) or self._plan(state.spec, key)
         if kernel is None:
             return None
@@ -64,12 +63,11 @@ class Router:
             if located is None:
                 return None
             state = adapter.add(state, located, self.consume)
-        if arrangement.lesson:
-            self._learn(arrangement.lesson)
+        self.learn(arrangement.lesson)
         return state
 
     def _plan(self, spec: Spec, key: Any) -> tuple[cpu_kernel.Kernel | None, Arrangement]:
-        layouts = [layout and Layout(*layout) for layout in key]
+        layouts = [layout and Layout(*layout) for layout in key[:-2]]
         shapes = [layout and tuple(layout.shape) for layout in layouts]
         arrangement = arrange(spec, shapes, layouts[PREDS].dtype_name, self.known_axis)
         is_wanted = cpu_kernel.is_enabled() and 0 not in shapes[TARGETS]
@@ -79,10 +77,14 @@ class Router:
         self._plans[key] = kernel, arrangement
         return kernel, arrangement
 
-    def _learn(self, lesson: int) -> None:
-        known = lesson if self.known_axis in (None, lesson) else _CONFLICTING
-        if known != self.known_axis:
-            self.known_axis, self._plans = known, {}
+    def learn(self, class_axis: int | None) -> None:
+        if class_axis == 1:
+            self._saw_first = True
+        elif class_axis == -1:
+            self._saw_last = True
+
+    def known_axis(self) -> int | None:
+        return None if self._saw_first == self._saw_last else 1 if self._saw_first else -1
 
     def count_portably(self, state: State, given: Sequence[Any]) -> State:
         """The new state, by any route but the C kernel. The operands are `prepare`d."""
@@ -91,8 +93,7 @@ class Router:
         arrangement = arrange(state.spec, shapes, dtype, self.known_axis)
         if all(size != 0 for size in shapes[TARGETS] or ()):
             state = self._route(_admit(state, given), arrangement, given)
-        if arrangement.lesson:
-            self._learn(arrangement.lesson)
+        self.learn(arrangement.lesson)
         return state
 
     def _route(self, state: State, arrangement: Arrangement, given: Sequence[Any]) -> State:

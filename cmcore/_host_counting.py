@@ -87,9 +87,7 @@ def _pieces(
     spec: Spec, arrangement: Arrangement, operands: Sequence[Any]
 ) -> Iterator[list[Array | None]]:
     placements = arrangement.placements
-    target = placements[TARGETS]
-    assert target is not None
-    shape: Any = sample_shape(operands[TARGETS].shape, target)
+    shape: Any = sample_shape(operands[TARGETS].shape, arrangement.target)
     has_class_axis = any(p is not None and p.class_axis is not None for p in placements)
     room = _PIECE_ENTRIES // (spec.classes.size if has_class_axis else 1)
     if arrangement.label_axis is not None:

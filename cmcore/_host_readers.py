@@ -25,7 +25,7 @@ def read_on_host(
 ) -> Reading:
     if isinstance(x, np.ma.MaskedArray):
         reading = read_on_host(ops, spec, operand, x.data, class_axis)
-        hidden = np.ma.getmaskarray(x)
+        hidden: Array = np.ma.getmaskarray(x)
         hidden = hidden if class_axis is None else hidden.any(axis=class_axis)
         return reading._replace(ignored=either(reading.ignored, hidden))
     if x.dtype.kind in _TEXT_KINDS:

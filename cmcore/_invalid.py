@@ -81,7 +81,7 @@ def _cure(spec: Spec, side: int, example: Any) -> str:
     classes = f"the classes are {spec.classes.describe()}"
     if spec.classes.names is not None and not isinstance(example, str | bytes):
         classes += f", with the values {replace(spec.classes, names=None).describe()}"
-    if example is UNRECORDED:
+    if example is UNRECORDED and side == BAD_TARGET:
         return classes
     is_number = isinstance(example, int | float)
     is_missing = not isinstance(example, str | bytes) and (not is_number or example != example)

@@ -39,7 +39,8 @@ def locate(
             readings[operand] = _align(ops, x, placement)
     readings = ops.with_sizes_checked(readings)
 
-    pred, target = readings[PREDS].value, readings[TARGETS].value
+    pred: Array = readings[PREDS].value
+    target: Array = readings[TARGETS].value
     if spec.cuts is not None:
         pred = apply_cuts(ops, spec, pred, arrangement.label_axis)
     first_cell = _first_cell_of_group(ops, spec, arrangement, readings)
@@ -59,7 +60,10 @@ def locate(
         if weights is not None and spec.store != "dense":
             weights = weights[..., None]
         amounts = ones if weights is None else xp.where(index < spec.cells, weights, ones)
-    return Located(index, amounts, _witness(ops, spec, fate, readings) if with_witness else None)
+    if not with_witness:
+        return Located(index, amounts)
+    has_scores = spec.cuts is not None or arrangement.pred.class_axis is not None
+    return Located(index, amounts, _witness(ops, spec, fate, readings, has_scores))
 
 
 def _align(ops: Adapter, reading: Reading, placement: Placement) -> Reading:
@@ -127,12 +131,17 @@ def _several_streams(
     return xp.where(counted[..., None], cell, xp.where(classes == 0, fate[..., None], spare))
 
 
-def _witness(ops: Adapter, spec: Spec, fate: Array, readings: dict[int, Reading]) -> Array:
+def _witness(
+    ops: Adapter, spec: Spec, fate: Array, readings: dict[int, Reading], has_scores: bool
+) -> Array:
     xp, dtype = ops.xp, ops.float_dtype(fate)
     nothing = xp.full_like(xp.sum(ops.positions(1, fate)), -math.inf, dtype=dtype)
     found = []
     for side, operand in CULPRITS.items():
         raw = readings[operand].raw if operand in readings else None
+        if operand == PREDS and has_scores:
+            found.append(xp.where(xp.any(fate == spec.cells + side), WITNESS_NAN, nothing))
+            continue
         if raw is None:
             found.append(nothing)
             continue

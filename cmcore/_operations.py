@@ -22,7 +22,7 @@ class Confusion(NamedTuple):
 
     true: Label
     predicted: Label
-    count: Any  # type: ignore[assignment]
+    count: Any
 
 
 def as_counts(matrix: Array) -> Array:
@@ -59,7 +59,7 @@ def group_values(spec: Spec, group: Any) -> Any:
     position, valid, _, _ = host.read(spec, GROUP, np.asarray(group, dtype=object), None)
     if not np.all(valid):
         return np.asarray(group, dtype=object)
-    return position if spec.groups.values is None else np.take(spec.groups.values, position)
+    return position if spec.groups.values is None else np.array(spec.groups.values)[position]
 
 
 def largest_errors(by_true: Array, n: int) -> list[tuple[int, int]]:

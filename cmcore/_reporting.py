@@ -163,7 +163,7 @@ def _has_class_axis(measure: _Measure, outcomes: Outcomes) -> bool:
     shape = measure.values(outcomes).shape
     if shape not in ((), outcomes.tp.shape):
         raise ValueError(f"{measure.column.key} must give one number, or one for each class")
-    return shape != ()
+    return len(shape) > 0
 
 
 def _parse_metrics(metrics: Metrics) -> list[_Measure]:
@@ -181,7 +181,7 @@ def _parse_metrics(metrics: Metrics) -> list[_Measure]:
 def _measure(metric: _Metric) -> _Measure:
     options: dict[str, Any] = {}
     if isinstance(metric, functools.partial) and not metric.args:
-        metric, options = metric.func, metric.keywords
+        options, metric = metric.keywords, metric.func
     if (definition := definition_of(metric)) is not None:
         return _Measure(Column(definition.name, definition.title), definition.name, options)
     name = getattr(metric, "__name__", type(metric).__name__)

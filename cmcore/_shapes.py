@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias, cast
 
 from cmcore._spec import Spec
 
 Shape: TypeAlias = tuple[int | None, ...]  # None is a size that a traced graph does not know yet
 Axes: TypeAlias = tuple[int | None, ...]
+# 1 or -1, from earlier batches. It is asked only if needed, since torch.compile guards on it.
+KnownAxis: TypeAlias = Callable[[], int | None]
 
 PREDS, TARGETS, MASK, WEIGHTS, GROUP = range(5)
 OPERAND_NAMES = ("preds", "targets", "mask", "weights", "group")
@@ -26,9 +28,17 @@ class Arrangement(NamedTuple):
     label_axis: int | None  # the sample axis that runs over multilabel data's labels
     lesson: int | None  # 1 or -1, if these shapes showed where the class axis is
 
+    @property
+    def pred(self) -> Placement:
+        return cast(Placement, self.placements[PREDS])
+
+    @property
+    def target(self) -> Placement:
+        return cast(Placement, self.placements[TARGETS])
+
 
 def arrange(
-    spec: Spec, shapes: Sequence[Shape | None], preds_dtype: str, known_axis: int | None
+    spec: Spec, shapes: Sequence[Shape | None], preds_dtype: str, known_axis: KnownAxis
 ) -> Arrangement:
     """Gives every axis its meaning, or says what does not fit."""
     preds, targets = shapes[PREDS], shapes[TARGETS]
@@ -41,7 +51,7 @@ def arrange(
     target = Placement(_axes_without(targets, target_axis), target_axis)
     samples = sample_shape(targets, target)
 
-    pred, pred_lesson = _place_preds(spec, preds, samples, lesson or known_axis)
+    pred, pred_lesson = _place_preds(spec, preds, samples, lambda: lesson or known_axis())
     is_declared = spec.class_axis is not None or spec.one_hot
     if pred.class_axis is not None and "float" not in preds_dtype and not is_declared:
         raise ValueError(
@@ -107,18 +117,19 @@ def _candidates(spec: Spec, rank: int) -> list[int]:
 
 
 def _choose(
-    spec: Spec, fitting: list[int], shape: Shape, known_axis: int | None
+    spec: Spec, fitting: list[int], shape: Shape, known_axis: KnownAxis
 ) -> tuple[int, int | None]:
     """The class axis among those that fit, and what that choice teaches."""
     if len(fitting) == 1:
         had_a_choice = spec.class_axis is None and len(shape) > 2
         return fitting[0], (1 if fitting[0] == 1 else -1) if had_a_choice else None
-    if not known_axis:
+    axis = known_axis()
+    if axis is None:
         raise ValueError(
             f"in shape {shape}, both axis 1 and the last axis could hold the "
             f"{spec.reported.size} classes; give class_axis=1 or class_axis=-1"
         )
-    return known_axis % len(shape), None
+    return axis % len(shape), None
 
 
 def _wanted_axis(spec: Spec) -> str:
@@ -145,7 +156,7 @@ def _label_placement(spec: Spec, preds: Shape, samples: Shape) -> Placement | No
 
 
 def _place_preds(
-    spec: Spec, preds: Shape, samples: Shape, known_axis: int | None
+    spec: Spec, preds: Shape, samples: Shape, known_axis: KnownAxis
 ) -> tuple[Placement, int | None]:
     if (labels := _label_placement(spec, preds, samples)) is not None:
         return labels, None
@@ -167,7 +178,7 @@ def _place_preds(
 
 
 def _one_hot_axis(
-    spec: Spec, preds: Shape, targets: Shape, known_axis: int | None
+    spec: Spec, preds: Shape, targets: Shape, known_axis: KnownAxis
 ) -> tuple[int, int | None]:
     sized = [axis for axis in _candidates(spec, len(targets)) if targets[axis] == spec.classes.size]
     if not sized:

@@ -99,7 +99,7 @@ class JaxAdapter(Adapter):
 
     def empty(self, spec: Spec, device: Device) -> State:
         state: State = _empty(spec)
-        return state if device is None else jax.device_put(state, device)  # type: ignore[no-any-return]
+        return state if device is None else jax.device_put(state, device)
 
     def counts_to_numpy(self, state: State, start: int = 0) -> Array:
         with jax.ensure_compile_time_eval():  # the state may be a constant inside a trace
@@ -139,7 +139,13 @@ class JaxAdapter(Adapter):
         new: State = (_merge_in_place if consume else _merge)(state, other.words, other.witness)
         return new
 
+    def copy(self, state: State) -> State:
+        new: State = _copy(state)
+        return new
+
     def accept(self, state: State, x: Array) -> State | None:
+        if isinstance(x, jax.core.Tracer) or isinstance(state.witness, jax.core.Tracer):
+            return state
         mine, theirs = state.witness.sharding.device_set, x.sharding.device_set
         if mine < theirs and x.is_fully_addressable:
             return jax.device_put(state, self.device_of(x))  # type: ignore[no-any-return]
@@ -219,12 +225,10 @@ def _on_any_mesh(function: Callable[..., Any], out_spec: Any, *arguments: Any) -
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _locate(spec: Spec, arrangement: Arrangement, with_witness: bool, operands: Any) -> Any:
     sharded = jax.typeof(jax.tree.leaves(operands[TARGETS])[0]).sharding.spec
-    placement = arrangement.placements[TARGETS]
-    assert placement is not None
     by_sample = PartitionSpec(
         *(
             sharded[axis] if axis is not None and axis < len(sharded) else None
-            for axis in placement.axes
+            for axis in arrangement.target.axes
         )
     )
     out_spec = Located(
@@ -265,6 +269,7 @@ def _merged(state: State, words: counters.Words, witness: Array) -> State:
     return ADAPTER.wrap(state.spec, counters.add_words(state.words, words), witness)
 
 
+_copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))
 _add, _add_in_place = jax.jit(_added), jax.jit(_added, donate_argnums=0)
 _merge, _merge_in_place = jax.jit(_merged), jax.jit(_merged, donate_argnums=0)
 

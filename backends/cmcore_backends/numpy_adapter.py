@@ -79,6 +79,9 @@ class NumpyAdapter(Adapter):
             np.add.at(counts, index, 1 if amounts is None else amounts)
         return self.wrap(state.spec, (counts,), state.witness)
 
+    def copy(self, state: State) -> State:
+        return self.wrap(state.spec, (state.words[0].copy(),), state.witness.copy())
+
     def writable(self, state: State) -> Any:
         return state.words[0]
 

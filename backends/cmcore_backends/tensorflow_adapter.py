@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
@@ -41,6 +42,28 @@ class TensorFlowState(tf.experimental.ExtensionType):
     @property
     def words(self) -> tuple[Array, ...]:
         return (self.counts,)
+
+
+class ByIdentity(tf.types.experimental.TraceType):
+    """An accumulator as an argument of `tf.function`: equal counts must not share a trace."""
+
+    def __init__(self, accumulator: object) -> None:
+        self._reference, self._id = weakref.ref(accumulator), id(accumulator)
+
+    def is_subtype_of(self, other: object) -> bool:
+        return self == other
+
+    def most_specific_common_supertype(self, others: Sequence[object]) -> ByIdentity | None:
+        return self if all(self == other for other in others) else None
+
+    def placeholder_value(self, placeholder_context: object) -> object:
+        return self._reference()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ByIdentity) and self._reference is other._reference
+
+    def __hash__(self) -> int:
+        return self._id
 
 
 class TensorFlowAdapter(Adapter):
@@ -164,6 +187,9 @@ class TensorFlowAdapter(Adapter):
 
     def copy(self, state: State) -> State:
         return state  # tensors never change
+
+    def accept(self, state: State, x: Array) -> State | None:
+        return super().accept(state, x) if tf.executing_eagerly() else state
 
     def hold(self, make: Callable[[], State]) -> State:
         with tf.init_scope():

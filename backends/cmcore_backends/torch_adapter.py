@@ -77,7 +77,7 @@ class TorchAdapter(Adapter):
         if _is_compiling():
             return torch.as_tensor(x, device=device)
         if not isinstance(x, torch.Tensor):
-            x = torch.from_numpy(np.require(x, x.dtype.newbyteorder("="), "CWA").copy())
+            x = torch.from_numpy(np.array(x, x.dtype.newbyteorder("="), order="C"))
         elif x.is_cpu and device is not None and device.type == "cuda" and x.is_pinned():
             x = torch.empty_like(x, pin_memory=False).copy_(x)  # the caller may reuse its buffer
         return x.to(device, non_blocking=x.is_cpu and device is not None and device.type == "cuda")

@@ -53,9 +53,7 @@ def arguments(
     if any(x is not None and (type(x) is not torch.Tensor or x.is_neg()) for x in given):
         return None
     preds, targets, mask = given
-    pred, target = arrangement.placements[PREDS], arrangement.placements[TARGETS]
-    assert pred is not None
-    assert target is not None
+    pred, target = arrangement.pred, arrangement.target
     is_readable = preds.dtype in (_LABELS if pred.class_axis is None else _SCORES)
     if not is_readable or any(x is not None and x.dtype not in _LABELS for x in (targets, mask)):
         return None

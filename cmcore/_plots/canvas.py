@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -27,7 +27,8 @@ class Canvas:
         self._show = (ax is None and self._path is None) if show is None else show
         if ax is None:
             if self._path is not None and not self._show:  # pyplot would keep the figure alive
-                figure = Figure((width, height), _DPI, layout="none")
+                figure = Figure((width, height), _DPI)
+                figure.set_layout_engine("none")
                 FigureCanvasAgg(figure)
             else:
                 from matplotlib import pyplot
@@ -35,7 +36,7 @@ class Canvas:
                 figure = pyplot.figure(figsize=(width, height), layout="none")
             ax = figure.add_axes((0, 0, 1, 1))
         self.ax = ax
-        self.figure = cast(Figure, ax.figure.figure)  # past any subfigure
+        self.figure = ax.figure.figure  # past any subfigure
 
     def settle(self) -> None:
         """Lets a borrowed figure's layout engine place the axes, so that they can be measured."""
@@ -51,9 +52,9 @@ class Canvas:
             self.figure.savefig(self._path, bbox_inches=None if self.is_own else "tight")
         if self._show:
             from matplotlib import pyplot
-            from matplotlib.backends import BackendFilter, backend_registry
+            from matplotlib.backends.registry import BackendFilter, backend_registry
 
-            screenless = backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE)
+            screenless = backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE)  # type: ignore[no-untyped-call]
             if pyplot.get_backend().lower() not in screenless:
                 pyplot.show()
         return self.ax

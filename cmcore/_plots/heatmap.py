@@ -167,7 +167,12 @@ def _name_ticks(
     shown = list(range(0, size, step))
     ticks, labels = [*shown, *range(size, size + extra)], [names[position] for position in shown]
     style = style | {"fontsize": min(points, room * step)}
-    turned = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "va": "center"}
+    turned: dict[str, Any] = {
+        "rotation": 45,
+        "ha": "right",
+        "rotation_mode": "anchor",
+        "va": "center",
+    }
     ax.set_yticks(ticks, labels + names[size : size + extra], **style)
     ax.set_xticks(ticks, labels + names[size + extra : size + 2 * extra], **style, **turned)
     ax.tick_params(length=2.5)
@@ -214,7 +219,7 @@ def _write_margins(ax: Axes, picture: Picture) -> list[Text]:
 
 
 class _TextFitter(Artist):
-    """Fits the cells' text before each drawing, since a window or a layout may have resized them."""
+    """Fits the cells' text before each drawing: a window or a layout may have resized them."""
 
     zorder = -2
 

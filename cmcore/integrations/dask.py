@@ -36,7 +36,7 @@ def confusion_matrix(
     empty = ConfusionMatrix(**options)
     operands = [_as_array(x) for x in (preds, targets, mask, weights, group)]
     shapes = [None if x is None else x.shape for x in operands]
-    placements = arrange(empty._spec, shapes, operands[0].dtype.name, None).placements
+    placements = arrange(empty._spec, shapes, operands[0].dtype.name, lambda: None).placements
 
     names, indexed = [], []
     for name, x, placement in zip(OPERAND_NAMES, operands, placements, strict=True):

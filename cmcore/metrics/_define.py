@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol, TypeAlias, cast
@@ -190,6 +191,6 @@ def _is_given(exclude: Any) -> bool:
 
 
 def _as_number(zero_division: Any) -> float:
-    if isinstance(zero_division, str) or not hasattr(zero_division, "__float__"):
+    if not isinstance(zero_division, int | float | numbers.Real):
         raise TypeError(f"zero_division must be a number or NaN, not {zero_division!r}")
     return float(zero_division)

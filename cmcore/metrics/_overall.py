@@ -5,6 +5,7 @@ They are written without differences of large sums, which float32 would get wron
 
 from __future__ import annotations
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -139,15 +140,26 @@ def expected_cost(o: Outcomes, costs: Any) -> Fraction:
     if owner is ops and owner.name != "numpy":
         table = ops.as_float(costs)
     else:
-        values = np.asarray(owner.to_numpy(costs), np.float64)
-        if not np.isfinite(values).all():
-            raise ValueError("costs must be finite numbers")
-        table = ops.xp.reshape(
-            ops.constant(values.ravel().tolist(), o.tp.dtype, o.tp), values.shape
+        rows = (
+            costs if isinstance(costs, list | tuple) else np.asarray(owner.to_numpy(costs)).tolist()
         )
+        table = ops.constant(_cost_rows(rows, size), o.tp.dtype, o.tp)
     if tuple(table.shape) != (size, size):
         raise ValueError(f"costs must have shape {(size, size)}, not {tuple(table.shape)}")
     return _sum(_sum(table * o.matrix)), _sum(o.support)
+
+
+def _cost_rows(rows: Any, size: int) -> tuple[tuple[float, ...], ...]:
+    """Checked in plain Python, which compilers run while tracing."""
+    try:
+        table = tuple(tuple(float(cost) for cost in row) for row in rows)
+    except (TypeError, ValueError):
+        table = ()
+    if {len(table), *map(len, table)} != {size}:
+        raise ValueError(f"costs must be numbers in shape {(size, size)}")
+    if not all(math.isfinite(cost) for row in table for cost in row):
+        raise ValueError("costs must be finite numbers")
+    return table
 
 
 def _sum(x: Array) -> Array:

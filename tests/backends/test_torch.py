@@ -1,0 +1,148 @@
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from cmcore import ConfusionMatrix, ThresholdSweep, metrics
+from cmcore import functional as F
+from cmcore_backends import torch_adapter
+from tests import oracle, processes
+from tests.backends.test_compiled import SET_UPS
+
+PREDS, TARGETS = map(torch.from_numpy, oracle.labels(200, 5))
+EXPECTED = oracle.count(PREDS, TARGETS, 5)[0]
+SCORES = torch.eye(5)[PREDS]
+
+
+@pytest.fixture(params=["auto", "portable"])
+def either_path(request, monkeypatch):
+    monkeypatch.setenv("CMCORE_KERNEL", request.param)
+
+
+@pytest.mark.parametrize("name", SET_UPS)
+def test_nothing_leaves_the_meta_device(name):
+    """A meta tensor has no values, so any synchronisation or host copy would raise."""
+    make, preds, targets, others = SET_UPS[name]
+
+    def meta(x):
+        return torch.as_tensor(np.array(x)).to("meta")
+
+    cm = make()
+    cm.update(meta(preds), meta(targets), **{key: meta(x) for key, x in others.items()})
+    cm.update(meta(preds), targets, **others)
+    cm.reset()
+    assert (cm + cm).f1(average="macro" if name != "sweep" else None).is_meta
+    assert cm.tp.is_meta
+    assert "not readable" in repr(cm) or name == "sweep"
+
+
+def test_another_device_is_refused():
+    cm = ConfusionMatrix(5, framework="torch")
+    with pytest.raises(ValueError, match=r"on meta.* on cpu.*cm\.to\('torch', 'meta'\)"):
+        cm.update(PREDS.to("meta"), TARGETS)
+    with pytest.raises(ValueError, match=r"targets is a torch array on meta.*numpy"):
+        ConfusionMatrix(5).update(PREDS.numpy(), TARGETS.to("meta"))
+
+
+@pytest.mark.parametrize("copies", [2, 7, 200])
+def test_spreading_contention_keeps_the_counts(monkeypatch, copies):
+    monkeypatch.setenv("CMCORE_KERNEL", "portable")
+    monkeypatch.setattr(torch_adapter, "_copies", lambda counts, index: copies)
+    cm, weights = ConfusionMatrix(5, weighted=True), torch.arange(200) / 4
+    cm.update(PREDS, TARGETS, weights=weights)
+    assert cm.to_numpy().tolist() == oracle.count(PREDS, TARGETS, 5, weights=weights)[0]
+
+
+class Watch(TorchDispatchMode):
+    largest = 0
+
+    def __init__(self):
+        super().__init__()
+        self.scatter_targets = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor):
+            self.largest = max(self.largest, result.numel())
+        if "scatter_add" in str(function):
+            self.scatter_targets.append(result.numel())
+        return result
+
+
+@pytest.mark.usefixtures("deterministic")
+def test_temporaries_stay_near_the_batch_size():
+    labels = torch.zeros(10**6, dtype=torch.int64, device="meta")
+    with Watch() as few:
+        ConfusionMatrix(10).update(labels, labels)
+    assert max(few.scatter_targets) > 100 * 10**2, "hot cells are spread over copies"
+    with Watch() as many:
+        ConfusionMatrix(1000).update(labels, labels)
+        ThresholdSweep(200).update(labels.float(), labels)
+    assert max(few.largest, many.largest) < 2 * 10**6
+
+
+@pytest.fixture
+def deterministic():
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.usefixtures("either_path", "deterministic")
+def test_modes():
+    cm = ConfusionMatrix(5)
+    with torch.inference_mode():
+        cm.update(SCORES, TARGETS)
+    cm.update(SCORES, TARGETS)
+    cm.reset()
+    with torch.autocast("cpu", torch.bfloat16):
+        for _ in range(30):
+            cm.update(SCORES.clone().requires_grad_() @ torch.eye(5), TARGETS)
+        accuracy = cm.accuracy()
+    assert np.array_equal(cm.to_numpy(), 30 * np.array(EXPECTED))
+    assert accuracy.item() == (PREDS == TARGETS).double().mean().item()
+    assert not cm.matrix.requires_grad
+
+
+@pytest.mark.usefixtures("either_path")
+def test_unusual_tensors():
+    class Subclass(torch.Tensor):
+        pass
+
+    negated = torch.complex(SCORES, -SCORES).conj().imag
+    for scores in (torch.nn.Parameter(SCORES), SCORES.as_subclass(Subclass), negated):
+        cm = ConfusionMatrix(5)
+        cm.update(scores, TARGETS)
+        assert cm.to_numpy().tolist() == EXPECTED
+    cm.update(SCORES.to(torch.float8_e4m3fn), TARGETS[:1].expand(200))
+    assert cm.total == 400
+    with pytest.raises(TypeError, match="sparse"):
+        cm.update(SCORES.to_sparse(), TARGETS)
+
+
+def test_inductor_with_changing_batch_sizes():
+    torch.compiler.reset()
+
+    @torch.compile(fullgraph=True, dynamic=True)
+    def step(state, scores, targets):
+        state = F.update(state, scores, targets)
+        return state, metrics.accuracy(F.outcomes(state))
+
+    state = F.empty(5, framework="torch")
+    state, _ = step(state, SCORES[:90].clone(), TARGETS[:90].clone())
+    with torch.compiler.set_stance("fail_on_recompile"):
+        state, accuracy = step(state, SCORES[90:].clone(), TARGETS[90:].clone())
+    assert ConfusionMatrix.from_state(state).to_numpy().tolist() == EXPECTED
+    assert accuracy.item() == pytest.approx((PREDS == TARGETS).double().mean().item())
+
+
+def test_compiling_is_the_first_thing_a_program_does():
+    code = """if True:
+        import cmcore, torch
+        cm = cmcore.ConfusionMatrix(3)
+        step = torch.compile(lambda p, t: cm.update(p, t), fullgraph=True, backend="eager")
+        for _ in range(3):
+            step(torch.eye(3), torch.tensor([0, 1, 1]))
+        print(cm.to_numpy().tolist())
+    """
+    assert processes.run("-c", code).strip() == "[[3, 0, 0], [0, 3, 0], [0, 3, 0]]"
