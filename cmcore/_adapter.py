@@ -12,7 +12,7 @@ from cmcore._arrays import Array, ArrayOps, Device
 from cmcore._locate import Located, locate
 from cmcore._readers import Reading, read
 from cmcore._shapes import Arrangement
-from cmcore._spec import Spec
+from cmcore._spec import SPARE, Spec
 from cmcore._state import State, Tally, empty_tally
 
 Framework: TypeAlias = Literal["numpy", "torch", "tensorflow", "jax"]
@@ -143,7 +143,9 @@ class Adapter(ArrayOps, ABC):
 
     def download(self, state: State) -> Tally:
         witness = np.array(self.to_numpy(state.witness), np.float64)
-        return Tally(state.spec, self.counts_to_numpy(state), witness)
+        counts = self.counts_to_numpy(state)
+        counts[state.spec.cells + SPARE] = 0  # it depends on the kernel, and files must not
+        return Tally(state.spec, counts, witness)
 
     def exact_counts(self, state: State) -> Array | None:
         """The counters as one native array, if its dtype holds every sum of them."""

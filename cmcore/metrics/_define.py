@@ -125,12 +125,15 @@ def define(title: str | None = None, **traits: bool) -> Callable[[Callable[..., 
             name, title or name.replace("_", " ").capitalize(), fraction, **traits
         )
         DEFINITIONS[name] = definition
+        own = list(inspect.signature(fraction).parameters.values())[1:]
+        own_count = len(own)
 
         @runs_as_written
         def metric(outcomes: Outcomes, *parameters: Any, **options: Any) -> Array:
+            if len(parameters) > own_count:
+                raise TypeError(f"{name} takes its options by name, as in average='macro'")
             return definition.evaluate(outcomes, *parameters, **options)
 
-        own = list(inspect.signature(fraction).parameters.values())[1:]
         _, first, _, *shared, _ = inspect.signature(Definition.evaluate).parameters.values()
         metric.__signature__ = inspect.Signature([first, *own, *shared])  # type: ignore[attr-defined]
         metric.__name__ = metric.__qualname__ = name

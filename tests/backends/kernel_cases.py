@@ -107,7 +107,7 @@ def threaded_cases(rng):
 
 
 def counters(accumulator):
-    return accumulator.to_state().words[0]
+    return accumulator._tally().counts
 
 
 def compare(kind, options, preds, targets, extras):
@@ -122,7 +122,7 @@ def compare(kind, options, preds, targets, extras):
                 state = F.update(lenient.to_state(), preds, targets, **extras)
                 lenient.update(preds, targets, **extras)
             assert np.array_equal(counters(lenient), counters(expected)), case
-            assert np.array_equal(state.words[0], counters(expected)), case
+            assert np.array_equal(counters(kind.from_state(state)), counters(expected)), case
             strict = kind(**options)
             with contextlib.suppress(InvalidLabelError):
                 strict.update(preds, targets, **extras)

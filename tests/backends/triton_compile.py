@@ -1,5 +1,7 @@
 """Compiles each form of the Triton kernel for sm_90, which needs no GPU."""
 
+import re
+
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
@@ -44,7 +46,7 @@ def main():
         ptx = kernel.asm["ptx"]
         assert ".target sm_90" in ptx
         assert kernel.asm["cubin"]
-        is_private = "atom.shared" in ptx or "red.shared" in ptx
+        is_private = re.search(r"(atom|red)[.\w]*\.shared", ptx) is not None
         assert is_private == (name not in ("many classes", "channels last")), name
     print("done")
 

@@ -1,0 +1,88 @@
+"""The Keras metric on the backend that KERAS_BACKEND names, which is fixed at import."""
+
+import math
+import tempfile
+
+import keras
+import numpy as np
+import pytest
+import sklearn.metrics as sk
+
+from cmcore import InvalidLabelError
+from cmcore.integrations.keras import Metric
+from tests import manual, oracle
+
+PREDS, TARGETS = oracle.labels(100, 10)
+X, WEIGHTS = np.eye(10, dtype=np.float32)[PREDS], np.arange(100, dtype=np.float32) % 7 / 4
+QUIET = {"verbose": 0, "batch_size": 32}
+
+
+def copying_model(shape=(10,), **compile_options):
+    """Predicts its input, and learns nothing."""
+    layer = keras.layers.Dense(
+        shape[-1], "softmax" if shape[-1] > 1 else None, kernel_initializer="identity"
+    )
+    model = keras.Sequential([keras.Input(shape), layer])
+    model.compile(keras.optimizers.SGD(0.0), **compile_options)
+    return model
+
+
+def check_fit_and_evaluate():
+    sparse, one_hot = "sparse_categorical_crossentropy", "categorical_crossentropy"
+    for loss, y in ((sparse, TARGETS), (one_hot, np.eye(10)[TARGETS])):
+        plain = Metric(10, metrics=["accuracy", "mcc"])
+        weighted = Metric(10, metrics="f1", weighted=True, name="weighted")
+        model = copying_model(loss=loss, metrics=[plain], weighted_metrics=[weighted])
+        validation = (X[:32], y[:32])
+        logs = model.fit(X, y, sample_weight=WEIGHTS, epochs=2, validation_data=validation, **QUIET)
+        assert logs.history["accuracy"] == pytest.approx([np.mean(PREDS == TARGETS)] * 2)
+        assert plain.confusion_matrix().total == 32
+
+        logs = model.evaluate(X, y, sample_weight=WEIGHTS, return_dict=True, **QUIET)
+        f1 = sk.f1_score(TARGETS, PREDS, average="macro", sample_weight=WEIGHTS)
+        assert (logs["mcc"], logs["f1"]) == pytest.approx(
+            (sk.matthews_corrcoef(TARGETS, PREDS), f1)
+        )
+        for metric, weights in ((plain, None), (weighted, WEIGHTS)):
+            expected = oracle.count(PREDS, TARGETS, 10, weights=weights)[0]
+            assert metric.confusion_matrix().to_numpy().tolist() == expected
+
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(f"{folder}/model.keras")
+        loaded = keras.saving.load_model(f"{folder}/model.keras")
+    assert loaded.evaluate(X, y, sample_weight=WEIGHTS, return_dict=True, **QUIET) == logs
+
+
+def check_invalid_samples_and_thresholds():
+    metric = Metric(2, threshold=0.5)
+    model, scores = copying_model((1,), loss="mse", metrics=[metric]), np.float32([[0.2], [0.7]])
+    assert math.isnan(
+        model.evaluate(scores, np.array([0, 5]), return_dict=True, **QUIET)["accuracy"]
+    )
+    with pytest.raises(InvalidLabelError, match="such as 5"):
+        metric.confusion_matrix()
+    assert model.evaluate(scores, np.array([1, 1]), return_dict=True, **QUIET)["accuracy"] == 0.5
+
+
+def check_direct_calls():
+    metric = Metric(10, weighted=True)
+    metric.update_state(TARGETS.reshape(4, 5, 5), X.reshape(4, 5, 5, 10), [1.0, 0.0, 0.0, 0.5])
+    assert metric.confusion_matrix().total == 37.5
+    metric = Metric(2)
+    for _ in range(2):
+        metric.update_state(np.zeros(2**23 + 1, np.int8), np.zeros(2**23 + 1, np.int8))
+    metric.update_state([0], [0])
+    assert metric.confusion_matrix().total == 2**24 + 3
+    with pytest.raises(ValueError, match="weighted=True"):
+        metric.update_state([0], [0], [1.0])
+    with pytest.raises(ValueError, match="no metric 'auc'"):
+        Metric(2, metrics=["auc"])
+
+
+if __name__ == "__main__":
+    check_fit_and_evaluate()
+    check_invalid_samples_and_thresholds()
+    check_direct_calls()
+    names = manual.run_section("recipes", "Keras", {"model": copying_model(), "x": X, "y": TARGETS})
+    assert names["cm"].to_numpy().tolist() == oracle.count(PREDS, TARGETS, 10)[0]
+    print(keras.backend.backend())

@@ -1,0 +1,153 @@
+"""One rank of a job on loopback: `python -m tests.integrations.ranks JOB RANK RANKS PORT`."""
+
+import datetime
+import sys
+
+import numpy as np
+import pytest
+
+from cmcore import ConfusionMatrix, InvalidLabelError, MultilabelConfusionMatrix, ThresholdSweep
+from cmcore import functional as F
+from tests import oracle, processes
+
+PREDS, TARGETS = oracle.labels(499, 4)
+EXPECTED = oracle.count(PREDS, TARGETS, 4)[0]
+
+
+def launch(job, ranks):
+    port = processes.free_port()
+    commands = [("-m", __name__, job, rank, ranks, port) for rank in range(ranks)]
+    return [output.split()[-1] for output in processes.run_together(commands)]
+
+
+def check_all_reduce(rank, ranks, native, compiled_update, framework):
+    cm = ConfusionMatrix(4, rows="true" if rank else "pred", ignore_index=9)
+    cm.update(native(PREDS[rank::ranks]), native(TARGETS[rank::ranks]))
+    cm.update([0], [9])
+    own, summed = cm.total, cm.all_reduce()
+    assert (summed.to_numpy("pred").tolist(), summed.ignored) == (EXPECTED, ranks)
+    assert (cm.total, summed.rows, type(summed.tp)) == (own, cm.rows, type(cm.tp))
+
+    only_last = ConfusionMatrix(4)
+    if rank == ranks - 1:
+        only_last.update(native(PREDS), native(TARGETS))
+    assert only_last.all_reduce().to_numpy().tolist() == EXPECTED
+
+    large = ConfusionMatrix.from_matrix([[2**60 + 1]], rows="pred", framework=framework)
+    assert large.all_reduce().total == ranks * (2**60 + 1)
+
+    tags, sweep = MultilabelConfusionMatrix(2, weighted=True), ThresholdSweep(3)
+    tags.update([[1, 0]], [[1, 1]], weights=[0.1])
+    sweep.update([rank / ranks], [1])
+    assert tags.all_reduce().tp.tolist() == pytest.approx([0.1 * ranks, 0], rel=1e-12)
+    assert sweep.all_reduce().tp.tolist() == [ranks, 1, 0]
+
+    state = compiled_update(
+        F.empty(4, framework=framework), native([0]), native([77 * (rank == 1)])
+    )
+    with pytest.raises(InvalidLabelError, match="1 invalid target, such as 77"):
+        ConfusionMatrix.from_state(state).all_reduce()
+    for odd in (ConfusionMatrix(4 + rank), ConfusionMatrix(labels=["a", str(rank)])):
+        with pytest.raises(ValueError, match="differ from rank 0"):
+            odd.all_reduce()
+
+
+def join_gloo(rank, ranks, port):
+    import socket
+
+    import torch.distributed as dist
+
+    # The store would listen on every interface unless it is handed a socket.
+    listener = socket.create_server(("127.0.0.1", port)).detach() if rank == 0 else None
+    timeout = datetime.timedelta(seconds=200)
+    store = dist.TCPStore("127.0.0.1", port, ranks, rank == 0, timeout, master_listen_fd=listener)
+    dist.init_process_group("gloo", store=store, rank=rank, world_size=ranks, timeout=timeout)
+
+
+def gloo(rank, ranks, port):
+    import torch
+    import torch.distributed as dist
+
+    from cmcore.integrations.torch import ConfusionMatrixModule, EvalSampler
+
+    join_gloo(rank, ranks, port)
+    update = torch.compile(F.update, fullgraph=True, backend="eager")
+    check_all_reduce(rank, ranks, torch.as_tensor, update, "torch")
+
+    pair = dist.new_group([0, 2])
+    if rank != 1:
+        assert ConfusionMatrix.from_matrix([[rank + 1]], rows="pred").all_reduce(pair).total == 4
+    state = F.all_reduce(F.update(F.empty(4, framework="torch"), [0], [1]))
+    assert ConfusionMatrix.from_state(state).total == ranks
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.norm, self.counts = torch.nn.BatchNorm1d(1), ConfusionMatrixModule(4)
+
+        def forward(self, preds, targets):
+            self.counts(preds, targets)
+            return self.norm(preds[:, None].float()).sum()
+
+    model = torch.nn.parallel.DistributedDataParallel(Model())
+    dataset = torch.utils.data.TensorDataset(torch.as_tensor(PREDS), torch.as_tensor(TARGETS))
+    for batch in torch.utils.data.DataLoader(dataset, 50, sampler=EvalSampler(dataset)):
+        model(*batch).backward()  # each step broadcasts rank 0's buffers
+    summed = model.module.counts.all_reduce()
+    assert (summed.total, summed.to_numpy().tolist()) == (499, EXPECTED)
+    dist.destroy_process_group()
+
+
+def jax_processes(rank, ranks, port):
+    import jax
+
+    address = f"127.0.0.1:{port}"
+    jax.distributed.initialize(
+        address,
+        ranks,
+        rank,
+        coordinator_bind_address=address,
+        cluster_detection_method="deactivate",
+    )
+    check_all_reduce(rank, ranks, jax.numpy.asarray, jax.jit(F.update), "jax")
+
+    sharding = jax.NamedSharding(jax.make_mesh((jax.device_count(),), ("batch",)), jax.P("batch"))
+    cm = ConfusionMatrix(4)
+    for _ in range(2):
+        local = (np.split(x[:496], ranks)[rank] for x in (PREDS, TARGETS))
+        cm.update(*(jax.make_array_from_process_local_data(sharding, x) for x in local))
+    expected = 2 * np.array(oracle.count(PREDS[:496], TARGETS[:496], 4)[0])
+    assert np.array_equal(cm.to_numpy(), expected)
+    assert np.array_equal(cm.all_reduce().to_numpy(), expected), "global counts are not added again"
+    assert float(cm.accuracy()) == pytest.approx(expected.trace() / expected.sum())
+
+
+def lightning_validation(rank, ranks, port):
+    import os
+
+    import lightning
+    import torch
+
+    from tests import manual
+
+    join_gloo(rank, ranks, port)
+    os.environ.update(LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    dataset = torch.utils.data.TensorDataset(torch.eye(10)[PREDS], torch.as_tensor(TARGETS))
+    names = manual.run_section("recipes", "Lightning", {})
+    module = names["Classifier"](torch.nn.Linear(10, 10), dataset)
+    module.model.load_state_dict({"weight": torch.eye(10), "bias": torch.zeros(10)})
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    trainer = lightning.Trainer(accelerator="cpu", devices=ranks, strategy="ddp", **quiet)
+    for _ in range(2):
+        [logged] = trainer.validate(module, verbose=False)
+        assert logged["total"] == 499
+        assert logged["accuracy"] == pytest.approx(np.mean(PREDS == TARGETS))
+
+    given = {"model": module.model, "dataset": dataset, "device": "cpu"}
+    total = manual.run_section("recipes", "DistributedDataParallel", given)["total"]
+    assert total.to_numpy()[:4, :4].tolist() == EXPECTED
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*map(int, sys.argv[2:]))
+    print("done")

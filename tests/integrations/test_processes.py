@@ -1,0 +1,13 @@
+from tests.integrations import ranks
+
+
+def test_three_gloo_processes():
+    assert ranks.launch("gloo", 3) == ["done"] * 3
+
+
+def test_two_jax_processes():
+    assert ranks.launch("jax_processes", 2) == ["done"] * 2
+
+
+def test_lightning_and_the_ddp_recipe_on_two_processes():
+    assert ranks.launch("lightning_validation", 2) == ["done"] * 2

@@ -1,0 +1,110 @@
+import inspect
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn.metrics
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cmcore.integrations import sklearn as ours
+from tests import oracle
+
+POOLS = [
+    [0, 1],
+    [0, 1, 2, 31, 32],
+    [-3, 7, 100],
+    [0, 10**6, 2**62],
+    [False, True],
+    [0.0, 1.0, 2.0],
+    [0.0, 0.5, float("nan")],
+    ["cat", "dog", "pig"],
+    list(range(40)),
+]
+
+
+def outcome(function, *arguments, **options):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            result = function(*arguments, **options)
+        except (ValueError, TypeError) as error:
+            return type(error), str(error)
+    form = (result.dtype, result.tolist()) if isinstance(result, np.ndarray) else result
+    return repr(form), {str(warning.message) for warning in caught}
+
+
+@st.composite
+def calls(draw):
+    pool, size = draw(st.sampled_from(POOLS)), draw(st.sampled_from([0, 1, 2, 9, 60]))
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    form = draw(st.sampled_from([np.array, np.array, np.ndarray.tolist, pd.Series, np.vstack]))
+    other_pool = draw(st.sampled_from([pool] * 9 + POOLS[:6]))
+    true, pred = rng.choice(pool, size), rng.choice(other_pool, size + (rng.random() < 0.05))
+    if pool is other_pool and len(true) == len(pred):
+        pred = np.where(rng.random(size) < draw(st.sampled_from([0, 0.7, 1])), true, pred)
+    weights = [None, None, rng.integers(3, size=size), rng.integers(-1, 9, size) / 4]
+    options = {
+        "labels": draw(st.sampled_from([None, None, pool[::-1], pool[:1], [99], []])),
+        "sample_weight": weights[draw(st.integers(0, 3))],
+    }
+    return [form(x) if size else x for x in (true, pred)], options
+
+
+OWN_OPTIONS = {
+    "confusion_matrix": {"normalize": st.sampled_from([None, None, "true", "pred", "all", "rows"])},
+    "multilabel_confusion_matrix": {"samplewise": st.sampled_from([False, False, False, True])},
+    "classification_report": {
+        "digits": st.sampled_from([2, 4]),
+        "output_dict": st.booleans(),
+        "zero_division": st.sampled_from(["warn", 1.0, np.nan]),
+        "target_names": st.sampled_from([None, None, None, ["a", "b 1.0", "c"]]),
+    },
+}
+
+
+@pytest.mark.parametrize("name", OWN_OPTIONS)
+@settings(max_examples=10 * settings().max_examples)
+@given(call=calls(), data=st.data())
+def test_results_warnings_and_errors_are_scikit_learns(name, call, data):
+    arguments, options = call
+    options |= data.draw(st.fixed_dictionaries(OWN_OPTIONS[name]))
+    theirs = outcome(getattr(sklearn.metrics, name), *arguments, **options)
+    assert outcome(getattr(ours, name), *arguments, **options) == theirs
+
+
+@pytest.mark.parametrize("name", OWN_OPTIONS)
+def test_signatures(name):
+    def parameters(module):
+        found = inspect.signature(getattr(module, name)).parameters.values()
+        return [(parameter.name, parameter.kind, parameter.default) for parameter in found]
+
+    assert parameters(ours) == parameters(sklearn.metrics)
+
+
+@pytest.mark.parametrize("name", OWN_OPTIONS)
+@pytest.mark.parametrize("shape", [(500,), (50, 3)], ids=["labels", "indicators"])
+def test_native_tensors(framework, name, shape):
+    preds, targets = oracle.labels(shape, 2 if len(shape) > 1 else 40)
+    options = {"sample_weight": np.arange(shape[0]) / 4, "labels": [2, 0]}
+    native = {key: framework(x) for key, x in options.items()}
+    for own, other in (({}, {}), (native, options)):
+        mine = outcome(getattr(ours, name), framework(targets), framework(preds), **own)
+        assert mine == outcome(getattr(sklearn.metrics, name), targets, preds, **other)
+
+
+@pytest.mark.parametrize("values", [range(10), range(-5, 300), [0, 10**9]])
+def test_scikit_learn_sees_only_the_pairs(monkeypatch, values):
+    preds, targets = (np.array(values)[x] for x in oracle.labels(10**6, len(values)))
+    expected, theirs = (
+        sklearn.metrics.confusion_matrix(targets, preds),
+        sklearn.metrics.confusion_matrix,
+    )
+
+    def watched(y_true, **rest):
+        assert len(y_true) <= len(values) ** 2
+        return theirs(y_true, **rest)
+
+    monkeypatch.setattr(sklearn.metrics, "confusion_matrix", watched)
+    assert np.array_equal(ours.confusion_matrix(targets, preds), expected)
