@@ -86,7 +86,7 @@ def _host(x: Any) -> Any:
 
 
 def _condense(y_true: Any, y_pred: Any, weights: Any) -> tuple[dict[str, Any], bool]:
-    """Arguments for scikit-learn, and whether their weights stand for unweighted samples."""
+    """Arguments for scikit-learn, and whether its counts must be made integers again."""
     targets, preds, amounts = (_as_vector(x) for x in (y_true, y_pred, weights))
     given = [targets, preds] if weights is None else [targets, preds, amounts]
     is_countable = all(x is not None for x in given) and len({x.shape[0] for x in given}) == 1
@@ -107,7 +107,7 @@ def _condense(y_true: Any, y_pred: Any, weights: Any) -> tuple[dict[str, Any], b
         "y_true": values[true].astype(_host(targets[:1]).dtype),
         "y_pred": values[predicted].astype(_host(preds[:1]).dtype),
         "sample_weight": totals,
-    }, weights is None
+    }, weights is None and bool((true == predicted).any())  # without a hit it gives floats anyway
 
 
 def _as_vector(x: Any) -> Array:

@@ -21,7 +21,7 @@ def test_differently_chunked_scores_mask_and_weights():
     cm = confusion_matrix(
         scores,
         da.from_array(TARGETS[:, None], (3, 1, 9)),
-        mask=da.from_array(mask, 6),
+        mask=da.from_array(mask[:, None], 6),
         weights=weights,
         group=da.arange(20, chunks=4) % 2,
         num_classes=3,

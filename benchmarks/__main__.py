@@ -1,0 +1,137 @@
+"""Times cmcore beside its peers. With --size, --classes, --dtype or --distribution, on that batch."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import importlib.metadata
+import json
+import logging
+import os
+import platform
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from benchmarks import counting, memory, other_jobs, output
+from benchmarks.data import DISTRIBUTIONS, FRAMEWORKS, Settings, is_installed
+from benchmarks.harness import Race, run_race
+from cmcore_backends import cpu_kernel
+
+SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
+    "labels": counting.large_batches,
+    "masks": counting.masks,
+    "small": counting.small_batches,
+    "scores": counting.scores,
+    "frameworks": counting.other_frameworks,
+    "everyone": counting.everyone,
+    "multilabel": other_jobs.multilabel,
+    "sweep": other_jobs.sweep,
+    "groups": other_jobs.groups,
+    "classwise": other_jobs.classwise,
+    "sklearn": other_jobs.scikit_learn,
+    "plot": other_jobs.plot,
+    "scaling": counting.scaling,
+    "gpu": counting.gpu,
+}
+_ON_GPU = ("gpu", "scores", "small")
+_BATCH_OPTIONS = ("size", "classes", "dtype", "distribution")
+_DTYPES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+_VERSIONED = {*FRAMEWORKS, "triton", "torchmetrics", "torcheval", "sklearn", "keras", "matplotlib"}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--quick", action="store_true", help="sizes / 32 and 3 rounds; the targets do not apply")
+    add("--only", nargs="+", choices=[*SUITES, "memory"], help="the suites to run")
+    add("--framework", nargs="+", choices=FRAMEWORKS, help="default: all that are installed")
+    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--size", type=_positive, help="samples in the batch")
+    add("--classes", "-K", type=_positive)
+    add("--dtype", choices=_DTYPES, help="integers are labels, and floats are scores")
+    add("--distribution", choices=DISTRIBUTIONS)
+    add("--rounds", type=_positive, help="timed runs of each contender (default 7)")
+    add("--out", type=Path, default=Path("out"), help="folder for the JSON and the chart")
+    arguments = parser.parse_args()
+    for framework in arguments.framework or ():
+        if not is_installed(framework):
+            parser.error(f"{framework} is not installed")
+    if (
+        "int" in (arguments.dtype or "")
+        and (arguments.classes or 0) > np.iinfo(arguments.dtype).max + 1
+    ):
+        parser.error(f"{arguments.dtype} cannot hold {arguments.classes} classes")
+    return arguments
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def describe_machine(settings: Settings) -> dict[str, Any]:
+    packages = importlib.metadata.packages_distributions()
+    machine = {"processor": platform.machine(), "kernel": cpu_kernel.describe()}
+    if (info := Path("/proc/cpuinfo")).exists() and "model name" in info.read_text():
+        machine["processor"] = info.read_text().split("model name")[1].split("\n")[0].strip("\t: ")
+    if settings.device != "cpu":
+        machine["gpu"] = importlib.import_module("torch").cuda.get_device_name()
+    versions = {
+        p: importlib.metadata.version(packages[p][0]) for p in sorted(_VERSIONED & {*packages})
+    }
+    return machine | {"python": platform.python_version()} | versions
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    logging.disable(logging.WARNING)
+    is_cpu = arguments.device == "cpu"
+    usable = [name for name in FRAMEWORKS if is_installed(name) and (is_cpu or name != "numpy")]
+    settings = Settings(
+        tuple(arguments.framework or usable), arguments.device, 32 if arguments.quick else 1
+    )
+
+    suites = dict(SUITES)
+    names = arguments.only or (
+        [*(n for n in SUITES if n != "gpu"), "memory"] if is_cpu else _ON_GPU
+    )
+    if batch := {name: x for name in _BATCH_OPTIONS if (x := getattr(arguments, name))}:
+        names, suites["everyone"] = ["everyone"], functools.partial(counting.everyone, **batch)
+    rounds = arguments.rounds or (3 if arguments.quick else 7)
+
+    read_speed = memory.read_speed(settings)
+    results: dict[str, Any] = {"machine": describe_machine(settings), "read_speed": read_speed}
+    results |= {"quick": arguments.quick, "rounds": rounds, "races": [], "memory": []}
+    print(", ".join(f"{key} {value}" for key, value in results["machine"].items()))
+    print(f"Memory read speed: {read_speed / 1e9:.1f} GB/s. Times are medians of {rounds} runs.")
+    with tqdm(names, unit="suite") as progress:
+        for name in progress:
+            progress.set_description(name)
+            if name == "memory":
+                results["memory"] = memory.footprints(settings)
+                progress.write("\n".join(["", *map(output.footprint_text, results["memory"])]))
+                continue
+            for race in suites[name](settings):
+                result = run_race(race, rounds, progress.set_postfix_str)
+                for ratio in result["ratios"] if arguments.quick else ():
+                    ratio["target"] = None
+                results["races"].append(result)
+                progress.write(output.race_text(result, read_speed))
+
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    (arguments.out / "benchmarks.json").write_text(json.dumps(results, indent=1))
+    if results["races"]:
+        output.save_chart(results["races"], arguments.out / "benchmarks.png")
+    print(f"\nThe results are in {arguments.out}")
+
+
+if __name__ == "__main__":
+    main()
