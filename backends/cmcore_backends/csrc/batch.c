@@ -99,39 +99,77 @@ static int64_t count_by_indices(const Batch *batch, void *table, int strict) {
     return invalid;
 }
 
+static int is_narrow(const Batch *batch) {
+    return !is_weighted(batch) && batch->plan->cells + SIDE_BINS > LANED_BINS;
+}
+
+/* How many counters a narrow table has after its side bins. */
+static int64_t diagonal_counters(const Plan *plan) {
+    return plan->store == DENSE ? plan->columns * LANES : 0;
+}
+
+/* The memory of one thread's table, in whole cache lines. */
+static int64_t table_bytes(const Batch *batch) {
+    const int64_t bins = batch->plan->cells + SIDE_BINS;
+    const int64_t bytes = is_narrow(batch) ? 2 * (bins + diagonal_counters(batch->plan)) : 8 * bins;
+    const int64_t lanes = is_narrow(batch) || is_weighted(batch) ? 1 : LANES;
+    return lanes * (bytes / CACHE_LINE + 2) * CACHE_LINE;
+}
+
+/* Adds bins `begin` to `end` of a thread's table to `total`, which starts at bin `begin`. */
+static void add_table(const Batch *batch, const Sink *sink, int64_t begin, int64_t end, void *total) {
+    const int64_t bins = batch->plan->cells + SIDE_BINS, n = end - begin;
+    uint64_t *counts = total;
+    if (is_weighted(batch)) {
+        EACH(i, n) ((double *)total)[i] += ((const double *)sink->table)[begin + i];
+    } else if (!sink->carries) {
+        const uint64_t *own = sink->table;
+        EACH(lane, LANES) EACH(i, n) counts[i] += own[lane * sink->lane_stride + begin + i];
+    } else {
+        const uint16_t *own = sink->table;
+        const int64_t beside = diagonal_counters(batch->plan);
+        EACH(i, n) counts[i] += own[begin + i];
+        EACH(i, beside + sink->carried) {
+            const int64_t at = i < beside ? bins + i : sink->carries[i - beside];
+            const int64_t bin = at < bins ? at : (at - bins) / LANES * (batch->plan->columns + 1);
+            if (bin >= begin && bin < end) counts[bin - begin] += i < beside ? own[at] : 1 << NARROW_BITS;
+        }
+    }
+}
+
 static int64_t count_by_tables(const Batch *batch, void *table, int strict, int threads) {
-    const int weighted = is_weighted(batch);
-    const int64_t cells = batch->plan->cells, bins = cells + SIDE_BINS;
-    const int64_t lanes = !weighted && bins <= LANED_BINS ? LANES : 1;
-    const int64_t padded = bins + CACHE_LINE / 8, copies = threads * lanes;
-    void *memory = calloc(copies * padded, 8);
+    const Plan *plan = batch->plan;
+    const int64_t bytes = table_bytes(batch);
+    const int64_t most_carries = is_narrow(batch) ? (plan->samples * plan->streams >> NARROW_BITS) + 1 : 0;
+    char *memory = calloc(threads, bytes + most_carries * sizeof(int32_t));
     if (!memory) return -1;
-    const uint64_t *counts = memory;
-    const double *sums = memory;
+    int32_t *carries = (int32_t *)(memory + threads * bytes);
 
     Worker workers[MAX_THREADS];
     EACH(t, threads)
-        workers[t].sink = (Sink){.table = (char *)memory + t * lanes * padded * 8,
-                                 .lane_stride = lanes > 1 ? padded : 0};
-    run(batch, 0, batch->plan->samples, workers, threads);
+        workers[t].sink = (Sink){.table = memory + t * bytes,
+                                 .lane_stride = bytes / LANES / 8,
+                                 .carries = most_carries ? carries + t * most_carries : NULL};
+    run(batch, 0, plan->samples, workers, threads);
 
+    union {
+        uint64_t counts[-BAD_TARGET];
+        double sums[-BAD_TARGET];
+    } faults = {{0}};
+    const int64_t spare = plan->cells + SPARE;
     int64_t invalid = 0;
-    EACH(copy, copies) for (int code = BAD_TARGET; code <= BAD_WEIGHT; code++) {
-        const int64_t bin = copy * padded + cells + SPARE + code;
-        invalid += weighted ? (int64_t)sums[bin] : (int64_t)counts[bin];
-    }
-    if (!strict || !invalid) EACH(copy, copies) {
-        if (weighted) EACH(i, bins) ((double *)table)[i] += sums[copy * padded + i];
-        else EACH(i, bins) ((uint64_t *)table)[i] += counts[copy * padded + i];
-    }
+    EACH(t, threads) add_table(batch, &workers[t].sink, spare + BAD_TARGET, spare, &faults);
+    EACH(i, -BAD_TARGET) invalid += is_weighted(batch) ? (int64_t)faults.sums[i] : (int64_t)faults.counts[i];
+    if (!strict || !invalid)
+        EACH(t, threads) add_table(batch, &workers[t].sink, 0, plan->cells + SIDE_BINS, table);
     free(memory);
     return invalid;
 }
 
 int64_t count_batch(const Batch *batch, void *table, int strict) {
     const Plan *plan = batch->plan;
-    const int64_t bins = plan->cells + SIDE_BINS;
-    const int64_t affordable = MIN(TABLE_BUDGET / (8 * bins), plan->samples * plan->streams / (4 * bins));
+    const int64_t worthwhile = plan->samples * plan->streams / (2 * (plan->cells + SIDE_BINS));
+    const int64_t affordable = MIN(TABLE_BUDGET / table_bytes(batch), worthwhile);
     /* An argmax is worth every thread even where each cannot have a table. */
     if (affordable < (plan->reading == ARGMAX ? batch->threads : 1))
         return count_by_indices(batch, table, strict);

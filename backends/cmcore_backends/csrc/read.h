@@ -11,6 +11,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define UNROLL _Pragma("GCC unroll 8")
 #define EACH(i, n) for (int64_t i = 0; i < (n); i++)
 
 enum { BLOCK = 1024, CACHE_LINE = 64 };

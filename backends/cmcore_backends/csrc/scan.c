@@ -1,31 +1,11 @@
 #include "scan.h"
 
+#include "add.h"
 #include "argmax.h"
+#include "direct.h"
+#include "runs.h"
 
-enum { RUNS = 128, TRIAL_RUNS = 8, WORTHWHILE_RUN = 24, BLOCKS_BETWEEN_TRIALS = 32 };
-
-/* Up to BLOCK samples along the innermost axis. */
-typedef struct {
-    const char *data[OPERANDS];
-    int64_t stride[OPERANDS];
-    int64_t n;
-    const int64_t *repeats; /* if set, sample i stands for this many equal ones */
-} Block;
-
-INLINE void add_ones(Sink *sink, const Block *block, const int32_t *index) {
-    uint64_t *table = sink->table;
-    const int64_t n = block->n, lane = sink->lane_stride;
-    /* Counting needs no memory traffic of its own, so it fetches the next block meanwhile. */
-    const char *preds = block->data[PREDS], *targets = block->data[TARGETS];
-    const int64_t pred_stride = block->stride[PREDS], target_stride = block->stride[TARGETS];
-    int64_t i = 0;
-    for (; i + 2 * LANES <= n; i += 2 * LANES) {
-        prefetch(preds, (n + i) * pred_stride);
-        prefetch(targets, (n + i) * target_stride);
-        EACH(j, 2 * LANES) (table + j % LANES * lane)[(uint32_t)index[i + j]]++;
-    }
-    for (; i < n; i++) table[index[i]]++;
-}
+enum { SAMPLES_BETWEEN_TRIALS = 32 * BLOCK };
 
 INLINE void emit(const Plan *plan, Sink *sink, const Block *block, const int32_t *index,
                  const double *amount) {
@@ -39,8 +19,9 @@ INLINE void emit(const Plan *plan, Sink *sink, const Block *block, const int32_t
         if (sink->amounts) memcpy(sink->amounts + sink->written, amount, n * sizeof *amount);
         sink->written += n;
     } else if (amount) EACH(i, n) ((double *)sink->table)[index[i]] += amount[i];
-    else if (block->repeats) EACH(i, n) ((uint64_t *)sink->table)[index[i]] += block->repeats[i];
-    else add_ones(sink, block, index);
+    else if (block->repeats) add_repeats(sink, index, n, block->repeats);
+    else add_ones(sink, index, n, (Ahead){block->data[PREDS], block->data[TARGETS],
+                                          block->stride[PREDS], block->stride[TARGETS], n});
 }
 
 INLINE void count_block(const Batch *batch, const Block *block, Sink *sink) {
@@ -112,78 +93,37 @@ INLINE void count_block(const Batch *batch, const Block *block, Sink *sink) {
     }
 }
 
-static void count_block_plain(const Batch *batch, const Block *block, Sink *sink) {
-    count_block(batch, block, sink);
-}
+/* The loops, compiled once for each instruction set. */
+typedef struct {
+    void (*block)(const Batch *, const Block *, Sink *);
+    int64_t (*directly)(const Plan *, const Block *, int64_t, Sink *);
+} Loops;
 
+#define DEFINE_LOOPS(name, attributes) \
+    attributes static void name##_block(const Batch *batch, const Block *block, Sink *sink) { \
+        count_block(batch, block, sink); \
+    } \
+    attributes static int64_t name##_directly(const Plan *plan, const Block *block, int64_t n, \
+                                              Sink *sink) { \
+        return count_directly(plan, block->data[PREDS], block->data[TARGETS], n, sink); \
+    } \
+    static const Loops name = {name##_block, name##_directly};
+
+DEFINE_LOOPS(plain_loops, )
 #if defined(__x86_64__)
-__attribute__((target("avx2"))) static void count_block_vectors(const Batch *batch,
-                                                                const Block *block, Sink *sink) {
-    count_block(batch, block, sink);
-}
+DEFINE_LOOPS(vector_loops, __attribute__((target("avx2"))))
 int has_vectors(void) { return __builtin_cpu_supports("avx2") != 0; }
 #else
-#define count_block_vectors count_block_plain
+#define vector_loops plain_loops
 int has_vectors(void) { return 0; }
 #endif
-
-/* How many of the `limit` values at `data` equal the first. */
-INLINE int64_t run_length(const char *data, int64_t size, int64_t limit) {
-    const int64_t bytes = (limit - 1) * size;
-    int64_t same = 0;
-    for (; same + 32 <= bytes; same += 32) {
-        uint64_t difference = 0;
-        prefetch(data, same + 1024);
-        EACH(word, 4) difference |= load64(data + same, word) ^ load64(data + same + size, word);
-        if (difference) break;
-    }
-    while (same + 8 <= bytes && load64(data + same, 0) == load64(data + same + size, 0)) same += 8;
-    while (same < bytes && data[same] == data[same + size]) same++;
-    return (same >> __builtin_ctzll((uint64_t)size)) + 1;
-}
-
-typedef struct {
-    char values[OPERANDS][RUNS * 8];
-    int64_t lengths[RUNS];
-} Runs;
-
-/* Makes `block` hold one sample for each of the next runs; returns how many samples those cover. */
-static int64_t take_runs(Block *block, int64_t available, Runs *runs) {
-    int64_t done = 0, count = 0, run_end[OPERANDS] = {0};
-    while (done < available && count < RUNS) {
-        int64_t end = available;
-        EACH(o, OPERANDS) {
-            const int64_t stride = block->stride[o];
-            if (!stride) continue;
-            const char *value = block->data[o] + done * stride;
-            if (run_end[o] <= done) run_end[o] = done + run_length(value, stride, available - done);
-            end = MIN(end, run_end[o]);
-            EACH(byte, stride) runs->values[o][count * stride + byte] = value[byte];
-        }
-        runs->lengths[count++] = end - done;
-        done = end;
-        if (count == TRIAL_RUNS && done < count * WORTHWHILE_RUN) break;
-    }
-    EACH(o, OPERANDS) if (block->stride[o]) block->data[o] = runs->values[o];
-    block->n = count;
-    block->repeats = runs->lengths;
-    return done;
-}
-
-static int may_skip_runs(const Plan *plan, const Sink *sink) {
-    if (!sink->table || plan->reading != LABELS || plan->operand[WEIGHTS].type) return 0;
-    EACH(o, OPERANDS) {
-        const int64_t stride = plan->operand[o].stride[plan->ndim - 1];
-        if (stride && stride != plan->operand[o].size) return 0;
-    }
-    return 1;
-}
 
 void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
     const Plan *plan = batch->plan;
     const int64_t inner = plan->ndim - 1, row_length = plan->shape[inner];
-    const int skips = may_skip_runs(plan, sink);
-    int64_t until_trial = 0;
+    const Loops *loops = batch->vectors ? &vector_loops : &plain_loops;
+    const int skips = may_skip_runs(plan, sink), direct = is_direct(plan, sink);
+    int64_t until_trial = 0; /* samples, before runs are looked for again */
     Runs runs;
 
     while (begin < end) {
@@ -199,13 +139,16 @@ void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
                 block.stride[o] = plan->operand[o].stride[inner];
                 block.data[o] = batch->data[o] + (offset[o] + done * block.stride[o]);
             }
-            int64_t covered = block.n;
-            if (skips && until_trial-- <= 0) {
+            int64_t covered = 0;
+            if (skips && until_trial <= 0) {
                 covered = take_runs(&block, length - done, &runs);
-                if (covered < block.n * WORTHWHILE_RUN) until_trial = BLOCKS_BETWEEN_TRIALS;
-                else until_trial = 0;
+                if (covered < block.n * WORTHWHILE_RUN) until_trial = SAMPLES_BETWEEN_TRIALS;
+                loops->block(batch, &block, sink);
+            } else {
+                if (direct) covered = loops->directly(plan, &block, MIN(length - done, until_trial), sink);
+                if (!covered) covered = block.n, loops->block(batch, &block, sink);
+                until_trial -= covered;
             }
-            (batch->vectors ? count_block_vectors : count_block_plain)(batch, &block, sink);
             done += covered;
         }
         begin += length;

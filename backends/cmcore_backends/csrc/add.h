@@ -1,0 +1,55 @@
+/* Adds a block's counter indices to a sink's table. */
+#ifndef CMCORE_ADD_H
+#define CMCORE_ADD_H
+
+#include "read.h"
+#include "scan.h"
+
+enum { STEP = 2 * LANES };
+
+/* Counting needs no memory traffic of its own, so it fetches the input that comes next. */
+typedef struct {
+    const char *preds, *targets;
+    int64_t pred_stride, target_stride, distance; /* the distance is in samples */
+} Ahead;
+
+INLINE void fetch_ahead(Ahead ahead, int64_t i) {
+    prefetch(ahead.preds, (ahead.distance + i) * ahead.pred_stride);
+    prefetch(ahead.targets, (ahead.distance + i) * ahead.target_stride);
+}
+
+INLINE void add_narrow(Sink *sink, uint16_t *table, int32_t index) {
+    if (__builtin_expect(!++table[(uint32_t)index], 0)) sink->carries[sink->carried++] = index;
+}
+
+INLINE void add_ones(Sink *sink, const int32_t *index, int64_t n, Ahead ahead) {
+    int64_t i = 0;
+    if (sink->carries) {
+        uint16_t *table = sink->table;
+        for (; i + STEP <= n; i += STEP) {
+            fetch_ahead(ahead, i);
+            UNROLL EACH(j, STEP) add_narrow(sink, table, index[i + j]);
+        }
+        for (; i < n; i++) add_narrow(sink, table, index[i]);
+    } else {
+        uint64_t *table = sink->table;
+        const int64_t lane = sink->lane_stride;
+        for (; i + STEP <= n; i += STEP) {
+            fetch_ahead(ahead, i);
+            UNROLL EACH(j, STEP) (table + j % LANES * lane)[(uint32_t)index[i + j]]++;
+        }
+        for (; i < n; i++) table[index[i]]++;
+    }
+}
+
+INLINE void add_repeats(Sink *sink, const int32_t *index, int64_t n, const int64_t *repeats) {
+    if (!sink->carries) EACH(i, n) ((uint64_t *)sink->table)[index[i]] += repeats[i];
+    else EACH(i, n) {
+        uint16_t *counter = (uint16_t *)sink->table + index[i];
+        const int64_t sum = *counter + repeats[i];
+        *counter = (uint16_t)sum;
+        EACH(carry, sum >> NARROW_BITS) sink->carries[sink->carried++] = index[i];
+    }
+}
+
+#endif

@@ -1,0 +1,73 @@
+/* The most common batch by its shortest way: contiguous labels 0..K-1 of one integer width.
+
+   Chunks are so short that the processor counts one while it loads the next. A chunk is checked as
+   a whole, and one with any fault is left to the general loops. */
+#ifndef CMCORE_DIRECT_H
+#define CMCORE_DIRECT_H
+
+#include "add.h"
+
+enum { CHUNK = 64, CHUNK_LOOKAHEAD_BYTES = 2048 };
+
+static int is_direct(const Plan *plan, const Sink *sink) {
+    const Operand *op = plan->operand;
+    if (!sink->table || plan->reading != LABELS || plan->store != DENSE) return 0;
+    if (op[MASK].type || op[WEIGHTS].type || op[GROUP].type || op[TARGETS].ignored_count > 1) return 0;
+    for (int o = PREDS; o <= TARGETS; o++) {
+        if ((op[o].type != SIGNED && op[o].type != UNSIGNED) || op[o].swapped) return 0;
+        if (op[o].lookup_length || op[o].size != op[PREDS].size) return 0;
+        if (op[o].stride[plan->ndim - 1] != op[o].size) return 0;
+    }
+    return 1;
+}
+
+/* `Low` holds a valid label. Read as unsigned, a negative one is above `last`. */
+#define DEFINE_DIRECT(bits, Low) \
+    INLINE int64_t chunks##bits(const Plan *plan, const char *preds, const char *targets, \
+                                int64_t n, Sink *sink, const int ignores, const int narrow) { \
+        const Operand *op = plan->operand; \
+        const int is_signed = op[PREDS].type == SIGNED || op[TARGETS].type == SIGNED; \
+        const uint64_t largest = is_signed ? INT##bits##_MAX : UINT##bits##_MAX; \
+        const Low last = (Low)MIN((uint64_t)plan->columns - 1, largest); \
+        const uint##bits##_t ignored = (uint##bits##_t)op[TARGETS].ignored[0]; \
+        const uint32_t columns = (uint32_t)plan->columns, cells = (uint32_t)plan->cells; \
+        _Alignas(CACHE_LINE) int32_t index[CHUNK]; \
+        int64_t done = 0; \
+        for (; done + CHUNK <= n; done += CHUNK) { \
+            const char *ps = preds + done * (bits / 8), *ts = targets + done * (bits / 8); \
+            uint##bits##_t any_bits = 0; \
+            Low top = 0; \
+            for (int32_t i = 0; i < CHUNK; i++) { \
+                const uint##bits##_t pred = load##bits(ps, i), given = load##bits(ts, i); \
+                const uint##bits##_t kept = -(uint##bits##_t)(!ignores || given != ignored); \
+                const Low p = (Low)(pred & kept), t = (Low)(given & kept), larger = MAX(p, t); \
+                any_bits |= (pred | given) & kept; \
+                top = MAX(top, larger); \
+                uint32_t cell = p * columns + t; \
+                const uint32_t beside = cells + SIDE_BINS + (uint32_t)p * LANES + (i & (LANES - 1)); \
+                if (narrow) cell = p == t ? beside : cell; \
+                index[i] = (int32_t)((Low)kept ? cell : cells + SPARE + IGNORED); \
+            } \
+            if (top > last || (uint64_t)any_bits >> 32) break; \
+            const int64_t distance = CHUNK_LOOKAHEAD_BYTES / (bits / 8); \
+            add_ones(sink, index, CHUNK, (Ahead){ps, ts, bits / 8, bits / 8, distance}); \
+        } \
+        return done; \
+    }
+DEFINE_DIRECT(8, uint8_t)
+DEFINE_DIRECT(16, uint16_t)
+DEFINE_DIRECT(32, uint32_t)
+DEFINE_DIRECT(64, uint32_t)
+
+/* Returns how many of the `n` samples it has counted. */
+INLINE int64_t count_directly(const Plan *plan, const char *preds, const char *targets, int64_t n,
+                              Sink *sink) {
+#define FORM(bits, ignores) \
+    (sink->carries ? chunks##bits(plan, preds, targets, n, sink, ignores, 1) \
+                   : chunks##bits(plan, preds, targets, n, sink, ignores, 0))
+#define WIDTH(bits) (plan->operand[TARGETS].ignored_count ? FORM(bits, 1) : FORM(bits, 0))
+    const int64_t size = plan->operand[PREDS].size;
+    return size == 1 ? WIDTH(8) : size == 2 ? WIDTH(16) : size == 4 ? WIDTH(32) : WIDTH(64);
+}
+
+#endif
