@@ -46,7 +46,7 @@ _VERSIONED = {*FRAMEWORKS, "triton", "torchmetrics", "torcheval", "sklearn", "ke
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("--quick", action="store_true", help="sizes / 32 and 3 rounds; the targets do not apply")
+    add("--quick", action="store_true", help="sizes / 64 and 3 rounds; the targets do not apply")
     add("--only", nargs="+", choices=[*SUITES, "memory"], help="the suites to run")
     add("--framework", nargs="+", choices=FRAMEWORKS, help="default: all that are installed")
     add("--device", choices=("cpu", "cuda"), default="cpu")
@@ -96,7 +96,7 @@ def main() -> None:
     is_cpu = arguments.device == "cpu"
     usable = [name for name in FRAMEWORKS if is_installed(name) and (is_cpu or name != "numpy")]
     settings = Settings(
-        tuple(arguments.framework or usable), arguments.device, 32 if arguments.quick else 1
+        tuple(arguments.framework or usable), arguments.device, 64 if arguments.quick else 1
     )
 
     suites = dict(SUITES)
@@ -106,6 +106,7 @@ def main() -> None:
     if batch := {name: x for name in _BATCH_OPTIONS if (x := getattr(arguments, name))}:
         names, suites["everyone"] = ["everyone"], functools.partial(counting.everyone, **batch)
     rounds = arguments.rounds or (3 if arguments.quick else 7)
+    pause = 0 if arguments.quick else 0.02
 
     read_speed = memory.read_speed(settings)
     results: dict[str, Any] = {"machine": describe_machine(settings), "read_speed": read_speed}
@@ -120,7 +121,7 @@ def main() -> None:
                 progress.write("\n".join(["", *map(output.footprint_text, results["memory"])]))
                 continue
             for race in suites[name](settings):
-                result = run_race(race, rounds, progress.set_postfix_str)
+                result = run_race(race, rounds, pause, progress.set_postfix_str)
                 for ratio in result["ratios"] if arguments.quick else ():
                     ratio["target"] = None
                 results["races"].append(result)

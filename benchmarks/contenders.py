@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 from unittest import mock
 
 import numpy as np
@@ -59,7 +59,16 @@ class Field:
 
     def cmcore(self, framework: str, kernel: str = "auto", suffix: str = "") -> Contender:
         def make() -> cmcore.ConfusionMatrix:
-            return cmcore.ConfusionMatrix(self.classes, rows="true", ignore_index=self.ignore_index)
+            # The counts are allocated before the clock starts, as the peers' are.
+            cm = cmcore.ConfusionMatrix(
+                self.classes,
+                rows="true",
+                ignore_index=self.ignore_index,
+                framework=cast(Any, framework),
+                device=self.settings.device_in(framework),
+            )
+            self.settings.finished(framework, cm._held)
+            return cm
 
         name = f"cmcore, {framework}{'' if kernel == 'auto' else f', {kernel}'}{suffix}"
         contender = self.accumulating(

@@ -33,6 +33,9 @@ class Settings:
             return self.device == "cpu" and is_installed(package)
         return framework in self.frameworks and is_installed(package)
 
+    def device_in(self, framework: str) -> str:
+        return "gpu" if framework == "tensorflow" and self.device != "cpu" else self.device
+
     def native(self, framework: str, array: Any) -> Any:
         module = importlib.import_module(framework)
         if framework == "torch":
@@ -40,7 +43,7 @@ class Settings:
         if framework == "jax":
             return module.device_put(array, module.devices(self.device)[0]).block_until_ready()
         if framework == "tensorflow":
-            with module.device("CPU" if self.device == "cpu" else "GPU"):
+            with module.device(self.device_in(framework)):
                 return module.identity(array)
         return array
 
@@ -73,7 +76,7 @@ def labels(size: int, classes: int, distribution: str = "correct") -> tuple[Any,
             for values, borders in zip(labels(runs, classes), (moved, ends), strict=True)
         )
         return preds, targets
-    preds, targets = rng.integers(classes, size=(2, size))
+    preds, targets = rng.integers(classes, size=size), rng.integers(classes, size=size)
     if distribution != "uniform":
         is_chosen = rng.random(size, np.float32) < (0.8 if distribution == "correct" else 0.95)
         if distribution == "hot":

@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_PAUSE_SECONDS = 0.02  # lets the last contender's worker threads stop spinning
-
 
 @dataclass
 class Contender:
@@ -44,9 +42,9 @@ class Race:
     axis: tuple[str, int] | None = None  # its place in a chart of scaling
 
 
-def time_once(contender: Contender) -> float:
+def time_once(contender: Contender, pause: float) -> float:
     state = contender.set_up()
-    time.sleep(_PAUSE_SECONDS)
+    time.sleep(pause)  # lets the last contender's worker threads stop spinning
     gc.disable()
     try:
         start = time.perf_counter()
@@ -61,12 +59,14 @@ def time_once(contender: Contender) -> float:
     return seconds
 
 
-def run_race(race: Race, rounds: int, on_turn: Callable[[str], Any]) -> dict[str, Any]:
+def run_race(
+    race: Race, rounds: int, pause: float, on_turn: Callable[[str], Any]
+) -> dict[str, Any]:
     times: dict[str, list[float]] = {contender.name: [] for contender in race.contenders}
     for _ in range(1 + rounds):
         for contender in race.contenders:
             on_turn(contender.name)
-            times[contender.name].append(time_once(contender))
+            times[contender.name].append(time_once(contender, pause))
     # The first round compiles and warms up.
     seconds = {name: statistics.median(taken[1:]) for name, taken in times.items()}
     return {

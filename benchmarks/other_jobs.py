@@ -93,7 +93,7 @@ def sweep(settings: Settings) -> Iterator[Race]:
 
 
 def groups(settings: Settings) -> Iterator[Race]:
-    images, pixels = 64, 2**18 // settings.shrink
+    images, pixels = 64, 2**16 // settings.shrink
     preds, targets = (x.reshape(images, pixels) for x in labels(images * pixels, 19, "runs"))
 
     def by_hand(_: None) -> Any:

@@ -110,6 +110,10 @@ class Adapter(ArrayOps, ABC):
         reached = self.xp.searchsorted(ascending, x, side="right")
         return self.xp.astype(reached, self.wide_integer()[0], copy=False)
 
+    def find_witness(self, spec: Spec, fate: Array, search: Callable[[], Array]) -> Array:
+        """`search()`, which may be left out if `fate` shows no invalid sample."""
+        return search()
+
     def gather(self, table: Array, index: Array) -> Array:
         return table[index]
 

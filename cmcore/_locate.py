@@ -63,7 +63,8 @@ def locate(
     if not with_witness:
         return Located(index, amounts)
     has_scores = spec.cuts is not None or arrangement.pred.class_axis is not None
-    return Located(index, amounts, _witness(ops, spec, fate, readings, has_scores))
+    witness = ops.find_witness(spec, fate, lambda: _witness(ops, spec, fate, readings, has_scores))
+    return Located(index, amounts, witness)
 
 
 def _align(ops: Adapter, reading: Reading, placement: Placement) -> Reading:
@@ -135,19 +136,18 @@ def _witness(
     ops: Adapter, spec: Spec, fate: Array, readings: dict[int, Reading], has_scores: bool
 ) -> Array:
     xp, dtype = ops.xp, ops.float_dtype(fate)
-    nothing = xp.full_like(xp.sum(ops.positions(1, fate)), -math.inf, dtype=dtype)
-    found = []
+    found = {}
     for side, operand in CULPRITS.items():
         raw = readings[operand].raw if operand in readings else None
         if operand == PREDS and has_scores:
-            found.append(xp.where(xp.any(fate == spec.cells + side), WITNESS_NAN, nothing))
+            values = xp.full_like(fate, WITNESS_NAN, dtype=dtype)
+        elif raw is None:
             continue
-        if raw is None:
-            found.append(nothing)
-            continue
-        values = ops.as_float(raw)
-        if "float" in ops.dtype_name(raw):
-            limited = xp.clip(values, -WITNESS_LIMIT, WITNESS_LIMIT)
-            values = xp.where(xp.isnan(values), WITNESS_NAN, limited)
-        found.append(xp.max(xp.where(fate == spec.cells + side, values, -math.inf)))
-    return xp.stack(found)
+        elif "float" in ops.dtype_name(raw):
+            limited = xp.clip(ops.as_float(raw), -WITNESS_LIMIT, WITNESS_LIMIT)
+            values = xp.where(xp.isnan(raw), WITNESS_NAN, limited)
+        else:
+            values = ops.as_float(raw)
+        found[side] = xp.max(xp.where(fate == spec.cells + side, values, -math.inf))
+    nothing = xp.full_like(xp.sum(ops.positions(1, fate)), -math.inf, dtype=dtype)
+    return xp.stack([found.get(side, nothing) for side in CULPRITS])

@@ -17,8 +17,8 @@ from cmcore._arrays import Array, Device
 from cmcore._locate import Located, locate
 from cmcore._outcomes import Outcomes
 from cmcore._shapes import TARGETS, Arrangement
-from cmcore._spec import Spec
-from cmcore._state import State, Tally
+from cmcore._spec import IGNORED, Spec
+from cmcore._state import State, Tally, no_witness
 from cmcore_backends import jax_counters as counters
 
 
@@ -84,6 +84,20 @@ class JaxAdapter(Adapter):
 
     def wide_integer(self) -> tuple[Any, int]:
         return (jnp.int64, 64) if jax.config.jax_enable_x64 else (jnp.int32, 32)
+
+    def prepare(self, x: Array) -> Array:
+        return jax.lax.stop_gradient(x) if isinstance(x, jax.core.Tracer) else x
+
+    def find_witness(self, spec: Spec, fate: Array, search: Callable[[], Array]) -> Array:
+        if _mesh_of(fate).size > 1:
+            return search()
+
+        # On the CPU the search costs as much as the count. On a GPU a branch waits for the host.
+        def only_if_needed() -> Array:
+            nothing = functools.partial(jnp.asarray, no_witness(), self.float_dtype(fate))
+            return jax.lax.cond(jnp.max(fate, initial=0) > spec.cells + IGNORED, search, nothing)
+
+        return jax.lax.platform_dependent(cpu=only_if_needed, default=search)
 
     def locate(
         self, spec: Spec, arrangement: Arrangement, with_witness: bool, operands: Sequence[Any]
@@ -242,7 +256,7 @@ def _locate(spec: Spec, arrangement: Arrangement, with_witness: bool, operands: 
 def _empty(spec: Spec) -> State:
     dtype = ADAPTER.float_dtype(None)
     words = tuple(jnp.zeros(spec.bins, dtype if spec.weighted else jnp.uint32) for _ in range(2))
-    return ADAPTER.wrap(spec, words, jnp.full(4, -jnp.inf, dtype))
+    return ADAPTER.wrap(spec, words, jnp.asarray(no_witness(), dtype))
 
 
 @functools.partial(jax.jit, static_argnums=1)

@@ -64,7 +64,9 @@ def scatter(words: Words, index: Array, amounts: Array | None, whole_table: bool
     low, high = words
     if amounts is None and whole_table:
         zeros = jnp.zeros_like(low)
-        return add_words(words, (zeros.at[index].add(1, mode="drop"), zeros))
+        # No index is negative, and allowing for one would cost a copy of them all.
+        totals = zeros.at[index].add(1, mode="drop", wrap_negative_indices=False)
+        return add_words(words, (totals, zeros))
     if amounts is None:
         # Reading the low word before the scatter would make XLA copy it.
         low = low.at[index].add(1, mode="drop")

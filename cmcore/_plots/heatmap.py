@@ -21,6 +21,7 @@ from cmcore._plots.text import lettering
 
 MOST_WITH_TEXT = 40
 _MOST_WITH_EVERY_NAME = 120
+_LANDMARKS = 12  # names that are shown among more classes than that
 _MOST_PIXELS = 1024
 _SMALLEST_POINTS = 5.0
 _LINE = 1.6  # the room that a name needs along its axis, in font sizes, when turned by 45°
@@ -161,8 +162,9 @@ def _name_ticks(
     step = 1
     if room < _SMALLEST_POINTS:
         points = min(points, 8)
+        most = size if size <= _MOST_WITH_EVERY_NAME else _LANDMARKS
         steps = (base * 10**power for power in range(6) for base in (1, 2, 5))
-        step = next(step for step in steps if step * room >= 1.5 * points)
+        step = next(step for step in steps if step * room >= 1.5 * points and size <= most * step)
     extra = (len(names) - size) // 2 if step == 1 else 0
     shown = list(range(0, size, step))
     ticks, labels = [*shown, *range(size, size + extra)], [names[position] for position in shown]

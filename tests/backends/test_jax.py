@@ -55,6 +55,16 @@ def test_accumulator_under_jit_points_to_the_functions(framework):
     assert np.array_equal(cm.to_numpy(), EXPECTED)
 
 
+def test_update_inside_a_training_step():
+    def loss(scores):
+        state = F.empty(5, framework="jax", weighted=True)
+        return scores.sum(), F.update(state, scores, TARGETS, weights=scores.sum(-1))
+
+    gradient, state = jax.grad(loss, has_aux=True)(jnp.eye(5)[PREDS])
+    assert (gradient == 1).all()
+    assert np.array_equal(cells(state), EXPECTED)
+
+
 def test_matrix_that_int32_cannot_hold():
     cm = ConfusionMatrix.from_matrix([[2**31, 1], [0, 2**31 - 1]], rows="pred", framework="jax")
     with pytest.raises(OverflowError, match="to_numpy"):

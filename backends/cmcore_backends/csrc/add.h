@@ -18,14 +18,14 @@ INLINE void fetch_ahead(Ahead ahead, int64_t i) {
     prefetch(ahead.targets, (ahead.distance + i) * ahead.target_stride);
 }
 
-INLINE void add_narrow(Sink *sink, uint16_t *table, int32_t index) {
+INLINE void add_narrow(Sink *sink, uint8_t *table, int32_t index) {
     if (__builtin_expect(!++table[(uint32_t)index], 0)) sink->carries[sink->carried++] = index;
 }
 
 INLINE void add_ones(Sink *sink, const int32_t *index, int64_t n, Ahead ahead) {
     int64_t i = 0;
     if (sink->carries) {
-        uint16_t *table = sink->table;
+        uint8_t *table = sink->table;
         for (; i + STEP <= n; i += STEP) {
             fetch_ahead(ahead, i);
             UNROLL EACH(j, STEP) add_narrow(sink, table, index[i + j]);
@@ -45,9 +45,9 @@ INLINE void add_ones(Sink *sink, const int32_t *index, int64_t n, Ahead ahead) {
 INLINE void add_repeats(Sink *sink, const int32_t *index, int64_t n, const int64_t *repeats) {
     if (!sink->carries) EACH(i, n) ((uint64_t *)sink->table)[index[i]] += repeats[i];
     else EACH(i, n) {
-        uint16_t *counter = (uint16_t *)sink->table + index[i];
+        uint8_t *counter = (uint8_t *)sink->table + index[i];
         const int64_t sum = *counter + repeats[i];
-        *counter = (uint16_t)sum;
+        *counter = (uint8_t)sum;
         EACH(carry, sum >> NARROW_BITS) sink->carries[sink->carried++] = index[i];
     }
 }

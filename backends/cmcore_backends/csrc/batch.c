@@ -9,9 +9,10 @@
 
 enum {
     SHARE_BYTES = 1 << 20,   /* of input, taken by a thread at a time */
-    TABLE_BUDGET = 40 << 20, /* for all threads' private tables */
+    TABLE_BUDGET = 32 << 20, /* for all threads' private tables */
     ROUND_ENTRIES = 1 << 21, /* indices held at once where tables would be too large */
     LANED_BINS = 4096,
+    MOST_CARRIES = 1 << 24,
     STACK_BYTES = 1 << 20,
 };
 
@@ -100,7 +101,9 @@ static int64_t count_by_indices(const Batch *batch, void *table, int strict) {
 }
 
 static int is_narrow(const Batch *batch) {
-    return !is_weighted(batch) && batch->plan->cells + SIDE_BINS > LANED_BINS;
+    const Plan *plan = batch->plan;
+    const int has_few_carries = plan->samples * plan->streams >> NARROW_BITS <= MOST_CARRIES;
+    return !is_weighted(batch) && plan->cells + SIDE_BINS > LANED_BINS && has_few_carries;
 }
 
 /* How many counters a narrow table has after its side bins. */
@@ -111,7 +114,7 @@ static int64_t diagonal_counters(const Plan *plan) {
 /* The memory of one thread's table, in whole cache lines. */
 static int64_t table_bytes(const Batch *batch) {
     const int64_t bins = batch->plan->cells + SIDE_BINS;
-    const int64_t bytes = is_narrow(batch) ? 2 * (bins + diagonal_counters(batch->plan)) : 8 * bins;
+    const int64_t bytes = is_narrow(batch) ? bins + diagonal_counters(batch->plan) : 8 * bins;
     const int64_t lanes = is_narrow(batch) || is_weighted(batch) ? 1 : LANES;
     return lanes * (bytes / CACHE_LINE + 2) * CACHE_LINE;
 }
@@ -126,7 +129,7 @@ static void add_table(const Batch *batch, const Sink *sink, int64_t begin, int64
         const uint64_t *own = sink->table;
         EACH(lane, LANES) EACH(i, n) counts[i] += own[lane * sink->lane_stride + begin + i];
     } else {
-        const uint16_t *own = sink->table;
+        const uint8_t *own = sink->table;
         const int64_t beside = diagonal_counters(batch->plan);
         EACH(i, n) counts[i] += own[begin + i];
         EACH(i, beside + sink->carried) {

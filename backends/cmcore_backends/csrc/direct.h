@@ -37,6 +37,7 @@ static int is_direct(const Plan *plan, const Sink *sink) {
             const char *ps = preds + done * (bits / 8), *ts = targets + done * (bits / 8); \
             uint##bits##_t any_bits = 0; \
             Low top = 0; \
+            _Pragma("GCC unroll 1") /* or it runs out of registers */ \
             for (int32_t i = 0; i < CHUNK; i++) { \
                 const uint##bits##_t pred = load##bits(ps, i), given = load##bits(ts, i); \
                 const uint##bits##_t kept = -(uint##bits##_t)(!ignores || given != ignored); \

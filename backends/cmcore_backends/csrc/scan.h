@@ -20,7 +20,7 @@ typedef struct {
    else nowhere, which only checks them.
 
    A table holds doubles (with weights), or LANES copies of 64-bit counters, or, to stay in the
-   cache when there are many, narrow ones of 16 bits. A narrow counter that wraps appends its index
+   cache when there are many, narrow ones of 8 bits. A narrow counter that wraps appends its index
    to `carries`. After its side bins, a narrow table has LANES more counters for each diagonal
    cell, side by side, since most samples land there. */
 typedef struct {
@@ -33,7 +33,7 @@ typedef struct {
     int64_t invalid; /* counted only without a table; a table has side bins */
 } Sink;
 
-enum { NARROW_BITS = 16 };
+enum { NARROW_BITS = 8 };
 
 void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink);
 
