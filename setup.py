@@ -12,7 +12,7 @@ setup(
             "cmcore_backends._cpu",
             sources=sorted(path.as_posix() for path in SOURCES.glob("*.c")),
             depends=sorted(path.as_posix() for path in SOURCES.glob("*.h")),
-            extra_compile_args=["-O3", "-std=gnu11", "-pthread", "-fvisibility=hidden"],
+            extra_compile_args=["-O3", "-g0", "-std=gnu11", "-pthread", "-fvisibility=hidden"],
             extra_link_args=["-pthread"],
             py_limited_api=True,
             optional=True,

@@ -1,4 +1,4 @@
-"""Times cmcore beside its peers. With --size, --classes, --dtype or --distribution, on that batch."""
+"""Times cmcore beside its peers. --size, --classes, --dtype or --distribution pick one batch."""
 
 from __future__ import annotations
 

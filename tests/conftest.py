@@ -1,7 +1,6 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 from tests.frameworks import FRAMEWORKS, ROUTES, Backend
 
@@ -13,16 +12,6 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 os.environ["MPLBACKEND"] = "agg"
 os.environ.pop("CMCORE_KERNEL", None)
-
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=int(os.environ.get("CMCORE_TEST_EXAMPLES", 30)),
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
 
 
 @pytest.fixture(params=ROUTES, ids="-".join)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import LayoutEngine
+from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 
 from cmcore._plots import FilePath
 
@@ -37,17 +37,22 @@ class Canvas:
             ax = figure.add_axes((0, 0, 1, 1))
         self.ax = ax
         self.figure = ax.figure.figure  # past any subfigure
+        self._is_alone = self.figure.axes == [ax] and ax.get_subplotspec() is not None
 
     def settle(self) -> None:
-        """Lets a borrowed figure's layout engine place the axes, so that they can be measured."""
-        engine: LayoutEngine | None = self.figure.get_layout_engine()
-        if engine is not None and not self.is_own:
+        """Places borrowed axes, so that they can be measured. Other axes are the caller's affair."""
+        engine = self.figure.get_layout_engine()
+        if isinstance(engine, ConstrainedLayoutEngine | TightLayoutEngine):
             engine.execute(self.figure)
+        elif self._is_alone:
+            TightLayoutEngine().execute(self.figure)
         self.ax.apply_aspect()
 
     def finish(self) -> Axes:
         if self.is_own:
             self._grow_around_contents()
+        else:
+            self.settle()
         if self._path is not None:
             self.figure.savefig(self._path, bbox_inches=None if self.is_own else "tight")
         if self._show:

@@ -137,6 +137,8 @@ def _add_colour_bar(
     if canvas.is_own:
         width = min(0.12 + side / 80, 0.3) / side
         bar = canvas.figure.colorbar(image, canvas.figure.add_axes((1 + width, 0, width, 1)))
+    elif canvas.figure.get_constrained_layout():  # it makes room for an inset as for a label
+        bar = canvas.ax.figure.colorbar(image, canvas.ax.inset_axes((1.04, 0, 0.045, 1)))
     else:
         bar = canvas.ax.figure.colorbar(image, ax=canvas.ax, fraction=0.046, pad=0.04)
     if isinstance(picture.norm, LogNorm):

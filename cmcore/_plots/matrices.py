@@ -36,7 +36,7 @@ def draw_matrix(
     size = len(counts)
     if margins and size > MOST_WITH_TEXT:
         raise ValueError(f"margins are readable for {MOST_WITH_TEXT} classes at most; give top=")
-    say_count, say_share = _formats(size)
+    say_count, say_share = _formats(size, counts)
 
     def say(count: float, share: float) -> str:
         parts = {"count": say_count(count), "share": say_share(share)}
@@ -72,10 +72,15 @@ def draw_difference(
 ) -> Axes:
     colours = view.cut(change)
     size, reach = len(colours), float(np.abs(colours).max()) or 1.0
-    say = _formats(size)[normalize is not None]
+    unsigned = _formats(size, colours)[normalize is not None]
+
+    def say(value: float) -> str:
+        text = "+" * (value > 0) + unsigned(value)
+        return "\N{ALMOST EQUAL TO}0" if "<" in text else text
+
     texts = None
     if size <= MOST_WITH_TEXT:
-        texts = [["+" * (value > 0) + say(value) for value in line] for line in colours.tolist()]
+        texts = [list(map(say, line)) for line in colours.tolist()]
     title = "Change in confusion matrix"
     if view.is_partial:
         title += f"\n{size} most changed of {len(change):,} classes"
@@ -95,11 +100,12 @@ def draw_difference(
     return draw(picture, destination)
 
 
-def _formats(size: int) -> tuple[Callable[[float], str], Callable[[float], str]]:
+def _formats(size: int, counts: Array) -> tuple[Callable[[float], str], Callable[[float], str]]:
     """How to write a count and a share; with many classes, more briefly."""
     is_roomy = size <= _ROOMY
+    shorten_from = 1e5 if is_roomy and np.abs(counts).max() < 1e5 else 1e4
     return (
-        lambda count: count_text(count, 1e5 if is_roomy else 1e4),
+        lambda count: count_text(count, shorten_from),
         lambda share: share_text(share, int(is_roomy)),
     )
 
@@ -127,7 +133,7 @@ def _log_norm(colours: Array) -> Normalize:
 
 def _margins(view: View, by_true: Array) -> tuple[list[Margin], list[Margin]]:
     """The columns on the right and the rows at the bottom, from the whole matrix."""
-    say_count, say_share = _formats(len(view.positions))
+    say_count, say_share = _formats(len(view.positions), by_true.sum(axis=0))
     hits = np.diagonal(by_true)[view.positions]
 
     def margin(axis: int, rate: str) -> list[Margin]:

@@ -43,7 +43,10 @@ def confusion_matrix(
         if placement is not None:
             rank = len(placement.axes)
             names.append(name)
-            indexed += [_aligned(x, placement), (*range(rank), name)[: _rank(placement)]]
+            indexed += [
+                _aligned(x, placement),
+                (*range(rank), rank + len(names))[: _rank(placement)],
+            ]
     partial_counts = da.blockwise(
         functools.partial(_count_chunk, empty._spec.changed(class_axis=-1), names, rank),
         tuple(range(rank)),

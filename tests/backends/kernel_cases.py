@@ -17,7 +17,7 @@ from tests import oracle
 
 INTEGERS = [f"{sign}{size}" for sign in "iu" for size in (1, 2, 4, 8)]
 FLOATS = ["f2", "f4", "f8"]
-SIZES = [1, 7, 1023, 1025, 5000]
+SIZES = [1, 7, 1025, 5000, 40_000]
 
 
 def unaligned(x):
@@ -37,13 +37,17 @@ def spoilt(rng, x, values, share=0.02):
 
 def label_cases(rng):
     for dtype, size, classes in itertools.product([*INTEGERS, "f4", "?"], SIZES, (3, 130)):
-        odd = [-1, -100, 255, classes, 2**31, 2**32, 2**63 - 1]
+        odd = [-1, -100, -128, 255, classes, 2**31, 2**32, 2**63 - 1]
         preds, targets = (spoilt(rng, x, odd).astype(dtype) for x in oracle.labels(size, classes))
         for p, t in zip(layouts(preds), layouts(targets), strict=True):
             yield ConfusionMatrix, {"num_classes": classes, "ignore_index": [255, -100]}, p, t, {}
         # Without faults, since a block that has none takes a shorter way.
-        clean = (x.astype(dtype) for x in oracle.labels(size, min(classes, 100)))
+        clean = [x.astype(dtype) for x in oracle.labels(size, min(classes, 100))]
         yield ConfusionMatrix, {"num_classes": classes}, *clean, {}
+        for value, side in itertools.product(odd, (0, 1)) if size == SIZES[-1] else ():
+            one_fault = [x.copy() for x in clean]
+            one_fault[side][size // 2] = np.array(value).astype(dtype)
+            yield ConfusionMatrix, {"num_classes": classes, "ignore_index": -100}, *one_fault, {}
         yield ConfusionMatrix, {"labels": [255, 1, -1, 0]}, preds, targets, {}
 
 
@@ -86,7 +90,8 @@ def option_cases(rng):
         yield MultilabelConfusionMatrix, {"num_labels": 4}, tags[::-1], tags, {}
         yield ThresholdSweep, {"thresholds": 200}, scores, tags, {}
         yield ThresholdSweep, {"thresholds": [0.5, 0.01, 0.02]} | weighted, scores, tags, extras
-        yield ThresholdSweep, {"num_classes": 4, "class_axis": 1}, scores, tags[:, 0], {}
+        if dtype in FLOATS:  # integer scores with a class axis take the portable path
+            yield ThresholdSweep, {"num_classes": 4, "class_axis": 1}, scores, tags[:, 0], {}
         groups = {"group": rng.integers(-1, 3, shape)}
         for store in ("dense", "classwise"):
             options = {"num_classes": 2, "threshold": 0.5, "groups": 3, "store": store}
@@ -98,6 +103,20 @@ def threaded_cases(rng):
         preds, targets = oracle.labels(size, classes)
         yield ConfusionMatrix, {"num_classes": classes}, preds, targets, {}
         yield ConfusionMatrix, {"num_classes": classes}, preds, spoilt(rng, targets, [-1]), {}
+    for dtype in ("u1", "i2", "i4", "i8"):  # narrow counters wrap, on and off the diagonal
+        few_preds, few_targets = (
+            x.astype(dtype) % 3 * 40 for x in (preds[:99_999], targets[:99_999])
+        )
+        for ignore in (None, 40):
+            yield (
+                ConfusionMatrix,
+                {"num_classes": 100, "ignore_index": ignore},
+                few_preds,
+                few_targets,
+                {},
+            )
+        yield ConfusionMatrix, {"num_classes": 100}, np.sort(few_preds), np.sort(few_targets), {}
+        yield ConfusionMatrix, {"num_classes": 80}, few_preds, few_targets, {}
     weights = {"weights": rng.integers(9, size=size) / 4}
     yield ConfusionMatrix, {"num_classes": 1000, "weighted": True}, preds, targets, weights
     yield ConfusionMatrix, {"num_classes": 5, "weighted": True}, preds % 5, targets % 5, weights
@@ -135,7 +154,7 @@ FAMILIES = (label_cases, run_cases, score_cases, option_cases, threaded_cases)
 
 
 def compare_family(family):
-    with mock.patch.object(cpu_kernel, "thread_limit", lambda: 3):
+    with mock.patch.object(cpu_kernel, "thread_limit", return_value=3):
         for case in family(np.random.default_rng(0)):
             compare(*case)
 

@@ -2,24 +2,18 @@
 
 import math
 
-import numpy as np
 import pytest
 
 from cmcore import (
     ConfusionMatrix,
     InvalidLabelError,
-    MultilabelConfusionMatrix,
-    ThresholdSweep,
     metrics,
 )
 from cmcore import functional as F
 from cmcore.metrics._define import DEFINITIONS
 from tests import oracle
+from tests.backends.set_ups import PREDS, SET_UPS, TARGETS
 from tests.frameworks import Backend
-
-PREDS, TARGETS = oracle.labels((2, 30), 4)
-SCORES = np.random.default_rng(0).random((2, 4, 30), np.float32)
-MASK = np.arange(60).reshape(2, 30) % 7 > 0
 
 
 class Compiler(Backend):
@@ -56,32 +50,6 @@ def compiler(request):
 @pytest.fixture(params=["torch", "tensorflow", "tensorflow-xla"])
 def stateful(request):
     return Compiler(request.param)
-
-
-SET_UPS = {
-    "labels": (lambda: ConfusionMatrix(4, ignore_index=[1, -100]), PREDS, TARGETS, {}),
-    "scores": (lambda: ConfusionMatrix(4), SCORES, TARGETS, {"mask": MASK}),
-    "values": (lambda: ConfusionMatrix(labels=[9, 3, 6, 0]), PREDS * 3, TARGETS * 3, {}),
-    "many classes": (lambda: ConfusionMatrix(90), PREDS, TARGETS, {}),
-    "weights": (lambda: ConfusionMatrix(4, weighted=True), PREDS, TARGETS, {"weights": MASK / 4}),
-    "few weights": (
-        lambda: ConfusionMatrix(90, weighted=True),
-        PREDS,
-        TARGETS,
-        {"weights": MASK / 4},
-    ),
-    "one-hot": (lambda: ConfusionMatrix(4, one_hot=True), PREDS, SCORES, {}),
-    "threshold": (lambda: ConfusionMatrix(2, threshold=0.3), SCORES[:, 0], TARGETS % 2, {}),
-    "groups": (lambda: ConfusionMatrix(4, groups=2), PREDS, TARGETS, {"group": [1, 0]}),
-    "classwise": (lambda: ConfusionMatrix(4, store="classwise"), PREDS, TARGETS, {}),
-    "multilabel": (
-        lambda: MultilabelConfusionMatrix(4, threshold=[0.2, 0.4, 0.6, 0.8]),
-        SCORES,
-        SCORES[::-1] > 0.5,
-        {},
-    ),
-    "sweep": (lambda: ThresholdSweep(9, 4), SCORES, TARGETS, {}),
-}
 
 
 @pytest.mark.parametrize("name", SET_UPS)

@@ -7,7 +7,7 @@ from cmcore import ConfusionMatrix, ThresholdSweep, metrics
 from cmcore import functional as F
 from cmcore_backends import torch_adapter
 from tests import oracle, processes
-from tests.backends.test_compiled import SET_UPS
+from tests.backends.set_ups import SET_UPS
 
 PREDS, TARGETS = map(torch.from_numpy, oracle.labels(200, 5))
 EXPECTED = oracle.count(PREDS, TARGETS, 5)[0]

@@ -2,16 +2,15 @@
 
 import numpy as np
 import sklearn.metrics
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from cmcore import ConfusionMatrix
-from tests import oracle
+from tests import oracle, seeded
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 seeds = st.integers(0, 2**32)
 shapes = st.lists(st.sampled_from([1, 2, 5, 37]), min_size=1, max_size=2).map(tuple)
-few = settings(max_examples=settings().max_examples // 2)  # JAX compiles for each new shape
 
 
 def scattered(backend, array, rng):
@@ -32,7 +31,7 @@ def fitted(backend, array, dtype):
     return array.astype(dtype.replace("64", "32") if backend.name == "jax" else dtype)
 
 
-@few
+@seeded.examples(15)
 @given(
     seeds,
     shapes,
@@ -59,7 +58,7 @@ def test_labels(backend, seed, shape, classes, dtypes, ignore, has_mask):
     assert (cm.to_numpy().tolist(), cm.ignored, cm.invalid) == expected
 
 
-@few
+@seeded.examples(15)
 @given(
     seeds,
     shapes,
@@ -80,7 +79,7 @@ def test_scores(backend, seed, shape, classes, dtype, axis):
     assert (cm.to_numpy().tolist(), cm.ignored, cm.invalid) == expected
 
 
-@settings(max_examples=settings().max_examples // 5)
+@seeded.examples(6)
 @given(
     seeds, st.sampled_from([2, 7, 70]), st.lists(st.integers(0, 6000), max_size=3), st.booleans()
 )

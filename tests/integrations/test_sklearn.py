@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.metrics
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from cmcore.integrations import sklearn as ours
-from tests import oracle
+from tests import oracle, seeded
 
 POOLS = [
     [0, 1],
@@ -65,7 +65,7 @@ OWN_OPTIONS = {
 
 
 @pytest.mark.parametrize("name", OWN_OPTIONS)
-@settings(max_examples=10 * settings().max_examples)
+@seeded.examples(300)
 @given(call=calls(), data=st.data())
 def test_results_warnings_and_errors_are_scikit_learns(name, call, data):
     arguments, options = call

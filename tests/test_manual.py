@@ -1,0 +1,104 @@
+"""The manual's examples run, and print what it says. Recipes that need several processes, Keras or
+Dask run in tests/integrations."""
+
+import re
+import runpy
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from matplotlib import pyplot
+
+from cmcore.metrics._define import DEFINITIONS
+from tests import manual, oracle, processes
+
+PAGES = ["README", *sorted(path.stem for path in processes.ROOT.glob("docs/*.md"))]
+PREDS, TARGETS = oracle.labels((3, 8), 10)
+EXPECTED = oracle.count(PREDS, TARGETS, 10)[0]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page != "recipes"])
+def test_page(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    text, names = manual.page_path(page).read_text("utf-8"), {}
+    for heading in manual.sections(page):
+        manual.run_section(page, heading, names)
+    pyplot.close("all")
+    printed = capsys.readouterr().out
+    blocks = re.findall(r"^```text\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    for claim in blocks + [f"{line}\n" for line in re.findall(r"  # prints (.*)", text)]:
+        assert claim in printed
+    for link in re.findall(r"\]\(([^)#]+)", text):
+        assert (manual.page_path(page).parent / link).exists(), link
+
+
+def test_every_metric_is_in_the_table():
+    text = manual.page_path("metrics").read_text("utf-8")
+    assert [name for name in DEFINITIONS if not re.search(rf"`{name}[`(]", text)] == []
+
+
+def test_demo(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(processes.ROOT / "examples/digits.py"), run_name="__main__")
+    assert re.match(r"Accuracy: 0\.9\d\d\n(.*\n)+.*weighted avg .* 899 \|", capsys.readouterr().out)
+    assert (tmp_path / "out/digits.png").exists()
+
+
+def test_gallery_draws_the_manuals_pictures(tmp_path):
+    runpy.run_path(str(processes.ROOT / "examples/gallery.py"))["main"](tmp_path)
+    shown = re.findall(r"images/([\w-]+\.png)", manual.page_path("reports").read_text("utf-8"))
+    assert {path.name for path in tmp_path.iterdir()} == set(shown)
+
+
+def recipe(heading, **given):
+    return manual.run_section("recipes", heading, given)
+
+
+def test_pytorch_recipe():
+    loader = zip(torch.eye(10)[PREDS], torch.as_tensor(TARGETS), strict=True)
+    names = recipe("A PyTorch loop", model=torch.nn.Identity(), loader=loader, device="cpu")
+    assert names["cm"].to_numpy().tolist() == EXPECTED
+
+
+def test_hugging_face_recipe():
+    import sklearn.metrics
+    from transformers import BertConfig, BertForTokenClassification
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "vocab_size": 10}
+    config = BertConfig(**sizes, id2label={0: "O", 1: "B-PER", 2: "I-PER"})
+    model, labels = (
+        BertForTokenClassification(config).eval(),
+        np.where(TARGETS > 7, -100, TARGETS % 3),
+    )
+    batch = {"input_ids": torch.as_tensor(PREDS), "labels": torch.as_tensor(labels)}
+    names = recipe("Hugging Face token classification", model=model, loader=[batch])
+    preds, kept = model(**batch).logits.argmax(-1).numpy(), labels != -100
+    f1 = sklearn.metrics.f1_score(labels[kept], preds[kept], labels=[1, 2], average="micro")
+    assert (names["f1"].item(), names["cm"].ignored) == (pytest.approx(f1), (~kept).sum())
+
+
+def test_flax_recipe():
+    mask = np.arange(24).reshape(3, 8) < 21
+    batches = [
+        {"image": np.eye(10)[p], "label": np.where(m, t, -1), "mask": m}
+        for p, t, m in zip(PREDS, TARGETS, mask, strict=True)
+    ]
+    given = {"apply": lambda params, x: x @ params, "params": np.eye(10), "batches": batches}
+    cm = recipe("A Flax-style padded step", **given)["cm"]
+    assert cm.to_numpy().tolist() == oracle.count(PREDS, TARGETS, 10, mask=mask)[0]
+
+
+def test_segmentation_recipe():
+    masks = torch.tensor([[[0, 1], [1, 255]], [[2, 2], [2, 2]]], dtype=torch.uint8)
+    images = torch.eye(19)[torch.tensor([[[0, 0], [1, 5]], [[2, 2], [2, 2]]])].permute(0, 3, 1, 2)
+    loader = [(images, masks, torch.tensor([1, 0]))]
+    names = recipe("Segmentation", model=torch.nn.Identity(), loader=loader, num_images=2)
+    assert (names["mean_iou"].item(), names["by_image"].tolist()) == (2 / 3, [1, 0.5])
+
+
+def test_pandas_recipe():
+    rows = [("cat", "cat", "north"), ("cat", "dog", "south"), ("dog", None, "south")]
+    names = recipe("pandas", frame=pd.DataFrame(rows, columns=["predicted", "true", "site"]))
+    assert names["by_site"]["accuracy"].to_dict() == {"north": 1, "south": 0, "pooled": 0.5}

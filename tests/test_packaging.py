@@ -1,0 +1,76 @@
+"""Wheels built from the source distribution, used from outside the checkout."""
+
+import pickle
+import shutil
+import tarfile
+import zipfile
+
+import pytest
+
+from cmcore import ConfusionMatrix
+from tests import processes
+
+USE = """if True:
+    import sys, cmcore, cmcore_backends
+    assert cmcore.__file__.startswith(sys.argv[1]) and cmcore_backends.__file__.startswith(sys.argv[1])
+    cm = cmcore.load(sys.argv[2])
+    cm.update([5], [5])
+    cm.summary()
+    cmcore.show_config()
+    heavy = {"torch", "jax", "tensorflow", "triton", "keras", "matplotlib", "pandas", "scipy"}
+    assert not heavy & set(sys.modules), heavy & set(sys.modules)
+    from cmcore_backends import cpu_kernel
+    print(cpu_kernel.IS_BUILT and cpu_kernel._cpu.__file__.startswith(sys.argv[1]))
+"""
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("packaging")
+    litter = shutil.ignore_patterns(".*", "*.so", "*.egg-info", "__pycache__", "build", "out")
+    shutil.copytree(processes.ROOT, folder / "checkout", ignore=litter)
+    processes.run("-m", "build", "--sdist", "--no-isolation", "-o", folder, folder / "checkout")
+    [archive] = folder.glob("*.tar.gz")
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter="data")
+    return folder / archive.name.removesuffix(".tar.gz")
+
+
+def install_and_use(source, folder, **environment):
+    source = shutil.copytree(source, folder / "source")
+    processes.run("-m", "build", "--wheel", "--no-isolation", "-o", folder, source, **environment)
+    [wheel], site = folder.glob("*.whl"), folder / "site"
+    processes.run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
+    command = ("-c", USE, site, processes.ROOT / "tests/data/v1-matrix.cmcore")
+    [output] = processes.run_together([command], cwd=folder, PYTHONPATH=str(site))
+    assert "Accuracy: 0.500" in output
+    return wheel, output
+
+
+def test_wheel_holds_the_kernel(source, tmp_path):
+    wheel, output = install_and_use(source, tmp_path)
+    assert "CPU: C kernel" in output
+    assert output.endswith("True\n")
+    assert "-cp311-abi3-" in wheel.name
+    with zipfile.ZipFile(wheel) as archive:
+        files = archive.namelist()
+    assert {name.split("/")[0] for name in files if "-info/" not in name} == {
+        "cmcore",
+        "cmcore_backends",
+    }
+    assert "cmcore/py.typed" in files
+
+
+def test_install_without_a_compiler(source, tmp_path):
+    _, output = install_and_use(source, tmp_path, CC="false")
+    assert "portable path (the C kernel was not built" in output
+
+
+def test_a_framework_is_not_needed_to_unpickle():
+    code = """if True:
+        import pickle, sys
+        cm = pickle.loads(bytes.fromhex(sys.argv[1]))
+        print(cm.total, "torch" in sys.modules)
+    """
+    cm = ConfusionMatrix.from_matrix([[3]], rows="pred", framework="torch")
+    assert processes.run("-c", code, pickle.dumps(cm).hex()) == "3 False\n"
