@@ -11,7 +11,7 @@ test: .venv/installed $(FONTS)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/pytest -n 2 --dist loadfile
+	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/pytest -n 2 --dist worksteal --durations 10
 
 bench: .venv/installed
 	.venv/bin/python -m benchmarks

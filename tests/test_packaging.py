@@ -1,7 +1,9 @@
 """Wheels built from the source distribution, used from outside the checkout."""
 
+import os
 import pickle
 import shutil
+import sysconfig
 import tarfile
 import zipfile
 
@@ -12,7 +14,7 @@ from tests import processes
 
 USE = """if True:
     import sys, cmcore, cmcore_backends
-    assert cmcore.__file__.startswith(sys.argv[1]) and cmcore_backends.__file__.startswith(sys.argv[1])
+    assert all(package.__file__.startswith(sys.argv[1]) for package in (cmcore, cmcore_backends))
     cm = cmcore.load(sys.argv[2])
     cm.update([5], [5])
     cm.summary()
@@ -41,8 +43,10 @@ def install_and_use(source, folder, **environment):
     processes.run("-m", "build", "--wheel", "--no-isolation", "-o", folder, source, **environment)
     [wheel], site = folder.glob("*.whl"), folder / "site"
     processes.run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, wheel)
-    command = ("-c", USE, site, processes.ROOT / "tests/data/v1-matrix.cmcore")
-    [output] = processes.run_together([command], cwd=folder, PYTHONPATH=str(site))
+    # -S keeps out the checkout's own editable install; the dependencies come through the path.
+    path = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
+    command = ("-S", "-c", USE, site, processes.ROOT / "tests/data/v1-matrix.cmcore")
+    [output] = processes.run_together([command], cwd=folder, PYTHONPATH=path)
     assert "Accuracy: 0.500" in output
     return wheel, output
 

@@ -40,7 +40,7 @@ class Canvas:
         self._is_alone = self.figure.axes == [ax] and ax.get_subplotspec() is not None
 
     def settle(self) -> None:
-        """Places borrowed axes, so that they can be measured. Other axes are the caller's affair."""
+        """Places borrowed axes, so that they can be measured, unless that would upset others."""
         engine = self.figure.get_layout_engine()
         if isinstance(engine, ConstrainedLayoutEngine | TightLayoutEngine):
             engine.execute(self.figure)
