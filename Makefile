@@ -2,6 +2,9 @@ PYTHON ?= python3
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard backends/cmcore_backends/csrc/*)
 FONTS := .venv/share/fonts
 
+# Compiling the frameworks anew in each child process would add minutes to the tests.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test bench gallery gpu clean
 
 demo: .venv-demo/installed
@@ -11,7 +14,7 @@ test: .venv/installed $(FONTS)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
-	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/pytest -n 2 --dist worksteal --durations 10
+	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/pytest -n 2 --dist worksteal
 
 bench: .venv/installed
 	.venv/bin/python -m benchmarks

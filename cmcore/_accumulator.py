@@ -16,7 +16,7 @@ from cmcore._arrays import Device
 from cmcore._counting import Router, prepare
 from cmcore._invalid import check, invalid_count, side_counts
 from cmcore._spec import IGNORED, OnInvalid, Rows, Spec, check_addable, first_difference
-from cmcore._state import State, Tally, tally_dtype
+from cmcore._state import State, Tally, check_total, tally_dtype
 from cmcore_backends import adapter_for, adapter_named, imported_frameworks, python_is_traced
 
 
@@ -190,6 +190,8 @@ class Accumulator:
         with host._guard():
             adapter, device = host._location()
         mine, theirs = (_convert(x.to_state(), spec, adapter, device) for x in (self, other))
+        if not spec.weighted and adapter.residence(mine.witness) == "host":
+            check_total(*(adapter.download(state).cells for state in (mine, theirs)))
         new = self._around(adapter.merge(mine, theirs, consume=True), host._is_placed)
         new._router.learn(self._router.known_axis())
         return new

@@ -73,5 +73,9 @@ class ArrayOps:
         size = matrix.shape[-1]
         return self.xp.reshape(matrix, (*matrix.shape[:-2], size * size))[..., :: size + 1]
 
+    def running_sums(self, x: Array) -> Array:
+        """Along the last axis."""
+        return self.xp.cumulative_sum(x, axis=-1)
+
     def as_float(self, x: Array) -> Array:
         return self.xp.astype(x, self.float_dtype(x), copy=False)

@@ -13,7 +13,7 @@ from cmcore._invalid import side_counts
 from cmcore._outcomes import in_layout, outcomes_of_cells
 from cmcore._shapes import GROUP
 from cmcore._spec import Rows, Spec, matrix_spec
-from cmcore._state import State, Tally, empty_tally
+from cmcore._state import State, Tally, check_total, empty_tally
 from cmcore_backends import adapter_named
 
 
@@ -44,9 +44,8 @@ def spec_for_counts(
     spec = matrix_spec(len(counts), labels, rows=rows, **{"weighted": not is_whole, **options})
     if not spec.weighted and not is_whole:
         raise ValueError("fractional counts need weighted=True")
-    is_near_limit = not spec.weighted and counts.sum(dtype=np.float64) > 2.0**62
-    if is_near_limit and sum(map(int, counts[counts > 0])) >= 2**63:
-        raise OverflowError("the counts add up to more than the limit of 2^63 - 1")
+    if not spec.weighted:
+        check_total(counts)
     return spec
 
 

@@ -94,13 +94,13 @@ def sum_of_others(ops: ArrayOps, x: Array) -> Array:
     """For each entry along the last axis, the sum of the rest, without subtracting."""
     xp = ops.xp
     zero = xp.zeros_like(x[..., :1])
-    before = xp.concat([zero, xp.cumulative_sum(x, axis=-1)[..., :-1]], axis=-1)
+    before = xp.concat([zero, ops.running_sums(x)[..., :-1]], axis=-1)
     return before + xp.concat([sums_to_end(ops, x)[..., 1:], zero], axis=-1)
 
 
 def sums_to_end(ops: ArrayOps, x: Array) -> Array:
     xp = ops.xp
-    return xp.flip(xp.cumulative_sum(xp.flip(x, axis=-1), axis=-1), axis=-1)
+    return xp.flip(ops.running_sums(xp.flip(x, axis=-1)), axis=-1)
 
 
 def cells_of(ops: ArrayOps, spec: Spec, counts: Array) -> Array:
@@ -148,7 +148,7 @@ def _at_each_threshold(ops: ArrayOps, spec: Spec, cells: Array) -> Outcomes:
     xp = ops.xp
     negatives, positives = cells[..., 0], cells[..., 1]
     tp, fp = (sums_to_end(ops, x)[..., 1:] for x in (positives, negatives))
-    fn, tn = (xp.cumulative_sum(x, axis=-1)[..., :-1] for x in (positives, negatives))
+    fn, tn = (ops.running_sums(x)[..., :-1] for x in (positives, negatives))
     if spec.store == "one_vs_rest":
         tp, fp, fn, tn = (xp.matrix_transpose(x) for x in (tp, fp, fn, tn))
         return Outcomes(tp, fp, fn, tn, exclusive=False)

@@ -59,3 +59,13 @@ def tally_of_cells(spec: Spec, cells: Array) -> Tally:
     tally = empty_tally(spec)
     tally.cells[...] = cells
     return tally
+
+
+def check_total(*parts: Array) -> None:
+    """Refuses NumPy counts whose sum int64 cannot hold."""
+    is_near_limit = sum(counts.sum(dtype=np.float64) for counts in parts) > 2.0**62
+    if (
+        is_near_limit
+        and sum(int(count) for counts in parts for count in counts[counts > 0]) >= 2**63
+    ):
+        raise OverflowError("the counts add up to more than the limit of 2^63 - 1")

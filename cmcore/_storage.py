@@ -17,7 +17,7 @@ import numpy as np
 
 from cmcore._arrays import Array
 from cmcore._spec import Spec, spec_from_text
-from cmcore._state import Tally, empty_tally, no_witness, tally_dtype
+from cmcore._state import Tally, check_total, empty_tally, no_witness, tally_dtype
 
 FORMAT = "cmcore"
 VERSION = 1
@@ -172,4 +172,9 @@ def _stored_dtype(spec: Spec) -> str:
 def _verified(tally: Tally) -> Tally:
     if not 0 <= tally.counts.min() <= tally.counts.max() < np.inf:
         raise FormatError("some stored counts are negative or not finite")
+    try:
+        if not tally.spec.weighted:
+            check_total(tally.cells)
+    except OverflowError as error:
+        raise FormatError(str(error)) from None
     return tally

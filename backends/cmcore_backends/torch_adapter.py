@@ -46,6 +46,9 @@ class TorchAdapter(Adapter):
             return _kept_constant(tuple(values), dtype, like.device)
         return torch.tensor(values, dtype=dtype, device=like.device)
 
+    def running_sums(self, x: Array) -> Array:
+        return x.cumsum(-1)  # array-api-compat's makes torch.compile warn
+
     def dtype_name(self, x: Array) -> str:
         return str(x.dtype).removeprefix("torch.")
 

@@ -62,8 +62,8 @@ def confusion_matrix(
 def _as_array(x: Any) -> Array:
     if x is None:
         return None
-    if hasattr(x, "to_dask_array"):
-        return x.to_dask_array(lengths=True)
+    if hasattr(x, "map_partitions"):
+        x = x.map_partitions(np.asarray)
     if isinstance(x, da.Array):
         return x.copy().compute_chunk_sizes() if np.isnan(x.shape).any() else x
     adapter = adapter_for(x)

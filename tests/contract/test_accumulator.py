@@ -89,6 +89,13 @@ def test_sum_with_weighted_counts_is_weighted(framework):
     assert (counted(framework) + half).total == 50.5
 
 
+def test_sum_past_the_limit_is_refused(framework):
+    cm = ConfusionMatrix.from_matrix([[2**62]], rows="pred", framework=framework.name)
+    assert (cm + ConfusionMatrix.from_matrix([[2**62 - 1]], rows="pred")).total == 2**63 - 1
+    with pytest.raises(OverflowError, match="limit"):
+        cm + cm
+
+
 def test_other_classes_do_not_add(framework):
     with pytest.raises(ValueError, match="different classes"):
         counted(framework) + ConfusionMatrix(labels=list("abcd"))

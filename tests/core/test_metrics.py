@@ -121,7 +121,8 @@ def test_against_pycm():
 def test_degenerate_counts_give_numbers_without_warnings(framework, matrix):
     cm = ConfusionMatrix.from_matrix(matrix, rows="pred", framework=framework.name)
     for name in DEFINITIONS:
-        assert np.isfinite(measure(name, lambda name, *more: getattr(cm, name)(*more))).all(), name
+        value = measure(name, lambda name, *more: getattr(cm, name)(*more))
+        assert np.isfinite(np.asarray(value)).all(), name
     assert math.isnan(cm.mcc(zero_division=math.nan))
 
 

@@ -59,6 +59,15 @@ def test_version_1_files_open(name):
     assert_same(cmcore.load(DATA / f"v1-{name}.cmcore"), counted(name))
 
 
+def test_version_1_pickles_and_state_dicts_open():
+    stored = pickle.loads((DATA / "v1.pickle").read_bytes())
+    for name, (make, _) in KINDS.items():
+        accumulator, state_dict = stored[name]
+        (restored := make()).load_state_dict(state_dict)
+        assert_same(accumulator, counted(name))
+        assert_same(restored, counted(name))
+
+
 @pytest.mark.parametrize("name", KINDS)
 def test_save_in_one_framework_and_go_on_in_another(tmp_path, framework, name):
     counted(name).to("jax").save(tmp_path / "counts")
@@ -148,6 +157,7 @@ def foreign_archive():
         (lambda: rewritten(options={"num_classes": 10**8}), "options call for"),
         (lambda: rewritten(options={"kind": "tree"}), "cannot be used"),
         (lambda: rewritten(counts=bytes(10**7)), "10,000,000 bytes"),
+        (lambda: rewritten(counts=b"\x7f" * 120), "add up to more"),
         (lambda: rewritten(counts=b"\xff" * 120), "negative"),
     ],
 )

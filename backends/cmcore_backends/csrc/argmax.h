@@ -69,8 +69,8 @@ DEFINE_ARGMAX(16)
 DEFINE_ARGMAX(32)
 DEFINE_ARGMAX(64)
 
-INLINE void read_argmax(const Operand *op, const char *data, int64_t stride, int64_t n, char *room,
-                        int32_t *restrict code) {
+LOOP void read_argmax(const Operand *op, const char *data, int64_t stride, int64_t n, char *room,
+                      int32_t *restrict code) {
     if (op->size == 2) argmax16(op, data, stride, n, op->type == BFLOAT ? 0x7f80 : 0x7c00, room, code);
     else if (op->size == 4) argmax32(op, data, stride, n, 0x7f800000, room, code);
     else argmax64(op, data, stride, n, 0x7ff0000000000000, room, code);

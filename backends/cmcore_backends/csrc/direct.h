@@ -9,18 +9,6 @@
 
 enum { CHUNK = 64, CHUNK_LOOKAHEAD_BYTES = 2048 };
 
-static int is_direct(const Plan *plan, const Sink *sink) {
-    const Operand *op = plan->operand;
-    if (!sink->table || plan->reading != LABELS || plan->store != DENSE) return 0;
-    if (op[MASK].type || op[WEIGHTS].type || op[GROUP].type || op[TARGETS].ignored_count > 1) return 0;
-    for (int o = PREDS; o <= TARGETS; o++) {
-        if ((op[o].type != SIGNED && op[o].type != UNSIGNED) || op[o].swapped) return 0;
-        if (op[o].lookup_length || op[o].size != op[PREDS].size) return 0;
-        if (op[o].stride[plan->ndim - 1] != op[o].size) return 0;
-    }
-    return 1;
-}
-
 /* `Low` holds a valid label. Read as unsigned, a negative one is above `last`. */
 #define DEFINE_DIRECT(bits, Low) \
     INLINE int64_t chunks##bits(const Plan *plan, const char *preds, const char *targets, \
@@ -61,8 +49,8 @@ DEFINE_DIRECT(32, uint32_t)
 DEFINE_DIRECT(64, uint32_t)
 
 /* Returns how many of the `n` samples it has counted. */
-INLINE int64_t count_directly(const Plan *plan, const char *preds, const char *targets, int64_t n,
-                              Sink *sink) {
+LOOP int64_t count_directly(const Plan *plan, const Block *block, int64_t n, Sink *sink) {
+    const char *preds = block->data[PREDS], *targets = block->data[TARGETS];
 #define FORM(bits, ignores) \
     (sink->carries ? chunks##bits(plan, preds, targets, n, sink, ignores, 1) \
                    : chunks##bits(plan, preds, targets, n, sink, ignores, 0))

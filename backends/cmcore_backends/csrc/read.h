@@ -1,5 +1,5 @@
 /* Turns a block of raw values into class codes. Every loop is plain C that the compiler
-   vectorises; all of it is inlined once for each instruction set. */
+   vectorises. */
 #ifndef CMCORE_READ_H
 #define CMCORE_READ_H
 
@@ -9,6 +9,7 @@
 #include "plan.h"
 
 #define INLINE static inline __attribute__((always_inline))
+#define LOOP static __attribute__((noinline, unused)) /* inlining it would only slow the build */
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define UNROLL _Pragma("GCC unroll 8")
@@ -36,8 +37,8 @@ INLINE void prefetch(const char *data, int64_t offset) {
 }
 
 /* The values side by side in native byte order: in place if they already are, else in `room`. */
-INLINE const char *fetch(const Operand *op, const char *data, int64_t stride, int64_t n,
-                         char *restrict room) {
+LOOP const char *fetch(const Operand *op, const char *data, int64_t stride, int64_t n,
+                       char *restrict room) {
     if (stride == op->size && !op->swapped) return data;
 #define GATHER(bits, swap) \
     EACH(i, n) { \
@@ -78,7 +79,7 @@ INLINE float from_half(uint32_t half) {
     default: EACH(i, n) out[i] = (int64_t)load64(data, i); \
     }
 
-INLINE void to_doubles(const Operand *op, const char *data, int64_t n, double *restrict out) {
+LOOP void to_doubles(const Operand *op, const char *data, int64_t n, double *restrict out) {
     if (op->type == BFLOAT) EACH(i, n) out[i] = from_bits((uint32_t)load16(data, i) << 16);
     else if (op->type != FLOAT) WIDEN_INTEGERS(op, data, n, out)
     else if (op->size == 2) EACH(i, n) out[i] = from_half(load16(data, i));
@@ -117,8 +118,8 @@ INLINE int32_t find_class(const Operand *op, const int32_t *lookup, int64_t valu
     return code < 0 ? bad : code;
 }
 
-INLINE void read_labels(const Operand *op, const int32_t *lookup, const char *data, int64_t n,
-                        int32_t bad, int32_t *restrict code) {
+LOOP void read_labels(const Operand *op, const int32_t *lookup, const char *data, int64_t n,
+                      int32_t bad, int32_t *restrict code) {
     if (op->type >= FLOAT) {
         double values[BLOCK];
         to_doubles(op, data, n, values);
@@ -143,8 +144,8 @@ INLINE void read_labels(const Operand *op, const int32_t *lookup, const char *da
 }
 
 /* How many cuts each score reaches. The searches advance together, so none waits on a branch. */
-INLINE void read_cuts(const double *cuts, int64_t first_step, const double *scores, int64_t n,
-                      int32_t *restrict code) {
+LOOP void read_cuts(const double *cuts, int64_t first_step, const double *scores, int64_t n,
+                    int32_t *restrict code) {
     EACH(i, n) code[i] = 0;
     for (int32_t step = (int32_t)first_step; step; step /= 2)
         EACH(i, n) code[i] += step & -(int32_t)(scores[i] >= cuts[code[i] + step - 1]);

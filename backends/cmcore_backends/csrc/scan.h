@@ -35,6 +35,13 @@ typedef struct {
 
 enum { NARROW_BITS = 8 };
 
+typedef struct {
+    void (*block)(const Batch *, const Block *, Sink *);
+    int64_t (*directly)(const Plan *, const Block *, int64_t, Sink *);
+} Loops;
+
+extern const Loops plain_loops, avx2_loops;
+
 void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink);
 
 #endif

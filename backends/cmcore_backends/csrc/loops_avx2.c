@@ -1,0 +1,18 @@
+/* Called only once the processor is known to have AVX2. */
+#ifdef __x86_64__
+#include <math.h>
+#include <string.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
+#else
+#pragma GCC target("avx2")
+#endif
+
+#define LOOPS avx2_loops
+#include "loops.h"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

@@ -1,0 +1,2 @@
+#define LOOPS plain_loops
+#include "loops.h"
