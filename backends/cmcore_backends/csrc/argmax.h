@@ -13,7 +13,7 @@ enum { LONG_ROW = 32, ROW_PIECE = 128, ROW_LOOKAHEAD = 2048 };
     INLINE int##bits##_t key##bits(const char *data, int64_t i, int##bits##_t infinity) { \
         const int##bits##_t raw = (int##bits##_t)load##bits(data, i); \
         const int##bits##_t magnitude = raw & INT##bits##_MAX; \
-        return (raw < 0) & (magnitude <= infinity) ? (int##bits##_t)-magnitude : magnitude; \
+        return ((raw < 0) & (magnitude <= infinity)) ? (int##bits##_t)-magnitude : magnitude; \
     } \
 \
     /* Channels last: find the best piece of the row, then the place within it. */ \

@@ -96,7 +96,7 @@ LOOP void to_doubles(const Operand *op, const char *data, int64_t n, double *res
         EACH(i, n) { \
             const uint64_t value = load##bits(data, i); \
             const uint32_t low = (uint32_t)value, high = (uint32_t)(value >> 32); \
-            code[i] = (low <= last) & (high == 0) ? (int32_t)low : bad; \
+            code[i] = ((low <= last) & (high == 0)) ? (int32_t)low : bad; \
         } \
         EACH(j, op->ignored_count) { \
             const uint##bits##_t ignored = (uint##bits##_t)op->ignored[j]; \
