@@ -130,9 +130,16 @@ class Field:
                     lambda p, t: jax.numpy.bincount(index(p, t, jax.numpy.int32), length=cells)
                 )
             batch = self.batch(framework)
+
+            def run(_: None) -> Any:
+                total = count(*batch)
+                for _again in range(1, self.repeats):
+                    total += count(*batch)
+                return self.settings.finished(framework, total)
+
             return Contender(
                 f"one-liner: {'argmax + ' * self.has_scores}{name}",
-                lambda _: self.settings.finished(framework, count(*batch)),
+                run,
                 self.expected,
                 lambda counts: on_host(counts)[:cells].reshape(size, size),
             )

@@ -128,10 +128,12 @@ def scaling(settings: Settings) -> Iterator[Race]:
     ]
     sizes += [("classes", 2**22 // settings.shrink, k) for k in (2, 10, 100, 300, 1000, 3000)]
     for axis, size, classes in sizes[:: 1 if settings.shrink == 1 else 3]:
-        field = Field(settings, *labels(size, classes), classes)
+        repeats = max(min(2**22 // size, 1000) // settings.shrink, 1)  # one is too short to time
+        field = Field(settings, *labels(size, classes), classes, repeats=repeats)
         ours = field.cmcore(settings.frameworks[0])
         contenders = [ours, *field.one_liners(["numpy", "torch"]), *field.torchmetrics(False)]
-        race = _race(f"{size:,} labels, K={classes}", field, contenders, Target(ours.name, ""))
+        title = f"{repeats:,} x {size:,} labels, K={classes}"
+        race = _race(title, field, contenders, Target(ours.name, ""))
         race.axis = (axis, size if axis == "samples" else classes)
         yield race
 

@@ -24,7 +24,6 @@ class Namespace(Protocol):
     argmax: _Function
     asarray: _Function
     astype: _Function
-    broadcast_to: _Function
     clip: _Function
     concat: _Function
     cumulative_sum: _Function
@@ -45,7 +44,6 @@ class Namespace(Protocol):
     squeeze: _Function
     stack: _Function
     sum: _Function
-    take: _Function
     where: _Function
     zeros_like: _Function
 

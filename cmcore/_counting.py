@@ -32,15 +32,15 @@ class Router:
 
         Small batches spend most of their time here, so this does little besides a look-up.
         """
-        layouts: list[Any] = [None] * 5
-        sources: list[Any] = [None] * 5
+        layouts: list[Any] = [None, None, None, None, None, self._saw_first, self._saw_last]
+        sources: list[Any] = [None, None, None, None, None]
         for operand, x in enumerate(operands):
             if x is not None:
                 view = eager_adapter_for(x).host_view(x)
                 if view is None:
                     return None
                 layouts[operand], sources[operand] = view
-        key = (*layouts, self._saw_first, self._saw_last)
+        key = tuple(layouts)
         kernel, arrangement = self._plans.get(key) or self._plan(state.spec, key)
         if kernel is None:
             return None
@@ -63,7 +63,8 @@ class Router:
             if located is None:
                 return None
             state = adapter.add(state, located, self.consume)
-        self.learn(arrangement.lesson)
+        if arrangement.lesson:
+            self.learn(arrangement.lesson)
         return state
 
     def _plan(self, spec: Spec, key: Any) -> tuple[cpu_kernel.Kernel | None, Arrangement]:

@@ -59,7 +59,7 @@ class Kernel:
         self.entries = samples * spec.streams
         self._description = description
         self._useful_threads = samples * sample_bytes // _BYTES_PER_THREAD
-        self._own_sources = own_sources
+        self._own_sources = tuple(own_sources.items())
         self._is_strict = spec.on_invalid == "raise"
         self._is_weighted = spec.weighted
 
@@ -74,7 +74,7 @@ class Kernel:
         return None if invalid and self._is_strict else Located(index, amounts)
 
     def _call(self, function: Any, sources: list[Any], first: Any, second: Any) -> Any:
-        for operand, source in self._own_sources.items():
+        for operand, source in self._own_sources:
             sources[operand] = source
         threads = min(self._useful_threads, thread_limit()) if self._useful_threads > 1 else 1
         plan, lookup, cuts = self._description

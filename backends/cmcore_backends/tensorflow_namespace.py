@@ -15,7 +15,6 @@ floor, log, maximum, sqrt = tf.floor, tf.math.log, tf.maximum, tf.sqrt
 argmax, clip, isnan = tf.argmax, tf.clip_by_value, tf.math.is_nan
 concat, expand_dims, reshape, squeeze = tf.concat, tf.expand_dims, tf.reshape, tf.squeeze
 stack, zeros_like, matrix_transpose = tf.stack, tf.zeros_like, tf.linalg.matrix_transpose
-broadcast_to, take = tf.broadcast_to, tf.gather
 
 
 def arange(length: int) -> Array:

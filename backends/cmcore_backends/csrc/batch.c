@@ -11,6 +11,7 @@ enum {
     SHARE_BYTES = 1 << 20,   /* of input, taken by a thread at a time */
     TABLE_BUDGET = 32 << 20, /* for all threads' private tables */
     ROUND_ENTRIES = 1 << 21, /* indices held at once where tables would be too large */
+    FEW_ENTRIES = 512,       /* too few to repay setting a table up */
     LANED_BINS = 4096,
     MOST_CARRIES = 1 << 24,
     STACK_BYTES = 1 << 20,
@@ -171,7 +172,8 @@ static int64_t count_by_tables(const Batch *batch, void *table, int strict, int 
 
 int64_t count_batch(const Batch *batch, void *table, int strict) {
     const Plan *plan = batch->plan;
-    const int64_t worthwhile = plan->samples * plan->streams / (2 * (plan->cells + SIDE_BINS));
+    const int64_t entries = plan->samples * plan->streams;
+    const int64_t worthwhile = entries <= FEW_ENTRIES ? 0 : entries / (2 * (plan->cells + SIDE_BINS));
     const int64_t affordable = MIN(TABLE_BUDGET / table_bytes(batch), worthwhile);
     /* An argmax is worth every thread even where each cannot have a table. */
     if (affordable < (plan->reading == ARGMAX ? batch->threads : 1))
