@@ -126,6 +126,9 @@ class Adapter(ArrayOps, ABC):
     ) -> Located:
         return locate(self, spec, arrangement, with_witness, operands)
 
+    def has_invalid(self, spec: Spec, index: Array) -> Array:
+        return self.xp.any((index > spec.cells) & (index < spec.cells + SPARE))
+
     # Counters
 
     def wrap(self, spec: Spec, words: tuple[Array, ...], witness: Array) -> State:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cmcore._adapter import Adapter
 from cmcore._arrays import Array
-from cmcore._host_counting import count_on_host, diagnose, has_invalid
+from cmcore._host_counting import count_on_host, diagnose
 from cmcore._invalid import invalid_count
 from cmcore._readers import Reading
 from cmcore._shapes import OPERAND_NAMES, PREDS, TARGETS, Arrangement, arrange
@@ -123,7 +123,7 @@ class Router:
 
         located = adapter.locate(spec, arrangement, not must_raise_now, operands)
         can_look = must_raise_now and adapter.is_readable(located.index)
-        if can_look and has_invalid(adapter.xp, spec, located.index):
+        if can_look and adapter.has_invalid(spec, located.index):
             raise diagnose(spec, arrangement, _on_host(given))
         return adapter.add(state, located, self.consume)
 

@@ -13,7 +13,7 @@ from cmcore._arrays import Array
 from cmcore._invalid import UNRECORDED, batch_error
 from cmcore._locate import CULPRITS, Located
 from cmcore._shapes import PREDS, TARGETS, Arrangement, Placement, sample_shape
-from cmcore._spec import SIDE_BINS, SPARE, Spec
+from cmcore._spec import SIDE_BINS, Spec
 from cmcore._state import State
 from cmcore_backends import adapter_named
 
@@ -29,7 +29,7 @@ def count_on_host(
 
     def checked(piece: Sequence[Array | None]) -> Located:
         located = host.locate(spec, arrangement, False, piece)
-        if spec.on_invalid == "raise" and has_invalid(host.xp, spec, located.index):
+        if spec.on_invalid == "raise" and host.has_invalid(spec, located.index):
             raise diagnose(spec, arrangement, operands)
         return located
 
@@ -46,10 +46,6 @@ def count_on_host(
     for piece in pieces:
         state = adapter.add(state, checked(piece), consume)
     return state
-
-
-def has_invalid(xp: Any, spec: Spec, index: Array) -> bool:
-    return bool(xp.any((index > spec.cells) & (index < spec.cells + SPARE)))
 
 
 def diagnose(spec: Spec, arrangement: Arrangement, operands: Sequence[Array | None]) -> Exception:

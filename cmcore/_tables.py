@@ -83,8 +83,9 @@ class Table(NamedTuple):
         lines = [rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}", r"\toprule", line(self.header)]
         for section in (self.body, self.footer):
             lines += [r"\midrule", *map(line, section)] if section else []
+        lines += [r"\bottomrule", *([r"\addlinespace", *notes] if notes else [])]
+        text = "\n".join([*lines, r"\end{tabular}"])
         # booktabs would take a leading parenthesis after a rule for its trim option.
-        text = "\n".join([*lines, r"\bottomrule", *notes, r"\end{tabular}"])
         return text.replace("rule\n(", "rule\n{}(")
 
 

@@ -105,6 +105,9 @@ class JaxAdapter(Adapter):
         located: Located = _locate(spec, arrangement, with_witness, operands)
         return located
 
+    def has_invalid(self, spec: Spec, index: Array) -> Array:
+        return _has_invalid(self, spec, index)
+
     def upload(self, tally: Tally, device: Device) -> State:
         dtype = self.float_dtype(None)
         arrays = (*counters.split(tally.counts, dtype), tally.witness.astype(dtype))
@@ -144,10 +147,12 @@ class JaxAdapter(Adapter):
             raise ValueError(
                 f"in JAX, one batch may add to {counters.MAX_BATCH:,} counters at most"
             )
-        if not isinstance(located.index, jax.Array):
-            located = _padded(located, state)
-        new: State = (_add_in_place if consume else _add)(state, located)
-        return new
+        add: Callable[[State, Located], State] = _add_in_place if consume else _add
+        if isinstance(located.index, jax.Array):
+            return add(state, located)
+        # These indices are ours, not the user's, and a device_put would cost as much as the count.
+        with jax.transfer_guard_host_to_device("allow"):
+            return add(state, _padded(located, state))
 
     def merge(self, state: State, other: State, consume: bool) -> State:
         new: State = (_merge_in_place if consume else _merge)(state, other.words, other.witness)
@@ -283,6 +288,7 @@ def _merged(state: State, words: counters.Words, witness: Array) -> State:
     return ADAPTER.wrap(state.spec, counters.add_words(state.words, words), witness)
 
 
+_has_invalid = jax.jit(Adapter.has_invalid, static_argnums=(0, 1))
 _copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))
 _add, _add_in_place = jax.jit(_added), jax.jit(_added, donate_argnums=0)
 _merge, _merge_in_place = jax.jit(_merged), jax.jit(_merged, donate_argnums=0)
@@ -297,6 +303,4 @@ def _padded(located: Located, state: State) -> Located:
     if located.amounts is not None:
         amounts = np.zeros(index.size, state.witness.dtype)
         amounts[:size] = located.amounts.ravel()
-    if ADAPTER.residence(state.witness) == "device":  # explicitly, for JAX's transfer guard
-        return Located(*jax.device_put((index, amounts), ADAPTER.device_of(state.witness)))
     return Located(index, amounts)

@@ -7,7 +7,10 @@ from jax.sharding import PartitionSpec as P
 
 from cmcore import ConfusionMatrix, InvalidLabelError, metrics
 from cmcore import functional as F
+from cmcore_backends.jax_adapter import JaxAdapter
 from tests import oracle
+from tests.backends.set_ups import SET_UPS
+from tests.frameworks import Backend
 
 PREDS, TARGETS = map(jnp.asarray, oracle.labels((4, 32), 5))
 EXPECTED = np.array(oracle.count(PREDS, TARGETS, 5)[0])
@@ -170,3 +173,22 @@ def test_all_reduce_of_weights_and_invalid_samples():
         cm.check()
     expected = oracle.count(PREDS, TARGETS.at[3, 0].set(77), 5, weights=weights)[0]
     np.testing.assert_allclose(cm.copy(on_invalid="skip").to_numpy(), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("as_accelerator", [False, True])
+@pytest.mark.parametrize("name", SET_UPS)
+def test_updates_pass_the_transfer_guard(name, as_accelerator, monkeypatch):
+    make, preds, targets, others = SET_UPS[name]
+    expected = Backend("numpy").update(make(), preds, targets, **others)
+    if as_accelerator:  # the CPU's arrays take the route of a GPU's
+        residence = JaxAdapter.residence
+        monkeypatch.setattr(
+            JaxAdapter, "residence", lambda self, x: residence(self, x).replace("host", "device")
+        )
+    batch = [jnp.asarray(x) for x in (preds, targets)]
+    named, cm = {key: jnp.asarray(x) for key, x in others.items()}, make()
+    with jax.transfer_guard("disallow"):
+        cm.update(*batch, **named)
+        cm.update(preds, targets, **others)
+        state = jax.jit(F.update)(cm.to_state(), *batch, **named)
+    assert type(cm).from_state(state) == sum([expected] * 3)
