@@ -10,7 +10,8 @@ import sklearn.metrics as sk
 
 from cmcore import InvalidLabelError
 from cmcore.integrations.keras import Metric
-from tests import manual, oracle
+from tests import manual, oracle, processes
+from tests.released.specimens import KERAS_X, KERAS_Y
 
 PREDS, TARGETS = oracle.labels(100, 10)
 X, WEIGHTS = np.eye(10, dtype=np.float32)[PREDS], np.arange(100, dtype=np.float32) % 7 / 4
@@ -79,10 +80,23 @@ def check_direct_calls():
         Metric(2, metrics=["auc"])
 
 
+def check_released_models():
+    paths = list(processes.ROOT.glob(f"tests/released/*/{keras.backend.backend()}.keras"))
+    assert paths
+    for path in paths:
+        model = keras.saving.load_model(path)
+        logs = model.evaluate(KERAS_X, KERAS_Y, return_dict=True, **QUIET)
+        assert (logs["accuracy"], logs["f1"]) == pytest.approx((3 / 4, 7 / 9))
+        [metric] = model.metrics[-1].metrics
+        cm = metric.confusion_matrix()
+        assert (cm.labels, cm.total) == (["a", "b", "c"], 4)
+
+
 if __name__ == "__main__":
     check_fit_and_evaluate()
     check_invalid_samples_and_thresholds()
     check_direct_calls()
+    check_released_models()
     names = manual.run_section("recipes", "Keras", {"model": copying_model(), "x": X, "y": TARGETS})
     assert names["cm"].to_numpy().tolist() == oracle.count(PREDS, TARGETS, 10)[0]
     print(keras.backend.backend())

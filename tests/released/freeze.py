@@ -1,0 +1,29 @@
+"""Stores a release's interface and objects: `python -m tests.released.freeze NAME`.
+
+Run it at the commit that is released. What it wrote then is never written again.
+"""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+from tests import processes
+from tests.released import interface, specimens
+
+SAVE_MODEL = "import sys, tests.released.specimens as s; s.keras_model().save(sys.argv[1])"
+KERAS_BACKENDS = ("tensorflow", "jax", "torch")
+
+
+def freeze(folder):
+    folder.mkdir()
+    for name, make in specimens.PICKLES.items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(make()))
+    lines = [f"{json.dumps(name)}: {json.dumps(x)}" for name, x in interface.describe().items()]
+    (folder / "interface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    for backend in KERAS_BACKENDS:
+        processes.run("-c", SAVE_MODEL, folder / f"{backend}.keras", KERAS_BACKEND=backend)
+
+
+if __name__ == "__main__":
+    freeze(Path(__file__).parent / sys.argv[1])

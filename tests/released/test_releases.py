@@ -1,0 +1,106 @@
+"""Programs and stored objects of each release keep working. A release is a folder here."""
+
+import dataclasses
+import functools
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cmcore
+from cmcore import functional as F
+from tests import processes
+from tests.released import interface, specimens
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
+KINDS = {
+    "multilabel": cmcore.MultilabelConfusionMatrix,
+    "sweep": cmcore.ThresholdSweep,
+    "binary_sweep": cmcore.ThresholdSweep,
+}
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+def test_released_calls_are_still_valid(release):
+    released = json.loads((release / "interface.json").read_text())
+    assert list(interface.breaks(released, interface.describe())) == []
+
+
+def signature(function):
+    return {"f": interface._parameters(function)}
+
+
+@pytest.mark.parametrize(
+    ("changed", "fault"),
+    [
+        (lambda a, *, c=2: None, "b is gone"),
+        (lambda b, a, *, c=2: None, "a moved"),
+        (lambda a, *, b=1, c=2: None, "b moved"),
+        (lambda a, /, b=1, *, c=2: None, "a cannot be named"),
+        (lambda a, b=1, *, c=3: None, "the default of c changed"),
+        (lambda a, b=1, *, c=2, d: None, "d is new and required"),
+    ],
+)
+def test_breaks_are_found(changed, fault):
+    released = signature(lambda a, b=1, *, c=2: None)
+    assert f"f: {fault}" in interface.breaks(released, signature(changed))
+    assert not list(interface.breaks(released, signature(lambda a, b=1, c=2, *, d=0: None)))
+    assert list(interface.breaks(released, {})) == ["f is gone"]
+
+
+def meaning(name, x):
+    """All that a user can learn from an object, as values that compare."""
+    if isinstance(x, list):
+        return [meaning(name, entry) for entry in x]
+    if name.endswith(" state"):
+        kind = KINDS.get(name.removesuffix(" state"), cmcore.ConfusionMatrix)
+        return meaning("", kind.from_state(F.merge(x, x)))
+    if isinstance(x, cmcore.Outcomes):
+        fields = [getattr(x, field.name) for field in dataclasses.fields(x)]
+        values = [(type(v), np.asarray(v).tolist()) if hasattr(v, "shape") else v for v in fields]
+        return values, np.asarray(cmcore.metrics.f1(x)).tolist()
+    if isinstance(x, cmcore.Report):
+        return str(x), repr(x), x.to_dict(), x.to_csv()
+    if isinstance(x, Exception):
+        return type(x), x.args
+    if isinstance(x, functools.partial):
+        return x.func, x.keywords
+    if hasattr(x, "cm"):
+        return type(x), x.persistent, meaning("", x.cm)
+    if hasattr(x, "state_dict"):
+        return type(x), type(x.tp), x.state_dict()
+    return type(x), x
+
+
+def assert_same_meaning(stored, fresh):
+    assert stored.keys() <= fresh.keys()
+    for name, x in stored.items():
+        assert meaning(name, x) == meaning(name, fresh[name]), name
+
+
+@pytest.mark.parametrize("name", specimens.PICKLES)
+def test_released_pickles_open(release, name):
+    fresh = specimens.PICKLES[name]()
+    assert_same_meaning(pickle.loads((release / f"{name}.pickle").read_bytes()), fresh)
+
+
+def test_released_objects_go_on_counting(release, framework):
+    stored = pickle.loads((release / f"{framework.name}.pickle").read_bytes())
+    batch = {name: framework(x) for name, x in specimens.MATRIX_BATCH.items()}
+    stored["matrix"].update(**batch)
+    state = F.update(stored["matrix state"], **batch)
+    twice = [[2, 4, 0], [0, 0, 2], [0, 0, 2]]
+    assert stored["matrix"].to_numpy().tolist() == twice
+    assert cmcore.ConfusionMatrix.from_state(state).to_numpy().tolist() == twice
+
+
+@pytest.mark.parametrize("name", ["numpy", "host"])
+def test_released_pickles_open_before_cmcore_is_imported(release, name):
+    code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))"
+    assert int(processes.run("-c", code, release / f"{name}.pickle")) >= 7
