@@ -1,5 +1,5 @@
 PYTHON ?= python3
-BUILD_INPUTS := pyproject.toml setup.py $(wildcard backends/cmcore_backends/csrc/*)
+BUILD_INPUTS := pyproject.toml setup.py $(wildcard backends/cmcore_backends/kernels/cpu/csrc/*)
 FONTS := .venv/share/fonts
 
 # Compiling the frameworks anew in each child process would add minutes to the tests.
@@ -14,6 +14,7 @@ test: .venv/installed $(FONTS)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	PYTHONPATH=backends .venv/bin/lint-imports --no-logo
 	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/pytest -n 2 --dist worksteal
 
 bench: .venv/installed
@@ -27,7 +28,7 @@ gpu:
 	$(PYTHON) -m tests.gpu
 
 clean:
-	rm -rf .venv .venv-demo build dist out *.egg-info backends/cmcore_backends/*.so
+	rm -rf .venv .venv-demo build dist out *.egg-info backends/cmcore_backends/kernels/cpu/*.so
 
 .venv-demo/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv-demo

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from setuptools import Extension, setup
 
-SOURCES = Path("backends/cmcore_backends/csrc")
+SOURCES = Path("backends/cmcore_backends/kernels/cpu/csrc")
 
 setup(
     ext_modules=[
         Extension(
-            "cmcore_backends._cpu",
+            "cmcore_backends.kernels.cpu._cpu",
             sources=sorted(path.as_posix() for path in SOURCES.glob("*.c")),
             depends=sorted(path.as_posix() for path in SOURCES.glob("*.h")),
             extra_compile_args=["-O3", "-g0", "-std=gnu11", "-pthread", "-fvisibility=hidden"],

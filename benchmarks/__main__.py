@@ -19,7 +19,7 @@ from tqdm import tqdm
 from benchmarks import counting, memory, other_jobs, output
 from benchmarks.data import DISTRIBUTIONS, FRAMEWORKS, Settings, is_installed
 from benchmarks.harness import Race, run_race
-from cmcore_backends import cpu_kernel
+from cmcore_backends.kernels import cpu
 
 SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "labels": counting.large_batches,
@@ -76,7 +76,10 @@ def _positive(text: str) -> int:
 
 def describe_machine(settings: Settings) -> dict[str, Any]:
     packages = importlib.metadata.packages_distributions()
-    machine = {"processor": platform.machine(), "kernel": cpu_kernel.describe()}
+    machine = {
+        "processor": platform.machine(),
+        "kernel": cpu.KERNEL.describe().removeprefix("CPU: "),
+    }
     if (info := Path("/proc/cpuinfo")).exists() and "model name" in info.read_text():
         machine["processor"] = info.read_text().split("model name")[1].split("\n")[0].strip("\t: ")
     if settings.device != "cpu":

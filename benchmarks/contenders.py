@@ -67,12 +67,12 @@ class Field:
                 framework=cast(Any, framework),
                 device=self.settings.device_in(framework),
             )
-            self.settings.finished(framework, cm._held)
+            self.settings.finished(framework, cm._holder.held)
             return cm
 
         name = f"cmcore, {framework}{'' if kernel == 'auto' else f', {kernel}'}{suffix}"
         contender = self.accumulating(
-            name, framework, make, lambda cm: cm.to_numpy(), lambda cm: cm._held
+            name, framework, make, lambda cm: cm.to_numpy(), lambda cm: cm._holder.held
         )
         if kernel != "auto":
             contender.run = mock.patch.dict(os.environ, CMCORE_KERNEL=kernel)(contender.run)

@@ -16,7 +16,7 @@ import numpy as np
 
 import cmcore
 from benchmarks.data import Settings, labels
-from cmcore_backends.cpu_kernel import thread_limit
+from cmcore_backends.kernels.cpu.launch import thread_limit
 
 
 def read_speed(settings: Settings) -> float:

@@ -1,17 +1,17 @@
 """Exact, fast confusion matrices and their metrics for NumPy, PyTorch, TensorFlow and JAX."""
 
-from cmcore import functional, metrics
+from cmcore import _old_pickles, functional, metrics
+from cmcore._accumulators.load import load
+from cmcore._accumulators.matrix import ConfusionMatrix, plot_difference
+from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
+from cmcore._accumulators.sweep import ThresholdSweep
 from cmcore._config import __version__, show_config
-from cmcore._invalid import InvalidLabelError
-from cmcore._load import load
-from cmcore._matrix import ConfusionMatrix
-from cmcore._multilabel import MultilabelConfusionMatrix
-from cmcore._operations import Confusion
-from cmcore._outcomes import Outcomes
-from cmcore._presentable import plot_difference
-from cmcore._report import Report
-from cmcore._storage import FormatError
-from cmcore._sweep import ThresholdSweep
+from cmcore._display.report import Report
+from cmcore._model.errors import FormatError, InvalidLabelError
+from cmcore.metrics._confusions import Confusion
+from cmcore.metrics._outcomes import Outcomes
+
+_old_pickles.install()
 
 __all__ = [
     "Confusion",

@@ -2,7 +2,6 @@
 
 A state is a pytree (a composite value in TensorFlow) with fixed shapes and static options.
 
->>> from cmcore import ConfusionMatrix, metrics
 >>> state = update(empty(3), [0, 1, 1], [0, 1, 2])
 >>> metrics.recall(outcomes(state))
 array([1., 1., 0.])
@@ -12,18 +11,21 @@ array([1., 1., 0.])
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Unpack
 
-from cmcore._adapter import Framework, runs_as_written
-from cmcore._arrays import Device
-from cmcore._classes import Labels
-from cmcore._counting import Router, prepare
-from cmcore._outcomes import Outcomes, checked_cells, outcomes_of_cells
-from cmcore._spec import check_addable, matrix_spec
-from cmcore._state import State
-from cmcore_backends import adapter_named, python_is_traced
+from cmcore._backend.registry import backend_named, backend_of, place_of
+from cmcore._backend.tracing import runs_as_written
+from cmcore._counting.router import Router
+from cmcore._counting.sums import convert, reconcile
+from cmcore._model.arrays import Device
+from cmcore._model.classes import Labels
+from cmcore._model.options import Framework
+from cmcore._model.presets import MatrixOptionsWithRows, matrix_spec, spec_from_text
+from cmcore._model.state import State
+from cmcore.metrics._cells import outcomes_of_state
+from cmcore.metrics._outcomes import Outcomes
 
-__all__ = ["State", "all_reduce", "empty", "merge", "outcomes", "update"]
+__all__ = ["State", "all_reduce", "empty", "merge", "outcomes", "restore", "update"]
 
 
 @runs_as_written
@@ -33,11 +35,11 @@ def empty(
     *,
     framework: Framework = "numpy",
     device: Device = None,
-    **options: Any,
+    **options: Unpack[MatrixOptionsWithRows],
 ) -> State:
     """A state without counts. It takes the arguments of `ConfusionMatrix`."""
-    adapter = adapter_named(framework)
-    return adapter.empty(matrix_spec(num_classes, labels, **options), adapter.find_device(device))
+    backend, spec = backend_named(framework), matrix_spec(num_classes, labels, **options)
+    return backend.counters.empty(spec, backend.arrays.find_device(device))
 
 
 @runs_as_written
@@ -56,25 +58,22 @@ def update(
     `class_axis`.
     """
     _check_single(state)
-    router, operands = Router(consume=False), (preds, targets, mask, weights, group)
-    new = None if python_is_traced() else router.count_with_kernel(state, operands)
-    return router.count_portably(state, prepare(operands)) if new is None else new
+    new = Router(consume=False).count(state, (preds, targets, mask, weights, group))
+    return state if new is None else new
 
 
 @runs_as_written
 def merge(state: State, other: State) -> State:
-    """A new state with the counts of both."""
+    """A new state with the counts of both, which may differ as those of `a + b` may."""
     _check_state(state)
     _check_state(other)
-    mine, theirs = state.spec, other.spec
-    check_addable(mine, theirs)
-    if state.adapter is not other.adapter:
-        raise TypeError(f"cannot merge a {state.adapter.name} state and a {other.adapter.name} one")
-    if (mine.weighted, mine.on_invalid) != (theirs.weighted, theirs.on_invalid):
-        raise ValueError("states to merge must agree in weighted and on_invalid")
+    if state.framework != other.framework:
+        raise TypeError(f"cannot merge a {state.framework} state and a {other.framework} one")
     if tuple(state.witness.shape) != tuple(other.witness.shape):
         raise ValueError("states to merge must be stacked alike")
-    return state.adapter.merge(state, other, consume=False)
+    spec, backend = reconcile(state, other), backend_of(state)
+    state, other = (convert(x, spec, backend, place_of(x).device) for x in (state, other))
+    return backend.counters.merge(state, other, consume=False)
 
 
 @runs_as_written
@@ -85,7 +84,9 @@ def all_reduce(state: State, axis_name: Any = None) -> State:
     None for all ranks. In TensorFlow the replicas are those of the current `strategy.run`.
     """
     _check_state(state)
-    return state.adapter.all_reduce_in_step(state, axis_name)
+    if (sum_over_replicas := backend_of(state).sum_over_replicas) is None:
+        raise TypeError(f"a {state.framework} state has no replicas to sum; see cm.all_reduce()")
+    return sum_over_replicas(state, axis_name)
 
 
 @runs_as_written
@@ -95,7 +96,12 @@ def outcomes(state: State, *, by_group: bool = False) -> Outcomes:
     After invalid samples this raises. In traced code, and for a stack of states, it is NaN.
     """
     _check_state(state)
-    return outcomes_of_cells(state.adapter, state.spec, checked_cells(state), by_group)
+    return outcomes_of_state(state, by_group)
+
+
+def restore(framework: Framework, options: str, words: tuple[Any, ...], witness: Any) -> State:
+    """What a pickled state calls to be rebuilt. Its arguments are opaque."""
+    return backend_named(framework).counters.wrap(spec_from_text(options), words, witness)
 
 
 def _check_state(state: Any) -> None:

@@ -17,12 +17,16 @@ os.environ.pop("CMCORE_KERNEL", None)
 @pytest.fixture(params=ROUTES, ids="-".join)
 def backend(request, monkeypatch):
     """Each framework on each kernel."""
-    from cmcore_backends import cpu_kernel
+    from cmcore_backends.kernels.cpu import launch as cpu_kernel
 
     framework, kernel = request.param
     assert cpu_kernel.IS_BUILT, "the C kernel is not built"
     monkeypatch.setenv("CMCORE_KERNEL", "portable" if kernel == "portable" else "auto")
     monkeypatch.setattr(cpu_kernel, "use_vectors", kernel != "plain")
+    if framework == "tensorflow":  # its states share specs, and so routes, by their text
+        from cmcore_backends.tensorflow_adapter import counters
+
+        counters._spec_from_text.cache_clear()
     return Backend(framework)
 
 

@@ -6,26 +6,50 @@ from typing import Any
 
 import numpy as np
 
-from cmcore._adapter import Adapter, HostView, Residence
-from cmcore._arrays import Array, Device
-from cmcore._host_readers import read_on_host
-from cmcore._locate import Located
-from cmcore._readers import Reading
-from cmcore._spec import Spec
-from cmcore._state import State
+from cmcore._backend.arrays import Arrays, Glance, Place
+from cmcore._backend.backend import Backend
+from cmcore._backend.counters import Counters, Keeper, Readout
+from cmcore._inputs.locate import Located
+from cmcore._inputs.ops import BatchOps
+from cmcore._model.arrays import Array, Device, HostOps
+from cmcore._model.spec import Spec
+from cmcore._model.state import State
+
+_HOST = Place("numpy", "cpu", "host")
 
 
-class NumpyAdapter(Adapter):
-    name = "numpy"
-
+class NumpyOps(HostOps, BatchOps):
     def dtype_name(self, x: Array) -> str:
         return str(x.dtype.name)
 
-    def residence(self, x: Array) -> Residence:
-        return "host"
 
-    def device_of(self, x: Array) -> Device:
-        return "cpu"
+class NumpyArrays(Arrays):
+    def prepare(self, x: Any) -> Array:
+        if type(x) is np.ndarray:
+            return x
+        if isinstance(x, np.ma.MaskedArray):
+            return x if np.ma.is_masked(x) else np.asarray(x)
+        if hasattr(x, "__cuda_array_interface__") or hasattr(x, "__sycl_usm_array_interface__"):
+            raise TypeError(
+                f"a {type(x).__name__} on an accelerator is not supported, and is not copied "
+                "unasked; share it with PyTorch or JAX through from_dlpack"
+            )
+        array = np.asarray(x)
+        if array.dtype.kind in "US" and isinstance(x, (list, tuple)):
+            return np.asarray(x, dtype=object)  # or the numbers among them would turn into text
+        if array.dtype == object and array.ndim == 0 and array[()] is x:
+            raise TypeError(f"expected an array, a list or a column, not a {type(x).__name__}")
+        return array
+
+    def glance(self, x: Any) -> Glance:
+        if type(x) is not np.ndarray:
+            x = self.prepare(x)
+            if type(x) is not np.ndarray:
+                return (x.dtype, x.shape, None, 1, "cpu"), None
+        return (x.dtype, x.shape, x.strides, 1, "cpu"), x
+
+    def place(self, x: Array) -> Place:
+        return _HOST
 
     def find_device(self, device: Any) -> Device:
         if device not in (None, "cpu"):
@@ -38,36 +62,13 @@ class NumpyAdapter(Adapter):
     def move(self, x: Array, device: Device) -> Array:
         return x
 
-    def host_view(self, x: Array) -> HostView | None:
-        if type(x) is not np.ndarray:
-            x = self.prepare(x)
-            if type(x) is not np.ndarray:
-                return None
-        return (x.dtype, x.shape, x.strides, 1), x
 
-    def prepare(self, x: Any) -> Array:
-        if type(x) is np.ndarray:
-            return x
-        if isinstance(x, np.ma.MaskedArray):
-            return x if np.ma.is_masked(x) else np.asarray(x)
-        if hasattr(x, "__cuda_array_interface__") or hasattr(x, "__sycl_usm_array_interface__"):
-            raise TypeError(
-                f"a {type(x).__name__} on an accelerator is not supported, and is not copied "
-                "unasked; share it with PyTorch or JAX through from_dlpack"
-            )
-        array = np.asarray(x)
-        if array.dtype.kind in "US" and isinstance(x, list | tuple):
-            return np.asarray(x, dtype=object)  # or the numbers among them would turn into text
-        if array.dtype == object and array.ndim == 0 and array[()] is x:
-            raise TypeError(f"expected an array, a list or a column, not a {type(x).__name__}")
-        return array
+class NumpyCounters(Counters):
+    def wrap(self, spec: Spec, words: tuple[Array, ...], witness: Array) -> State:
+        return State(spec, words, witness)
 
-    def read(self, spec: Spec, operand: int, x: Array, class_axis: int | None) -> Reading:
-        if x.dtype.kind == "f" and x.dtype.itemsize > 8:
-            x = x.astype(np.float64)
-        elif x.dtype.name == "bfloat16":
-            x = x.astype(np.float32)
-        return read_on_host(self, spec, operand, x, class_axis)
+    def copy(self, state: State) -> State:
+        return self.wrap(state.spec, (state.words[0].copy(),), state.witness.copy())
 
     def add(self, state: State, located: Located, consume: bool) -> State:
         counts = state.words[0] if consume else state.words[0].copy()
@@ -79,11 +80,9 @@ class NumpyAdapter(Adapter):
             np.add.at(counts, index, 1 if amounts is None else amounts)
         return self.wrap(state.spec, (counts,), state.witness)
 
-    def copy(self, state: State) -> State:
-        return self.wrap(state.spec, (state.words[0].copy(),), state.witness.copy())
-
     def writable(self, state: State) -> Any:
         return state.words[0]
 
 
-ADAPTER = NumpyAdapter(np)
+_OPS, _ARRAYS = NumpyOps(np), NumpyArrays()
+BACKEND = Backend("numpy", _OPS, _ARRAYS, NumpyCounters(_OPS, _ARRAYS), Readout(_ARRAYS), Keeper())

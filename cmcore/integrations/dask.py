@@ -8,11 +8,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from cmcore._arrays import Array
-from cmcore._matrix import ConfusionMatrix
-from cmcore._shapes import OPERAND_NAMES, Placement, arrange
-from cmcore._spec import Spec
-from cmcore_backends import adapter_for
+from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._backend.registry import backend_for, on_host
+from cmcore._inputs.shapes import OPERAND_NAMES, Placement, arrange
+from cmcore._model.arrays import Array
+from cmcore._model.presets import changed
+from cmcore._model.spec import Spec
 
 __all__ = ["confusion_matrix"]
 
@@ -48,7 +49,7 @@ def confusion_matrix(
                 (*range(rank), rank + len(names))[: _rank(placement)],
             ]
     partial_counts = da.blockwise(
-        functools.partial(_count_chunk, empty._spec.changed(class_axis=-1), names, rank),
+        functools.partial(_count_chunk, changed(empty._spec, class_axis=-1), names, rank),
         tuple(range(rank)),
         *indexed,
         concatenate=True,  # a sample's scores must be in one chunk
@@ -66,8 +67,7 @@ def _as_array(x: Any) -> Array:
         x = x.map_partitions(np.asarray)
     if isinstance(x, da.Array):
         return x.copy().compute_chunk_sizes() if np.isnan(x.shape).any() else x
-    adapter = adapter_for(x)
-    return da.from_array(adapter.to_numpy(adapter.prepare(x)), chunks=-1)
+    return da.from_array(on_host(backend_for(x).arrays.prepare(x)), chunks=-1)
 
 
 def _rank(placement: Placement) -> int:
@@ -83,6 +83,6 @@ def _aligned(x: Array, placement: Placement) -> Array:
 
 
 def _count_chunk(spec: Spec, names: list[str], rank: int, *chunks: Array) -> Array:
-    matrix = ConfusionMatrix(**spec.arguments())
+    matrix = ConfusionMatrix(**spec.arguments)
     matrix.update(**dict(zip(names, chunks, strict=True)))
     return np.full((1,) * rank, matrix, object)

@@ -8,15 +8,19 @@ from typing import Any
 
 import keras
 
-from cmcore._adapter import runs_as_written
-from cmcore._classes import Labels, one_or_several
-from cmcore._counting import Router, prepare
-from cmcore._matrix import ConfusionMatrix
-from cmcore._outcomes import outcomes_of_cells, spoilt_cells
-from cmcore._spec import Spec, check_choice, matrix_spec, spec_from_text
-from cmcore._state import State
-from cmcore.metrics._define import Average, Definition, definition_of
-from cmcore_backends import adapter_named
+from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._backend.registry import backend_named
+from cmcore._backend.tracing import runs_as_written
+from cmcore._counting.operands import prepare
+from cmcore._counting.router import Router
+from cmcore._model.classes import Labels
+from cmcore._model.options import check_choice, one_or_several
+from cmcore._model.presets import changed, matrix_spec, spec_from_text
+from cmcore._model.spec import Spec
+from cmcore._model.state import State
+from cmcore.metrics._cells import outcomes_of_cells, spoilt_cells
+from cmcore.metrics._define import Average
+from cmcore.metrics._resolve import resolve
 
 __all__ = ["Metric"]
 
@@ -52,20 +56,22 @@ class Metric(keras.metrics.Metric):
         if self._spec.groups is not None:
             raise TypeError("Keras has no way to pass group ids to a metric")
         self._names, self._average = tuple(one_or_several(metrics)), average
-        self._adapter = adapter_named(keras.backend.backend())
+        self._backend = backend_named(keras.backend.backend())
         # Keras builds a model by running it on made-up data, so nothing may raise in a step.
-        self._sparse = self._spec.changed(on_invalid="skip")
-        self._one_hot = self._sparse.changed(one_hot=True)
+        self._sparse = changed(self._spec, on_invalid="skip")
+        self._one_hot = changed(self._sparse, one_hot=True)
 
-        empty = self._adapter.empty(self._spec, None)
+        empty = self._backend.counters.empty(self._spec, None)
         self._words = [
-            self.add_variable(word.shape, "zeros", self._adapter.dtype_name(word), name=f"word{i}")
+            self.add_variable(
+                word.shape, "zeros", self._backend.ops.dtype_name(word), name=f"word{i}"
+            )
             for i, word in enumerate(empty.words)
         ]
         self._witness = self.add_variable(
             empty.witness.shape,
             keras.initializers.Constant(-math.inf),
-            self._adapter.dtype_name(empty.witness),
+            self._backend.ops.dtype_name(empty.witness),
             aggregation="only_first_replica",
             name="witness",
         )
@@ -73,7 +79,7 @@ class Metric(keras.metrics.Metric):
 
     def _state(self, spec: Spec) -> State:
         *words, witness = map(keras.ops.convert_to_tensor, [*self._words, self._witness])
-        return self._adapter.wrap(spec, tuple(words), witness)
+        return self._backend.counters.wrap(spec, tuple(words), witness)
 
     @runs_as_written
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
@@ -85,7 +91,9 @@ class Metric(keras.metrics.Metric):
         while weights is not None and 0 < len(weights.shape) < rank - 1:  # one for each image
             weights = weights[..., None]
         operands = (preds, targets, None, weights, None)
-        new = Router(consume=False).count_portably(self._state(spec), operands)
+        new = Router(consume=False).count(self._state(spec), operands)
+        if new is None:
+            return
         for variable, word in zip(self._words, new.words, strict=True):
             variable.assign(word)
         self._witness.assign(new.witness)
@@ -95,11 +103,11 @@ class Metric(keras.metrics.Metric):
         return self._measure(self._state(self._spec))
 
     def _measure(self, state: State) -> dict[str, Any]:
-        outcomes = outcomes_of_cells(self._adapter, self._spec, spoilt_cells(state))
+        outcomes = outcomes_of_cells(self._backend.ops, self._spec, spoilt_cells(state))
         logs = {}
         for name in self._names:
-            definition = definition_of(name)
-            if not isinstance(name, str) or not isinstance(definition, Definition):
+            definition = resolve(name).definition
+            if not isinstance(name, str) or definition is None:
                 raise TypeError(f"metrics holds names, such as 'f1', not {name!r}")
             average = self._average if definition.by_class else None
             logs[name] = keras.ops.cast(definition.evaluate(outcomes, average=average), "float32")
@@ -123,4 +131,4 @@ class Metric(keras.metrics.Metric):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Metric:
         config = dict(config)
-        return cls(**spec_from_text(config.pop("options")).arguments(), **config)
+        return cls(**spec_from_text(config.pop("options")).arguments, **config)

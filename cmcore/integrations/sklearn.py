@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import sklearn.metrics
 
-from cmcore._arrays import Array
-from cmcore._matrix import ConfusionMatrix
-from cmcore_backends import adapter_for
+from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._backend.registry import backend_for, on_host
+from cmcore._model.arrays import Array
 
 __all__ = ["classification_report", "confusion_matrix", "multilabel_confusion_matrix"]
 
@@ -33,7 +33,9 @@ def confusion_matrix(
 ) -> Array:
     """`sklearn.metrics.confusion_matrix`: a NumPy array with the truth along its rows."""
     samples, _ = _condense(y_true, y_pred, sample_weight)
-    matrix = sklearn.metrics.confusion_matrix(**samples, labels=_host(labels), normalize=normalize)
+    matrix = sklearn.metrics.confusion_matrix(
+        **samples, labels=on_host(labels), normalize=normalize
+    )
     return matrix.astype(np.int64) if sample_weight is None and normalize is None else matrix
 
 
@@ -48,7 +50,7 @@ def multilabel_confusion_matrix(
     """`sklearn.metrics.multilabel_confusion_matrix`: a 2x2 matrix for each class or sample."""
     samples, are_counts = _condense(y_true, y_pred, sample_weight)
     matrices = sklearn.metrics.multilabel_confusion_matrix(
-        **samples, labels=_host(labels), samplewise=samplewise
+        **samples, labels=on_host(labels), samplewise=samplewise
     )
     return matrices.astype(np.int64) if are_counts else matrices
 
@@ -68,7 +70,7 @@ def classification_report(
     samples, are_counts = _condense(y_true, y_pred, sample_weight)
     report = sklearn.metrics.classification_report(
         **samples,
-        labels=_host(labels),
+        labels=on_host(labels),
         target_names=target_names,
         digits=digits,
         output_dict=output_dict,
@@ -78,11 +80,6 @@ def classification_report(
         return report
     # Counts that were passed as weights have made each line's support a float.
     return re.sub(r" +(\d+)\.0$", lambda support: f" {support[1]:>9}", report, flags=re.MULTILINE)
-
-
-def _host(x: Any) -> Any:
-    adapter = adapter_for(x)
-    return adapter.to_numpy(x)
 
 
 def _condense(y_true: Any, y_pred: Any, weights: Any) -> tuple[dict[str, Any], bool]:
@@ -97,35 +94,35 @@ def _condense(y_true: Any, y_pred: Any, weights: Any) -> tuple[dict[str, Any], b
         sums.update(preds, targets, weights=amounts)
     if found is None or sums is None or sums.invalid:
         whole = {"y_true": y_true, "y_pred": y_pred, "sample_weight": weights}
-        return {name: _host(x) for name, x in whole.items()}, False
+        return {name: on_host(x) for name, x in whole.items()}, False
 
     true, predicted = np.nonzero(found.to_numpy("true"))
     values, totals = np.array(found.labels), sums.to_numpy("true")[true, predicted]
-    if weights is not None and _host(amounts[:1]).dtype.kind in "biu":
+    if weights is not None and on_host(amounts[:1]).dtype.kind in "biu":
         totals = totals.astype(np.int64)
     return {
-        "y_true": values[true].astype(_host(targets[:1]).dtype),
-        "y_pred": values[predicted].astype(_host(preds[:1]).dtype),
+        "y_true": values[true].astype(on_host(targets[:1]).dtype),
+        "y_pred": values[predicted].astype(on_host(preds[:1]).dtype),
         "sample_weight": totals,
     }, weights is None and bool((true == predicted).any())  # without a hit it gives floats anyway
 
 
 def _as_vector(x: Any) -> Array:
     """`x` as an array of its framework if it is one or more plain numbers in a row, else None."""
-    adapter = adapter_for(x)
+    backend = backend_for(x)
     try:
-        x = adapter.prepare(x)
+        x = backend.arrays.prepare(x)
     except (TypeError, ValueError):  # scikit-learn will read it, or say what is wrong with it
         return None
-    is_numeric = adapter.dtype_name(x).startswith(("bool", "int", "uint", "float", "bfloat"))
+    is_numeric = backend.ops.dtype_name(x).startswith(("bool", "int", "uint", "float", "bfloat"))
     is_plain = is_numeric and not isinstance(x, np.ma.MaskedArray)
     return x if is_plain and len(x.shape) == 1 and x.shape[0] > 0 else None
 
 
 def _count_pairs(preds: Array, targets: Array) -> ConfusionMatrix | None:
     """A matrix that holds every sample, if their labels are few enough whole numbers."""
-    if len({adapter_for(x).residence(x) for x in (preds, targets)}) > 1:
-        preds, targets = _host(preds), _host(targets)
+    if len({backend_for(x).arrays.place(x).residence for x in (preds, targets)}) > 1:
+        preds, targets = on_host(preds), on_host(targets)
 
     def count(labels: Any) -> ConfusionMatrix | None:
         matrix = ConfusionMatrix(labels=labels, on_invalid="skip")
@@ -134,7 +131,7 @@ def _count_pairs(preds: Array, targets: Array) -> ConfusionMatrix | None:
 
     if (matrix := count(range(_FIRST_GUESS))) is not None:
         return matrix
-    sides = [_host(preds), _host(targets)]
+    sides = [on_host(preds), on_host(targets)]
     ends = [end.item() for x in sides for end in (x.min(), x.max())]
     if not all(abs(end) < 2**53 for end in ends):
         return None

@@ -9,8 +9,9 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 
-from cmcore._classes import Labels
-from cmcore._matrix import ConfusionMatrix
+from cmcore._accumulators.holder import Holder
+from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._model.classes import Labels
 
 __all__ = ["ConfusionMatrixModule", "EvalSampler"]
 
@@ -82,13 +83,13 @@ class ConfusionMatrixModule(torch.nn.Module):
 
     def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Any:
         # `fn` may cast as well as move, so it is shown an empty tensor in place of the counts.
-        adapter, device = self.cm._location()
+        backend, device = self.cm._holder.location()
         probe = torch.empty(
-            0, dtype=torch.int64, device=device if adapter.name == "torch" else None
+            0, dtype=torch.int64, device=device if backend.name == "torch" else None
         )
         wanted = fn(probe).device
         if probe.is_meta and wanted != probe.device:  # it has no counts to take along
-            self.cm = self.cm._around(adapter.empty(self.cm._spec, wanted))
+            self.cm = self.cm._over(Holder(self.cm._spec, "torch", wanted))
         elif wanted != probe.device:
             self.cm = self.cm.to("torch", wanted)
         return super()._apply(fn, recurse)

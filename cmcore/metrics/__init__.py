@@ -11,13 +11,11 @@ Metrics by class take these options:
 Overall metrics take `zero_division`. On multilabel data they have a value for each label, and
 take all three.
 
->>> import numpy as np
 >>> outcomes = Outcomes.from_matrix(np.array([[10, 1, 2], [3, 15, 4], [5, 6, 20]]), rows="pred")
->>> recall(outcomes).round(3)
-array([0.556, 0.682, 0.769])
+>>> print(recall(outcomes, average="macro", exclude=[0]).round(3))
+0.726
 """
 
-from cmcore._outcomes import Outcomes
 from cmcore.metrics._by_class import (
     diagnostic_odds_ratio,
     dice,
@@ -41,6 +39,7 @@ from cmcore.metrics._by_class import (
     recall,
     specificity,
 )
+from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._overall import (
     accuracy,
     adjusted_rand,

@@ -2,44 +2,34 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Protocol, TypeAlias, cast
+from typing import Any, Literal, TypeAlias, TypeVar
 
-from cmcore._adapter import runs_as_written
-from cmcore._arrays import Array, ArrayOps
-from cmcore._classes import Classes, Label
-from cmcore._outcomes import Outcomes, without
-from cmcore._spec import check_choice
-from cmcore_backends import ops_for
+from cmcore._backend.registry import ops_for
+from cmcore._backend.tracing import runs_as_written
+from cmcore._model.arrays import Array, ArrayOps
+from cmcore._model.classes import Classes, Label
+from cmcore._model.naming import exported_from
+from cmcore._model.options import check_choice
+from cmcore._model.storage import needs_every_cell
+from cmcore.metrics._outcomes import Outcomes, without
 
 Average: TypeAlias = Literal["micro", "macro", "weighted", "binary"] | None
 Exclude: TypeAlias = Label | Iterable[Label]
 Fraction: TypeAlias = tuple[Array, Array]
+KappaWeights: TypeAlias = Literal["linear", "quadratic"] | None
 
-
-class Metric(Protocol):
-    __name__: str
-
-    def __call__(
-        self,
-        outcomes: Outcomes,
-        /,
-        *parameters: Any,
-        average: Average = None,
-        exclude: Exclude = (),
-        zero_division: float = 0.0,
-        **named_parameters: Any,
-    ) -> Array: ...
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
 class Definition:
     name: str
     title: str
+    function: Callable[..., Array]  # the public one
     fraction: Callable[..., Fraction]  # of outcomes in floats
     by_class: bool
     proportion: bool = False  # the fraction is successes over trials
@@ -50,19 +40,16 @@ class Definition:
     def evaluate(
         self,
         outcomes: Outcomes,
-        *parameters: Any,
         average: Average = None,
         exclude: Exclude = (),
         zero_division: float = 0.0,
-        **named_parameters: Any,
+        **parameters: Any,
     ) -> Array:
         if not isinstance(outcomes, Outcomes):
             raise TypeError(f"{self.name} takes Outcomes, such as cm.outcomes() gives")
         ops = ops_for(outcomes.tp)
         zero_division = _as_number(zero_division)
-        numerator, denominator = self.terms(
-            outcomes, average, exclude, parameters, named_parameters
-        )
+        numerator, denominator = self.terms(outcomes, average, exclude, **parameters)
         value = divide(ops, numerator, denominator, zero_division)
         if average in ("macro", "weighted"):
             weight = ops.as_float(self.included(outcomes, exclude))
@@ -74,12 +61,7 @@ class Definition:
         return value + 0.0 * (tp if len(value.shape) == len(tp.shape) else tp[..., 0])
 
     def terms(
-        self,
-        outcomes: Outcomes,
-        average: Average,
-        exclude: Exclude,
-        parameters: tuple[Any, ...],
-        named_parameters: dict[str, Any],
+        self, outcomes: Outcomes, average: Average, exclude: Exclude, **parameters: Any
     ) -> Fraction:
         """The fraction, for each class unless `average` pools the counts or picks a class."""
         check_choice("average", average, (None, "micro", "macro", "weighted", "binary"))
@@ -102,7 +84,7 @@ class Definition:
             floats = floats.each_against_rest()
         elif self.needs_matrix:
             floats = replace(floats, matrix=ops.as_float(full_matrix(outcomes, self.name)))
-        return self.fraction(floats, *parameters, **named_parameters)
+        return self.fraction(floats, **parameters)
 
     def included(self, outcomes: Outcomes, exclude: Exclude) -> Array:
         ops, size = ops_for(outcomes.tp), outcomes.tp.shape[-1]
@@ -118,60 +100,24 @@ class Definition:
 DEFINITIONS: dict[str, Definition] = {}
 
 
-def define(title: str | None = None, **traits: bool) -> Callable[[Callable[..., Fraction]], Metric]:
-    def register(fraction: Callable[..., Fraction]) -> Metric:
-        name = fraction.__name__
-        definition = Definition(
-            name, title or name.replace("_", " ").capitalize(), fraction, **traits
-        )
-        DEFINITIONS[name] = definition
-        own = list(inspect.signature(fraction).parameters.values())[1:]
-        own_count = len(own)
+def define(
+    fraction: Callable[..., Fraction], title: str | None = None, **traits: bool
+) -> Callable[[_Function], _Function]:
+    """Registers a public function, which evaluates the definition that this makes for it."""
 
-        @runs_as_written
-        def metric(outcomes: Outcomes, *parameters: Any, **options: Any) -> Array:
-            if len(parameters) > own_count:
-                raise TypeError(f"{name} takes its options by name, as in average='macro'")
-            return definition.evaluate(outcomes, *parameters, **options)
-
-        _, first, _, *shared, _ = inspect.signature(Definition.evaluate).parameters.values()
-        metric.__signature__ = inspect.Signature([first, *own, *shared])  # type: ignore[attr-defined]
-        metric.__name__ = metric.__qualname__ = name
-        metric.__doc__, metric.__module__ = fraction.__doc__, "cmcore.metrics"
-        return cast(Metric, metric)
+    def register(function: _Function) -> _Function:
+        name = function.__name__
+        heading = title or name.replace("_", " ").capitalize()
+        DEFINITIONS[name] = Definition(name, heading, function, fraction, **traits)
+        return runs_as_written(exported_from("cmcore.metrics")(function))
 
     return register
 
 
-def definition_of(metric: Any) -> Definition | None:
-    """The definition behind a name or one of cmcore's metrics; None for a user's function."""
-    if isinstance(metric, str):
-        if metric not in DEFINITIONS:
-            raise ValueError(f"there is no metric {metric!r}; choose from {', '.join(DEFINITIONS)}")
-        return DEFINITIONS[metric]
-    if not callable(metric):
-        raise TypeError(f"a metric is a name or a function of Outcomes, not {metric!r}")
-    is_ours = getattr(metric, "__module__", None) == "cmcore.metrics"
-    return DEFINITIONS[metric.__name__] if is_ours else None
-
-
-def evaluate(metric: str | Callable[..., Any], outcomes: Outcomes, **options: Any) -> Array:
-    definition = definition_of(metric)
-    function: Any = metric if definition is None else definition.evaluate
-    return function(outcomes, **options)
-
-
 def full_matrix(outcomes: Outcomes, purpose: str) -> Array:
     if outcomes.matrix is None:
-        raise needs_dense_store(purpose)
+        raise needs_every_cell(purpose)
     return outcomes.matrix
-
-
-def needs_dense_store(purpose: str) -> ValueError:
-    return ValueError(
-        f'{purpose} needs every cell of the matrix, and store="classwise" keeps only the '
-        'diagonal and the margins; count with store="dense"'
-    )
 
 
 def divide(ops: ArrayOps, numerator: Array, denominator: Array, zero_division: float) -> Array:
@@ -190,10 +136,10 @@ def weighted_mean(ops: ArrayOps, value: Array, weight: Array, zero_division: flo
 
 
 def _is_given(exclude: Any) -> bool:
-    return not (exclude is None or (isinstance(exclude, tuple | list) and not exclude))
+    return not (exclude is None or (isinstance(exclude, (tuple, list)) and not exclude))
 
 
 def _as_number(zero_division: Any) -> float:
-    if not isinstance(zero_division, int | float | numbers.Real):
+    if not isinstance(zero_division, (int, float, numbers.Real)):
         raise TypeError(f"zero_division must be a number or NaN, not {zero_division!r}")
     return float(zero_division)

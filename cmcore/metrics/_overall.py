@@ -1,191 +1,244 @@
-"""Metrics with one value for the whole matrix; for multilabel data, one for each label.
-
-They are written without differences of large sums, which float32 would get wrong.
-"""
+"""Metrics with one value for the whole matrix; for multilabel data, one for each label."""
 
 from __future__ import annotations
 
-import math
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-
-from cmcore._arrays import Array
-from cmcore._outcomes import Outcomes, sum_of_others
-from cmcore._spec import check_choice
-from cmcore.metrics._define import Fraction, define, full_matrix
-from cmcore_backends import adapter_for, ops_for
-
-
-@define(by_class=False, proportion=True)
-def accuracy(o: Outcomes) -> Fraction:
-    """The share of samples that are predicted right."""
-    return _sum(o.tp), _sum(o.support)
+from cmcore._model.arrays import Array
+from cmcore.metrics import _fractions as fractions
+from cmcore.metrics._define import (
+    DEFINITIONS,
+    Average,
+    Exclude,
+    KappaWeights,
+    define,
+)
+from cmcore.metrics._outcomes import Outcomes
 
 
-@define(by_class=False, proportion=True, lower_is_better=True)
-def error_rate(o: Outcomes) -> Fraction:
-    """The share of samples that are predicted wrong: 1 - accuracy."""
-    return _sum(o.fn), _sum(o.support)
+@define(fractions.accuracy, by_class=False, proportion=True)
+def accuracy(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """The share of samples that are predicted right.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(accuracy(outcomes).round(3))
+    0.8
+    """
+    return DEFINITIONS["accuracy"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(by_class=False)
-def balanced_accuracy(o: Outcomes) -> Fraction:
-    """The mean recall of the classes that occur in the targets."""
-    return _sum(_share(o.tp, o.support)), _occupied(o.support)
+@define(fractions.error_rate, by_class=False, proportion=True, lower_is_better=True)
+def error_rate(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """The share of samples that are predicted wrong: 1 - accuracy.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(error_rate(outcomes).round(3))
+    0.2
+    """
+    return DEFINITIONS["error_rate"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define("No-information rate", by_class=False)
-def no_information_rate(o: Outcomes) -> Fraction:
-    """The accuracy of always predicting the most common class."""
-    return ops_for(o.tp).xp.max(o.support, axis=-1), _sum(o.support)
+@define(fractions.balanced_accuracy, by_class=False)
+def balanced_accuracy(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """The mean recall of the classes that occur in the targets.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(balanced_accuracy(outcomes).round(3))
+    0.8
+    """
+    return DEFINITIONS["balanced_accuracy"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(by_class=False)
-def kappa(o: Outcomes, weights: Literal["linear", "quadratic"] | None = None) -> Fraction:
+@define(fractions.no_information_rate, "No-information rate", by_class=False)
+def no_information_rate(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """The accuracy of always predicting the most common class.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(no_information_rate(outcomes).round(3))
+    0.667
+    """
+    return DEFINITIONS["no_information_rate"].evaluate(outcomes, average, exclude, zero_division)
+
+
+@define(fractions.kappa, by_class=False)
+def kappa(
+    outcomes: Outcomes,
+    weights: KappaWeights = None,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
     """Cohen's kappa: 1 - disagreement / the disagreement that the margins give by chance.
 
     With `weights`, a disagreement counts by the distance between the classes' positions, or by
     its square.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(kappa(outcomes).round(3))
+    0.571
     """
-    check_choice("weights", weights, (None, "linear", "quadratic"))
-    if weights is None:
-        return _covariance(o), _sum((o.tp + o.fp) * (o.tn + o.fp))
-    ops = ops_for(o.tp)
-    shares, rows, columns = _shares(ops.as_float(full_matrix(o, "weighted kappa")))
-    position = ops.as_float(ops.positions(o.tp.shape[-1], o.tp))
-    distance = abs(position[:, None] - position[None, :]) ** (1 if weights == "linear" else 2)
-    by_chance = _sum(_sum(distance * rows * columns))
-    return by_chance - _sum(_sum(distance * shares)), by_chance
+    return DEFINITIONS["kappa"].evaluate(outcomes, average, exclude, zero_division, weights=weights)
 
 
-@define("MCC", by_class=False)
-def mcc(o: Outcomes) -> Fraction:
-    """Matthews' correlation between predictions and targets, each taken as one-hot vectors."""
-    of_preds, of_targets = (o.tp + o.fp) * (o.tn + o.fn), (o.tp + o.fn) * (o.tn + o.fp)
-    return _covariance(o), _sum(of_preds) ** 0.5 * _sum(of_targets) ** 0.5
+@define(fractions.mcc, "MCC", by_class=False)
+def mcc(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """Matthews' correlation between predictions and targets, each taken as one-hot vectors.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(mcc(outcomes).round(3))
+    0.577
+    """
+    return DEFINITIONS["mcc"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define("Scott's pi", by_class=False)
-def scott_pi(o: Outcomes) -> Fraction:
-    """1 - disagreement / Σ π(1 - π), where π is a class's share of both sides together."""
-    by_chance = _pooled_disagreement(o)
-    return by_chance - _share(_sum(o.fn), _sum(o.support)), by_chance
+@define(fractions.scott_pi, "Scott's pi", by_class=False)
+def scott_pi(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """1 - disagreement / Σ π(1 - π), where π is a class's share of both sides together.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(scott_pi(outcomes).round(3))
+    0.569
+    """
+    return DEFINITIONS["scott_pi"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define("Gwet's AC1", by_class=False)
-def gwet_ac1(o: Outcomes) -> Fraction:
-    """(accuracy - c) / (1 - c), where c = Σ π(1 - π) / (K - 1) and π is as in `scott_pi`."""
-    total = _sum(o.support)
-    by_chance = total * _pooled_disagreement(o) / max(o.tp.shape[-1] - 1, 1)
-    return _sum(o.tp) - by_chance, total - by_chance
+@define(fractions.gwet_ac1, "Gwet's AC1", by_class=False)
+def gwet_ac1(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """(accuracy - c) / (1 - c), where c = Σ π(1 - π) / (K - 1) and π is as in `scott_pi`.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(gwet_ac1(outcomes).round(3))
+    0.627
+    """
+    return DEFINITIONS["gwet_ac1"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define("Krippendorff's alpha", by_class=False)
-def krippendorff_alpha(o: Outcomes) -> Fraction:
-    """Nominal alpha for two raters: `scott_pi` with its disagreement scaled by 1 - 1 / (2 N)."""
-    total, by_chance = _sum(o.support), _pooled_disagreement(o)
-    return by_chance - _share(_sum(o.fn), total) * _share(total - 0.5, total), by_chance
+@define(fractions.krippendorff_alpha, "Krippendorff's alpha", by_class=False)
+def krippendorff_alpha(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """Nominal alpha for two raters: `scott_pi` with its disagreement scaled by 1 - 1 / (2 N).
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(krippendorff_alpha(outcomes).round(3))
+    0.584
+    """
+    return DEFINITIONS["krippendorff_alpha"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define("Cramér's V", by_class=False, needs_matrix=True)
-def cramers_v(o: Outcomes) -> Fraction:
-    """√(χ² / (N (m - 1))), where m is the smaller number of non-empty rows or columns."""
-    xp = ops_for(o.tp).xp
-    shares, rows, columns = _shares(o.matrix)
-    residual = _share(shares - rows * columns, xp.sqrt(rows) * xp.sqrt(columns))
-    of_preds, of_targets = _occupied(o.tp + o.fp), _occupied(o.support)
-    freedom = xp.where(of_preds < of_targets, of_preds, of_targets) - 1
-    phi = xp.sqrt(_sum(_sum(residual**2)))
-    return xp.where(freedom > 0, phi, 0.0), xp.sqrt(xp.where(freedom > 0, freedom, 0.0))
+@define(fractions.cramers_v, "Cramér's V", by_class=False, needs_matrix=True)
+def cramers_v(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """√(χ² / (N (m - 1))), where m is the smaller number of non-empty rows or columns.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(cramers_v(outcomes).round(3))
+    0.577
+    """
+    return DEFINITIONS["cramers_v"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(by_class=False, needs_matrix=True)
-def mutual_information(o: Outcomes) -> Fraction:
-    """Σ p log(p / (p_row · p_column)) over the cells' shares p, in nats."""
-    xp = ops_for(o.tp).xp
-    shares, rows, columns = _shares(o.matrix)
-    lift = xp.where(shares > 0, _share(_share(shares, rows), columns), 1.0)
-    return _sum(_sum(shares * xp.log(lift))), _sum(_sum(shares))
+@define(fractions.mutual_information, by_class=False, needs_matrix=True)
+def mutual_information(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """Σ p log(p / (p_row · p_column)) over the cells' shares p, in nats.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(mutual_information(outcomes).round(3))
+    0.173
+    """
+    return DEFINITIONS["mutual_information"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define("Adjusted Rand", by_class=False, needs_matrix=True)
-def adjusted_rand(o: Outcomes) -> Fraction:
-    """How far both sides agree on which pairs of samples share a class, corrected for chance."""
-    ops = ops_for(o.tp)
-    turn = ops.xp.matrix_transpose
-    shares, _, _ = _shares(o.matrix)
-    total = _sum(o.support)[..., None, None]
-    rest_of_row = sum_of_others(ops, shares)
-    both, row_only, column_only, neither = (
-        _sum(_sum(shares * partners))
-        for partners in (
-            _share(full_matrix(o, "adjusted_rand") - 1, total),
-            rest_of_row,
-            turn(sum_of_others(ops, turn(shares))),
-            turn(sum_of_others(ops, turn(rest_of_row))),
-        )
+@define(fractions.adjusted_rand, "Adjusted Rand", by_class=False, needs_matrix=True)
+def adjusted_rand(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """How far both sides agree on which pairs of samples share a class, corrected for chance.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(adjusted_rand(outcomes).round(3))
+    0.315
+    """
+    return DEFINITIONS["adjusted_rand"].evaluate(outcomes, average, exclude, zero_division)
+
+
+@define(fractions.expected_cost, by_class=False, needs_matrix=True, lower_is_better=True)
+def expected_cost(
+    outcomes: Outcomes,
+    costs: Any,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """The mean cost of a sample. `costs` is K x K, laid out like the matrix (see `rows`).
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(expected_cost(outcomes, [[0, 1], [5, 0]]).round(3))
+    0.467
+    """
+    return DEFINITIONS["expected_cost"].evaluate(
+        outcomes, average, exclude, zero_division, costs=costs
     )
-    spread = (both + row_only) * (row_only + neither) + (both + column_only) * (
-        column_only + neither
-    )
-    return 2 * (both * neither - row_only * column_only), spread
-
-
-@define(by_class=False, needs_matrix=True, lower_is_better=True)
-def expected_cost(o: Outcomes, costs: Any) -> Fraction:
-    """The mean cost of a sample. `costs` is K x K, laid out like the matrix (see `rows`)."""
-    ops, size = ops_for(o.tp), o.tp.shape[-1]
-    owner = adapter_for(costs)
-    if owner is ops and owner.name != "numpy":
-        table = ops.as_float(costs)
-    else:
-        rows = (
-            costs if isinstance(costs, list | tuple) else np.asarray(owner.to_numpy(costs)).tolist()
-        )
-        table = ops.constant(_cost_rows(rows, size), o.tp.dtype, o.tp)
-    if tuple(table.shape) != (size, size):
-        raise ValueError(f"costs must have shape {(size, size)}, not {tuple(table.shape)}")
-    return _sum(_sum(table * o.matrix)), _sum(o.support)
-
-
-def _cost_rows(rows: Any, size: int) -> tuple[tuple[float, ...], ...]:
-    """Checked in plain Python, which compilers run while tracing."""
-    try:
-        table = tuple(tuple(float(cost) for cost in row) for row in rows)
-    except (TypeError, ValueError):
-        table = ()
-    if {len(table), *map(len, table)} != {size}:
-        raise ValueError(f"costs must be numbers in shape {(size, size)}")
-    if not all(math.isfinite(cost) for row in table for cost in row):
-        raise ValueError("costs must be finite numbers")
-    return table
-
-
-def _sum(x: Array) -> Array:
-    return ops_for(x).xp.sum(x, axis=-1)
-
-
-def _share(part: Array, whole: Array) -> Array:
-    """The part of an empty whole is itself 0."""
-    return part / ops_for(whole).xp.where(whole == 0, 1.0, whole)
-
-
-def _occupied(x: Array) -> Array:
-    return _sum(ops_for(x).as_float(x > 0))
-
-
-def _shares(matrix: Array) -> tuple[Array, Array, Array]:
-    """Each cell's share of the total, and those of its row and its column."""
-    xp = ops_for(matrix).xp
-    shares = _share(matrix, _sum(_sum(matrix))[..., None, None])
-    return shares, xp.sum(shares, axis=-1, keepdims=True), xp.sum(shares, axis=-2, keepdims=True)
-
-
-def _covariance(o: Outcomes) -> Array:
-    return _sum(o.tp * o.tn - o.fp * o.fn)
-
-
-def _pooled_disagreement(o: Outcomes) -> Array:
-    total, errors = _sum(o.support)[..., None], (o.fp + o.fn) / 2
-    return _sum(_share(o.tp + errors, total) * _share(o.tn + errors, total))

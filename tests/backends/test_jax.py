@@ -7,7 +7,7 @@ from jax.sharding import PartitionSpec as P
 
 from cmcore import ConfusionMatrix, InvalidLabelError, metrics
 from cmcore import functional as F
-from cmcore_backends.jax_adapter import JaxAdapter
+from cmcore_backends.jax_adapter import arrays
 from tests import oracle
 from tests.backends.set_ups import SET_UPS
 from tests.frameworks import Backend
@@ -181,9 +181,11 @@ def test_updates_pass_the_transfer_guard(name, as_accelerator, monkeypatch):
     make, preds, targets, others = SET_UPS[name]
     expected = Backend("numpy").update(make(), preds, targets, **others)
     if as_accelerator:  # the CPU's arrays take the route of a GPU's
-        residence = JaxAdapter.residence
+        place = arrays._place_of_sharding
         monkeypatch.setattr(
-            JaxAdapter, "residence", lambda self, x: residence(self, x).replace("host", "device")
+            arrays,
+            "_place_of_sharding",
+            lambda sharding: place(sharding)._replace(residence="device"),
         )
     batch = [jnp.asarray(x) for x in (preds, targets)]
     named, cm = {key: jnp.asarray(x) for key, x in others.items()}, make()

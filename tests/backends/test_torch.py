@@ -5,7 +5,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from cmcore import ConfusionMatrix, ThresholdSweep, metrics
 from cmcore import functional as F
-from cmcore_backends import torch_adapter
+from cmcore_backends.torch_adapter import counters
 from tests import oracle, processes
 from tests.backends.set_ups import SET_UPS
 
@@ -33,7 +33,8 @@ def test_nothing_leaves_the_meta_device(name):
     cm.reset()
     assert (cm + cm).f1(average="macro" if name != "sweep" else None).is_meta
     assert cm.tp.is_meta
-    assert "not readable" in repr(cm) or name == "sweep"
+    described = "4 classes, 9 thresholds" if name == "sweep" else "counts not readable here"
+    assert repr(cm) == f"<{type(cm).__name__}: {described}>"
 
 
 def test_another_device_is_refused():
@@ -47,7 +48,7 @@ def test_another_device_is_refused():
 @pytest.mark.parametrize("copies", [2, 7, 200])
 def test_spreading_contention_keeps_the_counts(monkeypatch, copies):
     monkeypatch.setenv("CMCORE_KERNEL", "portable")
-    monkeypatch.setattr(torch_adapter, "_copies", lambda counts, index: copies)
+    monkeypatch.setattr(counters, "_copies", lambda counts, index: copies)
     cm, weights = ConfusionMatrix(5, weighted=True), torch.arange(200) / 4
     cm.update(PREDS, TARGETS, weights=weights)
     assert cm.to_numpy().tolist() == oracle.count(PREDS, TARGETS, 5, weights=weights)[0]

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.gpu
 
 
 def test_triton_equals_the_portable_path():
-    from tests.backends.triton_cases import CHECKS
+    from tests.backends.kernels.triton_cases import CHECKS
 
     for check in CHECKS:
         check("cuda")

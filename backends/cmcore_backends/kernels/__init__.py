@@ -1,0 +1,1 @@
+"""Tuned kernels, each behind `cmcore._backend.kernel.Kernel`."""

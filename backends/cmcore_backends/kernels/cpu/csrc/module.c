@@ -1,0 +1,98 @@
+/* The Python face of the kernel. It trusts its caller, launch.py, to describe memory truly. */
+#define Py_LIMITED_API 0x030b0000
+#include <Python.h>
+
+#include "plan.h"
+
+/* Below this, handing the GIL over costs more than the count. */
+enum { GIL_FREE_BYTES = 1 << 15 };
+
+typedef struct {
+    Py_buffer views[OPERANDS + 2];
+    int count;
+} Borrowed;
+
+/* A source is None, an address, or an object with a buffer, which is held until `give_back`. */
+static int borrow(PyObject *source, int flags, Borrowed *borrowed, void **address) {
+    if (source == Py_None) {
+        *address = NULL;
+    } else if (PyLong_CheckExact(source)) {
+        *address = PyLong_AsVoidPtr(source);
+        if (!*address && PyErr_Occurred()) return -1;
+    } else {
+        Py_buffer *view = &borrowed->views[borrowed->count];
+        if (PyObject_GetBuffer(source, view, flags) < 0) return -1;
+        borrowed->count++;
+        *address = view->buf;
+    }
+    return 0;
+}
+
+static void give_back(Borrowed *borrowed) {
+    while (borrowed->count) PyBuffer_Release(&borrowed->views[--borrowed->count]);
+}
+
+/* The arguments that both functions begin with: plan, lookup, cuts, sources, threads, vectors. */
+static int read_batch(PyObject *const *args, Py_ssize_t count, Batch *batch, Borrowed *borrowed) {
+    if (count != 8 || PyBytes_Size(args[0]) != sizeof(Plan) || PyList_Size(args[3]) != OPERANDS) {
+        PyErr_SetString(PyExc_TypeError, "the kernel does not match this cmcore; reinstall it");
+        return -1;
+    }
+    batch->plan = (const Plan *)PyBytes_AsString(args[0]);
+    batch->lookup = (const int32_t *)PyBytes_AsString(args[1]);
+    batch->cuts = (const double *)PyBytes_AsString(args[2]);
+    const long threads = PyLong_AsLong(args[4]);
+    batch->threads = threads < 1 ? 1 : threads > MAX_THREADS ? MAX_THREADS : (int)threads;
+    batch->vectors = args[5] == Py_True && has_vectors();
+    if (PyErr_Occurred()) return -1;
+    for (int o = 0; o < OPERANDS; o++) {
+        void *address;
+        if (borrow(PyList_GetItem(args[3], o), PyBUF_STRIDES, borrowed, &address) < 0) return -1;
+        batch->data[o] = address;
+    }
+    return 0;
+}
+
+static PyObject *call(PyObject *const *args, Py_ssize_t count, int locating) {
+    Batch batch;
+    Borrowed borrowed;
+    void *output, *amounts = NULL;
+    borrowed.count = 0;
+    if (read_batch(args, count, &batch, &borrowed) < 0 ||
+        borrow(args[6], PyBUF_WRITABLE, &borrowed, &output) < 0 ||
+        (locating && borrow(args[7], PyBUF_WRITABLE, &borrowed, &amounts) < 0)) {
+        give_back(&borrowed);
+        return NULL;
+    }
+    const int strict = args[7] == Py_True;
+    const int is_long = batch.plan->samples >= GIL_FREE_BYTES / batch.plan->sample_bytes;
+    PyThreadState *thread = is_long ? PyEval_SaveThread() : NULL;
+    const int64_t invalid =
+        locating ? locate_batch(&batch, output, amounts) : count_batch(&batch, output, strict);
+    if (thread) PyEval_RestoreThread(thread);
+    give_back(&borrowed);
+    return invalid < 0 ? PyErr_NoMemory() : PyLong_FromLongLong(invalid);
+}
+
+static PyObject *count(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t n) {
+    return call(args, n, 0);
+}
+
+static PyObject *locate(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t n) {
+    return call(args, n, 1);
+}
+
+static PyObject *has_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyBool_FromLong(has_vectors());
+}
+
+static PyMethodDef methods[] = {
+    {"count", (PyCFunction)(void (*)(void))count, METH_FASTCALL, NULL},
+    {"locate", (PyCFunction)(void (*)(void))locate, METH_FASTCALL, NULL},
+    {"has_avx2", has_avx2, METH_NOARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_cpu", .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__cpu(void) { return PyModuleDef_Init(&definition); }

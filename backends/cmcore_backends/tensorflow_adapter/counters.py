@@ -1,0 +1,112 @@
+"""Counters in TensorFlow: a composite of tensors, or variables where an accumulator holds them."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, cast
+
+import numpy as np
+import tensorflow as tf
+
+from cmcore._backend.counters import Counters
+from cmcore._inputs.locate import Located
+from cmcore._model.arrays import Array
+from cmcore._model.options import Framework
+from cmcore._model.presets import spec_from_text
+from cmcore._model.spec import Spec
+from cmcore._model.state import State
+from cmcore_backends.tensorflow_adapter.replicas import local_part
+
+_SMALL_TABLE = 2**12  # where a graph does not know its batch size, this many bins are cheap to add
+_spec_from_text = functools.lru_cache(maxsize=256)(spec_from_text)
+
+
+class TensorFlowState(tf.experimental.ExtensionType):
+    """Stands in for `State`, as a value that TensorFlow can pass through graphs."""
+
+    __name__ = "cmcore.State"
+    options: str
+    counts: tf.Tensor
+    witness: tf.Tensor
+
+    @property
+    def framework(self) -> Framework:
+        return "tensorflow"
+
+    @property
+    def spec(self) -> Spec:
+        return _spec_from_text(self.options)
+
+    @property
+    def words(self) -> tuple[Array, ...]:
+        return (self.counts,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return State.__reduce__(cast(State, self))
+
+
+class VariableState(State):
+    framework = "tensorflow"
+
+
+class TensorFlowCounters(Counters):
+    def wrap(self, spec: Spec, words: tuple[Array, ...], witness: Array) -> State:
+        if isinstance(witness, tf.Variable):
+            return VariableState(spec, words, witness)
+        return cast(State, TensorFlowState(spec.text, words[0], witness))
+
+    def copy(self, state: State) -> State:
+        return state  # tensors never change
+
+    def add(self, state: State, located: Located, consume: bool) -> State:
+        counts, bins = local_part(state.words[0]), state.spec.bins
+        if isinstance(located.index, (np.ndarray, np.generic)):
+            size = located.index.size
+            index = located.index.reshape(-1, 1)
+            amounts = (
+                np.ones(size, np.int64) if located.amounts is None else located.amounts.ravel()
+            )
+        else:
+            size = located.index.shape.num_elements()
+            index = tf.reshape(located.index, [-1, 1])
+            amounts = tf.ones_like(located.index) if located.amounts is None else located.amounts
+            amounts = tf.reshape(amounts, [-1])
+
+        is_held = isinstance(counts, tf.Variable)
+        if bins <= (_SMALL_TABLE if size is None else size // 8):
+            totals = tf.math.unsorted_segment_sum(amounts, index[:, 0], bins)
+            counts = counts.assign_add(totals, read_value=False) if is_held else counts + totals
+        elif is_held:  # of the scatters, only this one locks out other threads
+            tf.raw_ops.ResourceScatterNdAdd(ref=counts.handle, indices=index, updates=amounts)
+        else:
+            counts = tf.tensor_scatter_nd_add(counts, index, amounts)
+        return self._with(state, counts, located.witness)
+
+    def merge(self, state: State, other: State, consume: bool) -> State:
+        counts = local_part(state.words[0])
+        if isinstance(counts, tf.Variable):
+            counts.assign_add(other.words[0], read_value=False)
+        else:
+            counts = counts + other.words[0]
+        return self._with(state, counts, other.witness)
+
+    def _with(self, state: State, counts: Array, seen: Array | None) -> State:
+        witness = local_part(state.witness)
+        if not isinstance(witness, tf.Variable):
+            witness = witness if seen is None else tf.maximum(witness, seen)
+            return self.wrap(state.spec, (counts,), witness)
+        if seen is not None:
+            witness.assign(tf.maximum(witness, seen), read_value=False)
+        return state
+
+    def accept(self, state: State, x: Array) -> State | None:
+        return super().accept(state, x) if tf.executing_eagerly() else state
+
+
+def sum_over_replicas(state: State, _: Any) -> State:
+    context = tf.distribute.get_replica_context()
+    if context is None:
+        raise TypeError("all_reduce needs a replica context: call it inside strategy.run")
+    witness = tf.reduce_max(context.all_gather(state.witness[None], axis=0), axis=0)
+    counts = context.all_reduce("SUM", state.words[0])
+    return cast(State, TensorFlowState(state.spec.text, counts, witness))

@@ -1,0 +1,213 @@
+"""Keeps a state between calls: its lock, its place, and what its batches have shown."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from cmcore._backend.backend import Backend
+from cmcore._backend.registry import (
+    backend_for,
+    backend_named,
+    backend_of,
+    imported_frameworks,
+    place_of,
+)
+from cmcore._backend.tracing import python_is_traced, runs_as_written
+from cmcore._counting.checks import check, is_readable, side_counts
+from cmcore._counting.processes import all_reduce
+from cmcore._counting.router import Router
+from cmcore._counting.routes import Batch
+from cmcore._counting.sums import add_up, convert
+from cmcore._inputs.shapes import PREDS
+from cmcore._io.stored import from_bytes, to_bytes
+from cmcore._model.arrays import HOST_OPS, Array, ArrayOps, Device
+from cmcore._model.combining import check_combinable
+from cmcore._model.options import Framework
+from cmcore._model.spec import Spec
+from cmcore._model.state import State, Tally
+from cmcore.metrics._cells import cells_of
+
+Pick: TypeAlias = Callable[[ArrayOps, Array], Array]  # from cells to some sums of them
+
+
+class Holder:
+    def __init__(
+        self, spec: Spec, framework: Framework | None = None, device: Device = None
+    ) -> None:
+        self.spec = spec
+        self.router = Router(consume=True)
+        self.held: State | None = None
+        self.is_placed = False  # until it is, the next batch decides where the counts live
+        self._lock = threading.RLock()
+        if framework is not None:
+            backend = backend_named(framework)
+            device = backend.arrays.find_device(device)
+            self._keep(backend.keeper.hold(lambda: backend.counters.empty(spec, device)))
+        elif device is not None:
+            raise ValueError("device= needs framework= as well")
+
+    @classmethod
+    def around(cls, state: State, is_placed: bool = True) -> Holder:
+        """A holder that owns `state`."""
+        new = cls(state.spec)
+        new._keep(backend_of(state).keeper.hold(lambda: state))
+        new.is_placed = is_placed
+        return new
+
+    @classmethod
+    def of_tally(
+        cls, tally: Tally, framework: Framework, device: Device, is_placed: bool
+    ) -> Holder:
+        backend = backend_named(framework)
+        state = backend.counters.upload(tally, backend.arrays.find_device(device))
+        return cls.around(state, is_placed)
+
+    def _keep(self, state: State) -> None:
+        backend_of(state).keeper.check_holdable(state)
+        self.held, self.is_placed = state, True
+
+    def guard(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext() if python_is_traced() else self._lock
+
+    # Changing the counts
+
+    def update(self, batch: Batch) -> None:
+        if python_is_traced():
+            return self._count(batch)
+        with self._lock:
+            return self._count(batch)
+
+    def _count(self, batch: Batch) -> None:
+        state = self.held if self.is_placed else self._placed_for(batch[PREDS])
+        assert state is not None
+        new = self.router.count(state, batch)
+        if new is None:  # an empty list says nothing about where later batches will be
+            new = self.held if state.framework == "numpy" else state
+        if new is not self.held and new is not None:
+            self._keep(new)
+
+    def _placed_for(self, preds: Any) -> State:
+        backend = backend_for(preds)
+        device = backend.arrays.place(preds).device
+        if self.held is None:
+            return backend.keeper.hold(lambda: backend.counters.empty(self.spec, device))
+        return backend.keeper.hold(lambda: backend.counters.upload(self.tally(), device))
+
+    def reset(self) -> None:
+        with self.guard():
+            if self.held is not None:
+                backend, device = self.location()
+                self.held = backend.keeper.assign(
+                    self.held, backend.counters.empty(self.spec, device)
+                )
+
+    def replace(self, stored: Tally) -> None:
+        """Takes other counts, and keeps its options and its place."""
+        check_combinable(self.spec, stored.spec)
+        if stored.spec.weighted and not self.spec.weighted:
+            raise ValueError("the stored counts are weighted; create this with weighted=True")
+        with self.guard():
+            backend, device = self.location()
+            state = convert(stored, self.spec, backend, device)
+            self.held = state if self.held is None else backend.keeper.assign(self.held, state)
+
+    # Reading them
+
+    def location(self) -> tuple[Backend, Device]:
+        with self.guard():
+            if self.held is None:
+                return backend_named("numpy"), "cpu"
+            return backend_of(self.held), place_of(self.held).device
+
+    def state(self) -> State:
+        """The current counts. They may change or vanish once the guard is released."""
+        if self.held is None:
+            return backend_named("numpy").counters.empty(self.spec, "cpu")
+        return backend_of(self.held).keeper.value(self.held)
+
+    def snapshot(self) -> State:
+        with self.guard():
+            state = self.state()
+            return backend_of(state).counters.copy(state)
+
+    def sides(self) -> list[int]:
+        with self.guard():
+            return side_counts(self.state())
+
+    def check(self) -> None:
+        with self.guard():
+            check(self.state())
+
+    def tally(self) -> Tally:
+        with self.guard():
+            state = self.state()
+            return backend_of(state).readout.download(state)
+
+    def checked_tally(self) -> Tally:
+        with self.guard():
+            self.check()
+            return self.tally()
+
+    @runs_as_written
+    def exact(self, pick: Pick, to_host: bool = False, checked: bool = True) -> Array:
+        """An exact snapshot, summed on the device unless its integers are too narrow for that."""
+        with self.guard():
+            state, spec = self.state(), self.spec
+            backend = backend_of(state)
+            if checked and is_readable(state):
+                check(state)
+            counts = None if to_host and spec.weighted else backend.readout.exact(state)
+            if counts is not None:
+                picked = pick(backend.ops, cells_of(backend.ops, spec, counts)) + 0
+                return backend.arrays.to_numpy(picked) if to_host else picked
+            picked = pick(HOST_OPS, backend.readout.download(state).cells)
+            return picked if to_host else backend.readout.export(picked, place_of(state).device)
+
+    # New holders
+
+    def beside(self, tally: Tally) -> Holder:
+        """A holder of other counts, where these are."""
+        backend, device = self.location()
+        return Holder.around(backend.counters.upload(tally, device), self.is_placed)
+
+    def copy(self, spec: Spec) -> Holder:
+        state = self.snapshot()
+        state = backend_of(state).counters.wrap(spec, state.words, state.witness)
+        return self._taught(Holder.around(state, self.is_placed))
+
+    def moved(self, framework: Framework, device: Device) -> Holder:
+        return self._taught(Holder.of_tally(self.tally(), framework, device, is_placed=True))
+
+    def plus(self, other: Holder) -> Holder:
+        home = self if self.is_placed or not other.is_placed else other
+        total = add_up(self.snapshot(), other.snapshot(), *home.location())
+        return self._taught(Holder.around(total, home.is_placed))
+
+    def over_processes(self, group: Any) -> Holder:
+        return Holder.around(all_reduce(self.snapshot(), group, self.is_placed), self.is_placed)
+
+    def _taught(self, new: Holder) -> Holder:
+        new.router.learn(self.router.known_axis())
+        return new
+
+    # Pickles
+
+    def pickled(self) -> dict[str, Any]:
+        with self.guard():
+            return {
+                "file": to_bytes(self.tally()),
+                "framework": self.location()[0].name,
+                "known_axis": self.router.known_axis(),
+            }
+
+    @classmethod
+    def unpickled(cls, pickled: Mapping[str, Any]) -> Holder:
+        # The device may not exist here, so the counts wait on the CPU for the next batch.
+        tally, framework = from_bytes(pickled["file"]), pickled["framework"]
+        is_at_hand = framework in imported_frameworks()
+        new = cls.of_tally(tally, framework if is_at_hand else "numpy", "cpu", is_placed=False)
+        new.router.learn(pickled["known_axis"])
+        return new

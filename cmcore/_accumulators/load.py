@@ -1,0 +1,30 @@
+"""Opens a saved accumulator of any kind."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
+from cmcore._accumulators.sweep import ThresholdSweep
+from cmcore._io import stored
+from cmcore._model.arrays import Device
+from cmcore._model.naming import exported_from
+from cmcore._model.options import FilePath, Framework
+
+AnyAccumulator: TypeAlias = ConfusionMatrix | MultilabelConfusionMatrix | ThresholdSweep
+_KINDS: dict[str, type[AnyAccumulator]] = {
+    kind._kind: kind for kind in (ConfusionMatrix, MultilabelConfusionMatrix, ThresholdSweep)
+}
+
+
+@exported_from("cmcore")
+def load(
+    path: FilePath, *, framework: Framework | None = None, device: Device = None
+) -> AnyAccumulator:
+    """The accumulator that `save` wrote to `path`. `ConfusionMatrix.load` insists on its kind.
+
+    Without `framework`, the counts are read with NumPy, and move to wherever the next batch is.
+    """
+    tally = stored.load(path)
+    return _KINDS[tally.spec.kind]._of_stored(tally, framework, device)

@@ -1,0 +1,111 @@
+"""Making, adding to, reading and keeping a framework's counters.
+
+The defaults suit a framework with 64-bit arrays and states that are plain values.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cmcore._backend.arrays import Arrays
+from cmcore._inputs.locate import Located, locate
+from cmcore._inputs.ops import BatchOps
+from cmcore._inputs.shapes import Arrangement
+from cmcore._model.arrays import Array, Device, HostArray
+from cmcore._model.spec import SPARE, Spec
+from cmcore._model.state import State, Tally, empty_tally
+
+
+class Counters(ABC):
+    """Where a method may `consume` a state, it may change it in place or destroy it."""
+
+    def __init__(self, ops: BatchOps, arrays: Arrays) -> None:
+        self.ops, self.arrays = ops, arrays
+
+    @abstractmethod
+    def wrap(self, spec: Spec, words: tuple[Array, ...], witness: Array) -> State: ...
+
+    def empty(self, spec: Spec, device: Device) -> State:
+        return self.upload(empty_tally(spec), device)
+
+    def upload(self, tally: Tally, device: Device) -> State:
+        """The tally as a state, which may keep its memory."""
+        move = self.arrays.move
+        return self.wrap(tally.spec, (move(tally.counts, device),), move(tally.witness, device))
+
+    @abstractmethod
+    def copy(self, state: State) -> State:
+        """A state that later additions to `state` leave alone."""
+
+    def locate(
+        self, spec: Spec, arrangement: Arrangement, with_witness: bool, operands: Sequence[Any]
+    ) -> Located:
+        """The portable path's indices. A framework may compile this."""
+        return locate(self.ops, spec, arrangement, with_witness, operands)
+
+    @abstractmethod
+    def add(self, state: State, located: Located, consume: bool) -> State:
+        """The one counting operation, in O(batch) if it may `consume` the state.
+
+        `located` holds this framework's arrays, or NumPy's.
+        """
+
+    def merge(self, state: State, other: State, consume: bool) -> State:
+        witness = self.ops.xp.maximum(state.witness, other.witness)
+        return self.wrap(state.spec, (state.words[0] + other.words[0],), witness)
+
+    def writable(self, state: State) -> Any:
+        """The counters' buffer or address on the host, if a kernel may add to them in place."""
+        return None
+
+    def accept(self, state: State, x: Array) -> State | None:
+        """The state, ready for `x` from an accelerator; None if `x` is on another one."""
+        place = self.arrays.place
+        return state if place(x).device == place(state.witness).device else None
+
+
+class Readout:
+    def __init__(self, arrays: Arrays) -> None:
+        self.arrays = arrays
+
+    def to_numpy(self, state: State, start: int = 0) -> HostArray:
+        """An exact copy of the counters from `start` on."""
+        return np.array(self.arrays.to_numpy(state.words[0][start:]))
+
+    def exact(self, state: State) -> Array | None:
+        """The counters as one native array, if its dtype holds every sum of them."""
+        return state.words[0]
+
+    def rounded(self, state: State) -> Array:
+        """The counters as one native array: exact if possible, else floats. It traces."""
+        return state.words[0]
+
+    def export(self, counts: HostArray, device: Device) -> Array:
+        """NumPy counts as a native array, or an OverflowError."""
+        return self.arrays.move(counts, device)
+
+    def download(self, state: State) -> Tally:
+        counts = self.to_numpy(state)
+        counts[state.spec.cells + SPARE] = 0  # it depends on the kernel, and files must not
+        return Tally(state.spec, counts, np.array(self.arrays.to_numpy(state.witness), np.float64))
+
+
+class Keeper:
+    """How an object keeps a state between calls."""
+
+    def hold(self, make: Callable[[], State]) -> State:
+        return make()
+
+    def value(self, held: State) -> State:
+        return held
+
+    def assign(self, held: State, new: State) -> State:
+        """Replaces a held state's counts, so that steps traced earlier go on adding to them."""
+        return new
+
+    def check_holdable(self, state: State) -> None:
+        """Raises if an object cannot keep this state."""

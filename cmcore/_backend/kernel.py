@@ -1,0 +1,55 @@
+"""A tuned kernel: code that checks, ignores and counts a whole batch in one pass."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from cmcore._backend.arrays import Layout, Place
+from cmcore._backend.backend import Backend
+from cmcore._inputs.shapes import Arrangement
+from cmcore._model.spec import Spec
+from cmcore._model.state import State
+
+
+class Job(NamedTuple):
+    """A batch and the counts that it is for. Later batches of these layouts will follow it."""
+
+    spec: Spec
+    arrangement: Arrangement
+    layouts: Sequence[Layout | None]  # one for each operand
+    places: Sequence[Place | None]
+    backend: Backend  # of the counts
+    place: Place
+    consume: bool
+
+    @property
+    def is_on_host(self) -> bool:
+        return all(place is None or place.residence == "host" for place in self.places)
+
+    @property
+    def raises_at_once(self) -> bool:
+        """Whether an invalid sample refuses its whole batch, rather than being counted aside."""
+        is_strict = self.spec.on_invalid == "raise"
+        return is_strict and self.is_on_host and self.place.residence == "host"
+
+
+# (state, operands, their memory on the host) to the new state. None means that the batch has
+# invalid samples and that nothing was counted, which only a batch on the host may answer.
+Launch: TypeAlias = Callable[[State, Sequence[Any], list[Any]], State | None]
+
+
+class Kernel(Protocol):
+    def plan(self, job: Job) -> Launch | None:
+        """The kernel, set up for batches like the job's; None if it does not take them."""
+
+    def describe(self) -> str:
+        """A line for `show_config`. It imports no framework."""
+
+
+def kernel_choice() -> str:
+    choice = os.environ.get("CMCORE_KERNEL") or "auto"
+    if choice not in ("auto", "portable", "triton"):
+        raise ValueError(f"CMCORE_KERNEL must be auto, portable or triton, not {choice!r}")
+    return choice

@@ -1,0 +1,1 @@
+"""Routes a batch to a kernel or the portable path, and sums states."""

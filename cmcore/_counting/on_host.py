@@ -1,0 +1,120 @@
+"""The portable path for NumPy data, a piece at a time so that temporaries stay small."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cmcore._backend.registry import backend_named, backend_of, on_host, place_of
+from cmcore._inputs.advice import UNRECORDED, batch_error
+from cmcore._inputs.host_values import read_on_host
+from cmcore._inputs.locate import CULPRITS, Located, locate
+from cmcore._inputs.shapes import PREDS, TARGETS, Arrangement, Placement, sample_shape
+from cmcore._model.arrays import Array
+from cmcore._model.spec import SIDE_BINS, Spec
+from cmcore._model.state import State
+
+_PIECE_ENTRIES = 2**17
+_SCRATCH_BINS = 2**21
+
+
+def count_on_host(
+    state: State, arrangement: Arrangement, operands: Sequence[Array | None], consume: bool
+) -> State:
+    """Adds host operands to a state of any framework: all of them, or on an error none."""
+    spec, counters, host = state.spec, backend_of(state).counters, backend_named("numpy")
+
+    def checked(piece: Sequence[Array | None]) -> Located:
+        located = _locate(spec, arrangement, piece)
+        if located.has_invalid:
+            raise diagnose(spec, arrangement, operands)
+        return located
+
+    pieces = list(_pieces(spec, arrangement, operands))
+    if len(pieces) > 1 and spec.bins <= _SCRATCH_BINS:
+        scratch = host.counters.empty(spec, "cpu")
+        for piece in pieces:
+            scratch = host.counters.add(scratch, checked(piece), consume=True)
+        totals = counters.upload(host.readout.download(scratch), place_of(state).device)
+        return counters.merge(state, totals, consume)
+    if len(pieces) > 1:
+        for piece in pieces:
+            checked(piece)
+    for piece in pieces:
+        state = counters.add(state, checked(piece), consume)
+    return state
+
+
+def _locate(spec: Spec, arrangement: Arrangement, piece: Sequence[Array | None]) -> Located:
+    ops = backend_named("numpy").ops
+    readings = [
+        None if placement is None else read_on_host(ops, spec, operand, x, placement.class_axis)
+        for operand, (x, placement) in enumerate(zip(piece, arrangement.placements, strict=True))
+    ]
+    return locate(ops, spec, arrangement, False, readings)
+
+
+def diagnose(spec: Spec, arrangement: Arrangement, operands: Sequence[Array | None]) -> Exception:
+    """The error for a batch on the host that holds invalid samples."""
+    sides = np.zeros(SIDE_BINS, np.int64)
+    examples: dict[int, Any] = {}
+    for piece in _pieces(spec, arrangement, operands):
+        index = np.asarray(_locate(spec, arrangement, piece).index)
+        side = (index if spec.streams == 1 else index[..., 0]) - spec.cells
+        found = np.bincount(side[side > 0], minlength=SIDE_BINS)
+        sides += found
+        for culprit, operand in CULPRITS.items():
+            placement = arrangement.placements[operand]
+            if found[culprit] and culprit not in examples and placement is not None:
+                sample = np.unravel_index(np.argmax(side == culprit), side.shape)
+                examples[culprit] = _example(piece[operand], placement, sample, operand)
+    return batch_error(spec, sides.tolist(), examples)
+
+
+def _example(x: Array, placement: Placement, sample: Sequence[Any], operand: int) -> Any:
+    if placement.class_axis is not None:
+        return math.nan if operand == PREDS else UNRECORDED
+    where = [0] * x.ndim
+    for axis, position in zip(placement.axes, sample, strict=True):
+        if axis is not None and x.shape[axis] > 1:
+            where[axis] = position
+    value = np.asarray(x)[tuple(where)]
+    if isinstance(value, np.floating):
+        return float(str(value))  # as its own dtype prints it: 0.1, not 0.10000000149
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _pieces(
+    spec: Spec, arrangement: Arrangement, operands: Sequence[Any]
+) -> Iterator[list[Array | None]]:
+    placements = arrangement.placements
+    operands = [None if x is None else on_host(x) for x in operands]
+    shape: Any = sample_shape(operands[TARGETS].shape, arrangement.target)
+    has_class_axis = any(p is not None and p.class_axis is not None for p in placements)
+    room = _PIECE_ENTRIES // (spec.classes.size if has_class_axis else 1)
+    if arrangement.label_axis is not None:
+        room //= spec.reported.size
+
+    cuts: list[list[slice]] = []
+    for axis in reversed(range(len(shape))):
+        size = max(shape[axis], 1)
+        step = size if axis == arrangement.label_axis else min(size, max(room, 1))
+        room //= 1 if axis == arrangement.label_axis else step
+        cuts.insert(0, [slice(start, start + step) for start in range(0, size, step)])
+    for region in itertools.product(*cuts):
+        yield [
+            None if placement is None else _cut(x, placement, region)
+            for x, placement in zip(operands, placements, strict=True)
+        ]
+
+
+def _cut(x: Array, placement: Placement, region: Sequence[slice]) -> Array:
+    where = [slice(None)] * x.ndim
+    for axis, part in zip(placement.axes, region, strict=True):
+        if axis is not None and x.shape[axis] > 1:
+            where[axis] = part
+    return x[(*where, ...)]

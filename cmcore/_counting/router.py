@@ -1,0 +1,89 @@
+"""Sends each batch down its route, which is chosen once for each layout and then looked up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from cmcore._backend.arrays import Layout
+from cmcore._backend.kernel import Job
+from cmcore._backend.registry import (
+    EAGER_BACKENDS,
+    backend_for,
+    backend_of,
+    eager_backend_for,
+    place_of,
+)
+from cmcore._backend.tracing import python_is_traced
+from cmcore._counting.operands import prepare
+from cmcore._counting.routes import Batch, Route, choose
+from cmcore._inputs.shapes import PREDS, TARGETS, arrange
+from cmcore._model.state import State
+
+_MAX_ROUTES = 256
+
+
+class Router:
+    """Also remembers where batches have held their classes, for shapes that leave it open."""
+
+    def __init__(self, consume: bool) -> None:
+        self._consume = consume
+        self._saw_first = self._saw_last = False
+
+    def count(self, state: State, batch: Batch, may_move: bool = True) -> State | None:
+        """The new state, or None if the batch has no samples. On an error nothing is counted."""
+        memory: list[Any] = [None, None, None, None, None]
+        if python_is_traced():
+            route = self._choose(state, batch, (), may_move)
+        else:
+            route = self._look_up(state, batch, memory, may_move)
+        new = route.count(state, batch, memory, self._count_moved)
+        if route.arrangement.lesson:
+            self.learn(route.arrangement.lesson)
+        return new
+
+    def _count_moved(self, state: State, batch: Batch) -> State | None:
+        return self.count(state, batch, may_move=False)
+
+    def _look_up(self, state: State, batch: Batch, memory: list[Any], may_move: bool) -> Route:
+        """Fills `memory` too. Small batches spend most of their time here, so it does little."""
+        layouts: list[Any] = [None, None, None, None, None]
+        for operand, x in enumerate(batch):
+            if x is not None:
+                glance = eager_backend_for(x).arrays.glance(x)
+                if glance is None:
+                    return self._choose(state, batch, (), may_move)
+                layouts[operand], memory[operand] = glance
+        place = EAGER_BACKENDS[state.framework].arrays.place(state.witness)
+        key = (*layouts, place, self._consume, self._saw_first, self._saw_last, may_move)
+        routes = state.spec.routes
+        route: Route | None = routes.get(key)
+        if route is None:
+            if len(routes) >= _MAX_ROUTES:
+                routes.clear()
+            named = [layout and Layout(*layout) for layout in layouts]
+            route = routes[key] = self._choose(state, batch, named, may_move)
+        return route
+
+    def _choose(
+        self, state: State, batch: Batch, layouts: Sequence[Layout | None], may_move: bool
+    ) -> Route:
+        if batch[PREDS] is None or batch[TARGETS] is None:
+            raise TypeError("preds and targets must be arrays, not None")
+        spec, operands = state.spec, prepare(batch)
+        shapes = [None if x is None else tuple(x.shape) for x in operands]
+        dtype = backend_for(operands[PREDS]).ops.dtype_name(operands[PREDS])
+        arrangement = arrange(spec, shapes, dtype, self.known_axis)
+        places = [None if x is None else backend_for(x).arrays.place(x) for x in operands]
+        backend, place = backend_of(state), place_of(state)
+        job = Job(spec, arrangement, layouts, places, backend, place, self._consume)
+        return choose(job, operands, may_move)
+
+    def learn(self, class_axis: int | None) -> None:
+        if class_axis == 1:
+            self._saw_first = True
+        elif class_axis == -1:
+            self._saw_last = True
+
+    def known_axis(self) -> int | None:
+        return None if self._saw_first == self._saw_last else 1 if self._saw_first else -1

@@ -1,0 +1,116 @@
+"""The ways in which a batch can reach a state, and the choice among them.
+
+A route is chosen from layouts and places, never from values, and keeps no array. So it serves
+every later batch that looks the same.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from cmcore._backend.kernel import Job, Launch
+from cmcore._backend.registry import kernels, place_of
+from cmcore._counting.on_host import count_on_host, diagnose
+from cmcore._counting.operands import admit, bring, is_text, prepare
+from cmcore._inputs.ops import Reading
+from cmcore._inputs.shapes import TARGETS, Arrangement
+from cmcore._model.state import State
+
+Batch: TypeAlias = Sequence[Any]  # preds, targets, mask, weights and group, as the user gave them
+# Takes a batch that has been moved, as if the user had given it so.
+Recount: TypeAlias = Callable[[State, Batch], State | None]
+
+
+class Route(Protocol):
+    arrangement: Arrangement
+
+    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State | None:
+        """The new state; None if the batch has no samples."""
+
+
+def choose(job: Job, operands: Sequence[Any], may_move: bool) -> Route:
+    """`operands` are the job's, prepared. Traced ones have no layouts, and get no kernel."""
+    if any(size == 0 for size in operands[TARGETS].shape):
+        return Nothing(job)
+    for kernel in kernels() if job.layouts else ():
+        if (launch := kernel.plan(job)) is not None:
+            return ByKernel(job, launch)
+
+    counts = job.place
+    places = [place for place in job.places if place is not None]
+    is_native = all(place.framework == counts.framework for place in places)
+    is_native = is_native and not any(x is not None and is_text(x) for x in operands)
+    if job.is_on_host and counts.residence != "traced":
+        is_sharded = any(p.spans_devices and p.framework == counts.framework for p in places)
+        stays_native = is_sharded or (is_native and counts.residence == "host")
+        if counts.framework == "numpy" or not stays_native:
+            return OnHost(job)
+    is_there = is_native and all(place == counts for place in places)
+    return Portable(job) if is_there or not may_move else MoveFirst(job)
+
+
+class Nothing(Route):
+    def __init__(self, job: Job) -> None:
+        self.arrangement = job.arrangement
+
+    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> None:
+        return None
+
+
+class ByKernel(Route):
+    def __init__(self, job: Job, launch: Launch) -> None:
+        self.arrangement, self._launch = job.arrangement, launch
+
+    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State:
+        new = self._launch(state, batch, memory)
+        if new is None:
+            raise diagnose(state.spec, self.arrangement, prepare(batch))
+        return new
+
+
+class OnHost(Route):
+    """NumPy reads the batch, for counts anywhere."""
+
+    def __init__(self, job: Job) -> None:
+        self.arrangement, self._consume = job.arrangement, job.consume
+
+    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State:
+        operands = prepare(batch)
+        return count_on_host(admit(state, operands), self.arrangement, operands, self._consume)
+
+
+class Portable(Route):
+    """The counts' own framework reads a batch that is beside them."""
+
+    def __init__(self, job: Job) -> None:
+        self.arrangement, self._consume = job.arrangement, job.consume
+        self._backend, self._raises_at_once = job.backend, job.raises_at_once
+
+    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State | None:
+        operands = prepare(batch)
+        return self._add(state, operands, operands)
+
+    def _add(self, state: State, operands: Sequence[Any], as_given: Sequence[Any]) -> State:
+        counters, spec = self._backend.counters, state.spec
+        located = counters.locate(spec, self.arrangement, not self._raises_at_once, operands)
+        can_look = self._raises_at_once and self._backend.arrays.is_readable(located.index)
+        if can_look and located.has_invalid:
+            raise diagnose(spec, self.arrangement, as_given)
+        return counters.add(state, located, self._consume)
+
+
+class MoveFirst(Portable):
+    """Some of the batch is elsewhere. On an accelerator, a kernel may take it once it is there."""
+
+    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State | None:
+        operands = prepare(batch)
+        state = admit(state, operands)
+        moved = [
+            None if placement is None else bring(state, operand, operands[operand], placement[1])
+            for operand, placement in enumerate(self.arrangement.placements)
+        ]
+        is_unread = not any(isinstance(x, Reading) for x in moved)
+        if is_unread and place_of(state).residence == "device":
+            return again(state, moved)
+        return self._add(state, moved, operands)

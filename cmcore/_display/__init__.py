@@ -1,0 +1,1 @@
+"""Reports, tables and plots, from exact counts on the host."""

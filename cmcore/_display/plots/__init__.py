@@ -1,0 +1,1 @@
+"""Drawing. matplotlib is imported only when one of these modules is."""

@@ -1,0 +1,77 @@
+"""Makes a figure or borrows the caller's, and at the end fits, saves or shows it."""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
+
+from cmcore._model.options import FilePath
+
+Destination: TypeAlias = tuple[Axes | None, FilePath | None, bool | None]  # ax, path, show
+
+_DPI = 150
+_BORDER_INCHES = 0.12
+
+
+class Canvas:
+    def __init__(self, destination: Destination, width: float, height: float) -> None:
+        """`width` and `height`, in inches, are those of the axes in a new figure."""
+        ax, self._path, show = destination
+        if ax is not None and not isinstance(ax, Axes):
+            raise TypeError(f"ax must be matplotlib Axes, not {ax!r}; a file name goes in path=")
+        self.is_own = ax is None
+        self._show = (ax is None and self._path is None) if show is None else show
+        if ax is None:
+            if self._path is not None and not self._show:  # pyplot would keep the figure alive
+                figure = Figure((width, height), _DPI)
+                figure.set_layout_engine("none")
+                FigureCanvasAgg(figure)
+            else:
+                from matplotlib import pyplot
+
+                figure = pyplot.figure(figsize=(width, height), layout="none")
+            ax = figure.add_axes((0, 0, 1, 1))
+        self.ax = ax
+        self.figure = ax.figure.figure  # past any subfigure
+        self._is_alone = self.figure.axes == [ax] and ax.get_subplotspec() is not None
+
+    def settle(self) -> None:
+        """Places borrowed axes, so that they can be measured, unless that would upset others."""
+        engine = self.figure.get_layout_engine()
+        if isinstance(engine, (ConstrainedLayoutEngine, TightLayoutEngine)):
+            engine.execute(self.figure)
+        elif self._is_alone:
+            TightLayoutEngine().execute(self.figure)
+        self.ax.apply_aspect()
+
+    def finish(self) -> Axes:
+        if self.is_own:
+            self._grow_around_contents()
+        else:
+            self.settle()
+        if self._path is not None:
+            self.figure.savefig(self._path, bbox_inches=None if self.is_own else "tight")
+        if self._show:
+            from matplotlib import pyplot
+            from matplotlib.backends.registry import BackendFilter, backend_registry
+
+            screenless = backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE)  # type: ignore[no-untyped-call]
+            if pyplot.get_backend().lower() not in screenless:
+                pyplot.show()
+        return self.ax
+
+    def _grow_around_contents(self) -> None:
+        """Keeps the axes' size, and makes the figure as large as their labels need."""
+        figure = self.figure
+        width, height = figure.get_size_inches()
+        box = figure.get_tightbbox().padded(_BORDER_INCHES)
+        for ax in figure.axes:
+            x, y, w, h = ax.get_position(original=True).bounds
+            left, bottom = (x * width - box.x0) / box.width, (y * height - box.y0) / box.height
+            ax.set_position((left, bottom, w * width / box.width, h * height / box.height))
+            ax.set_in_layout(True)
+        figure.set_size_inches(box.width, box.height)

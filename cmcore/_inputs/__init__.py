@@ -1,0 +1,1 @@
+"""The input rules: from a batch to checked counter indices."""

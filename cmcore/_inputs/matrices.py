@@ -1,0 +1,38 @@
+"""The input rules for a matrix that was counted elsewhere."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from cmcore._model.arrays import Array
+from cmcore._model.classes import Labels
+from cmcore._model.options import Rows
+from cmcore._model.presets import matrix_spec
+from cmcore._model.spec import Spec
+from cmcore._model.state import check_total
+
+
+def as_counts(matrix: Array) -> Array:
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"a confusion matrix is square, not of shape {matrix.shape}")
+    if np.ma.is_masked(matrix) or not np.can_cast(matrix.dtype, np.longdouble):
+        raise TypeError(f"counts must be plain numbers below 2^63, not of dtype {matrix.dtype}")
+    if not (np.isfinite(matrix) & (matrix >= 0)).all():
+        raise ValueError("counts must be finite and not negative")
+    return matrix
+
+
+def spec_for_counts(
+    counts: Array, labels: Labels | None, rows: Rows, options: dict[str, Any]
+) -> Spec:
+    for name in options.keys() & {"groups", "store"}:
+        raise TypeError(f"from_matrix makes one dense matrix, so it takes no {name}=")
+    is_whole = counts.dtype.kind in "biu" or bool((counts == np.floor(counts)).all())
+    spec = matrix_spec(len(counts), labels, rows=rows, **{"weighted": not is_whole, **options})
+    if not spec.weighted and not is_whole:
+        raise ValueError("fractional counts need weighted=True")
+    if not spec.weighted:
+        check_total(counts)
+    return spec

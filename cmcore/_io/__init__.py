@@ -1,0 +1,1 @@
+"""Files: cmcore's stored formats."""

@@ -1,0 +1,118 @@
+"""Counts as files, bytes and dicts. A header names the version, whose codec does the rest."""
+
+from __future__ import annotations
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any, Protocol, cast
+
+from cmcore._io import format_v1
+from cmcore._io.atomic import replacing
+from cmcore._model.errors import FormatError
+from cmcore._model.options import FilePath
+from cmcore._model.state import Tally
+
+FORMAT = "cmcore"
+MAX_HEADER_BYTES = 2**27
+_HEADER = "header.json"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+
+
+class Codec(Protocol):
+    """Reading runs no code from the file."""
+
+    VERSION: int
+
+    def header(self, tally: Tally) -> dict[str, Any]: ...
+    def write_members(self, tally: Tally, archive: zipfile.ZipFile) -> None: ...
+    def read_members(self, stored_header: Mapping[str, Any], archive: zipfile.ZipFile) -> Tally: ...
+    def to_dict(self, tally: Tally) -> dict[str, Any]: ...
+    def from_dict(self, stored: Mapping[str, Any]) -> Tally: ...
+
+
+_CODECS: dict[int, Codec] = {1: format_v1}
+_WRITTEN = _CODECS[1]
+
+
+def save(tally: Tally, path: FilePath) -> None:
+    with replacing(path) as file:
+        _write(tally, file)
+
+
+def load(path: FilePath) -> Tally:
+    with Path(path).open("rb") as file:
+        try:
+            return _read(file)
+        except FormatError as error:
+            raise FormatError(f"cannot load {path}: {error}") from None
+
+
+def to_bytes(tally: Tally) -> bytes:
+    buffer = io.BytesIO()
+    _write(tally, buffer)
+    return buffer.getvalue()
+
+
+def from_bytes(data: bytes) -> Tally:
+    return _read(io.BytesIO(data))
+
+
+def to_dict(tally: Tally) -> dict[str, Any]:
+    return {"format": FORMAT, "version": _WRITTEN.VERSION, **_WRITTEN.to_dict(tally)}
+
+
+def from_dict(stored: Mapping[str, Any]) -> Tally:
+    return _codec_for(stored).from_dict(stored)
+
+
+def _codec_for(header: Any) -> Codec:
+    if not isinstance(header, Mapping) or header.get("format") != FORMAT:
+        raise FormatError("these are not counts that cmcore stored")
+    version = header.get("version")
+    if type(version) is int and version > max(_CODECS):
+        raise FormatError(
+            f"the format is version {version}, which is newer than this cmcore's {max(_CODECS)}; "
+            "upgrade cmcore"
+        )
+    if version not in tuple(_CODECS):
+        raise FormatError(f"the stored options cannot be used: version {version!r}")
+    return _CODECS[cast(int, version)]
+
+
+def _write(tally: Tally, file: IO[bytes]) -> None:
+    fields = {"format": FORMAT, "version": _WRITTEN.VERSION, **_WRITTEN.header(tally)}
+    header = json.dumps(fields, allow_nan=False).encode()
+    if len(header) > MAX_HEADER_BYTES:
+        raise ValueError(f"the names take more than the limit of {MAX_HEADER_BYTES:,} bytes")
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with archive.open(_HEADER, "w") as member:
+            member.write(header)
+        _WRITTEN.write_members(tally, archive)
+
+
+def _read(file: IO[bytes]) -> Tally:
+    start = file.read(4)
+    if len(start) < 4:
+        raise FormatError("the file is empty or cut off")
+    if start != b"PK\x03\x04":
+        raise FormatError("it is not a cmcore file")
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return _read_archive(archive)
+    except (*_DAMAGE, OSError, UnicodeDecodeError, json.JSONDecodeError) as error:
+        raise FormatError(f"the file is cut off or damaged ({error})") from None
+
+
+def _read_archive(archive: zipfile.ZipFile) -> Tally:
+    if _HEADER not in archive.namelist():
+        raise FormatError("it is a zip archive, but not a cmcore file")
+    size = archive.getinfo(_HEADER).file_size
+    if size > MAX_HEADER_BYTES:
+        raise FormatError(f"its header is larger than the limit of {MAX_HEADER_BYTES:,} bytes")
+    with archive.open(_HEADER) as member:
+        header = json.loads(member.read(size + 1))
+    return _codec_for(header).read_members(header, archive)

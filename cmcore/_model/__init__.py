@@ -1,0 +1,1 @@
+"""What a count is: classes, axes, storage, state and errors."""

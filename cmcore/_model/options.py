@@ -1,0 +1,40 @@
+"""The types of options that many calls share, and checks of single options."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
+
+Framework: TypeAlias = Literal["numpy", "torch", "tensorflow", "jax"]
+Rows: TypeAlias = Literal["pred", "true"]
+Over: TypeAlias = Literal["true", "pred", "all"]
+OnInvalid: TypeAlias = Literal["raise", "skip"]
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def check_choice(name: str, given: object, choices: tuple[object, ...]) -> None:
+    if not any(type(given) is type(choice) and given == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {given!r}")
+
+
+def as_count(given: Any, what: str, least: int = 1) -> int:
+    if isinstance(given, bool) or not hasattr(given, "__index__"):
+        raise TypeError(f"{what} must be an integer, not {given!r}")
+    count = operator.index(given)
+    if count < least:
+        raise ValueError(f"{what} must be at least {least}, not {count}")
+    return count
+
+
+def one_or_several(given: Any) -> list[Any]:
+    """A scalar, a collection or an array as a list of Python values."""
+    if type(given) not in (list, tuple, str, int):
+        if hasattr(given, "to_pylist"):
+            given = given.to_pylist()
+        elif hasattr(given, "tolist"):
+            given = given.tolist()
+    if isinstance(given, (str, bytes)) or not isinstance(given, Iterable):
+        return [given]
+    return list(given)

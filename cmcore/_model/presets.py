@@ -1,0 +1,224 @@
+"""The kinds of count. Each preset checks a constructor's arguments, and picks axes and storage."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from cmcore._model.axes import (
+    Axes,
+    GroupAxis,
+    LabelAxis,
+    OneVsRestAxis,
+    PredictedAxis,
+    ThresholdAxis,
+    TrueAxis,
+)
+from cmcore._model.classes import Classes, Label, Labels, as_label, parse_classes
+from cmcore._model.options import OnInvalid, Rows, as_count, check_choice, one_or_several
+from cmcore._model.spec import NOTHING_IGNORED, Ignore, Spec
+from cmcore._model.storage import DENSE, STORAGES, Storage
+
+IgnoreIndex: TypeAlias = Label | float | Iterable[Label | float] | None
+
+MAX_THRESHOLDS = 2**20
+BINARY = Classes(2)
+
+
+class MatrixOptions(TypedDict, total=False):
+    """The keyword options of `ConfusionMatrix`, besides `rows` and where its counts live."""
+
+    ignore_index: IgnoreIndex
+    class_axis: int | None
+    threshold: float | None
+    one_hot: bool
+    weighted: bool
+    on_invalid: OnInvalid
+    groups: int | Labels | None
+    store: Literal["dense", "classwise"]
+
+
+class MatrixOptionsWithRows(MatrixOptions, total=False):
+    rows: Rows
+
+
+def matrix_spec(
+    num_classes: int | None = None,
+    labels: Labels | None = None,
+    *,
+    rows: Rows = "pred",
+    ignore_index: IgnoreIndex = None,
+    class_axis: int | None = None,
+    threshold: float | None = None,
+    one_hot: bool = False,
+    weighted: bool = False,
+    on_invalid: OnInvalid = "raise",
+    groups: int | Labels | None = None,
+    store: Literal["dense", "classwise"] = "dense",
+) -> Spec:
+    check_choice("store", store, tuple(STORAGES))
+    classes = parse_classes(num_classes, labels, "num_classes")
+    cuts = None if threshold is None else _parse_cuts(threshold, "threshold")
+    if cuts is not None and (classes.size != 2 or len(cuts) != 1):
+        raise ValueError(
+            f"threshold is one number, for exactly 2 classes, and there are {classes.size}; "
+            "see MultilabelConfusionMatrix and ThresholdSweep"
+        )
+    named = _parse_groups(groups)
+    own = {
+        "num_classes": classes.size,
+        "labels": classes.as_argument(),
+        "threshold": None if cuts is None else cuts[0],
+        "groups": None if named is None else named.as_argument() or named.size,
+        "store": store,
+    }
+    lead = None if named is None else GroupAxis(named)
+    axes = Axes(lead, PredictedAxis(classes, cuts), TrueAxis(classes))
+    rules = {"rows": rows, "one_hot": one_hot, "weighted": weighted, "on_invalid": on_invalid}
+    return _spec("matrix", own, axes, classes, STORAGES[store], ignore_index, class_axis, **rules)
+
+
+def multilabel_spec(
+    num_labels: int | None,
+    labels: Labels | None,
+    threshold: float | Iterable[float] | None,
+    ignore_index: IgnoreIndex,
+    class_axis: int | None,
+    *,
+    rows: Rows = "pred",
+    weighted: bool = False,
+    on_invalid: OnInvalid = "raise",
+) -> Spec:
+    tags = parse_classes(num_labels, labels, "num_labels")
+    cuts = None if threshold is None else _parse_cuts(threshold, "threshold")
+    if cuts is not None and len(cuts) not in (1, tags.size):
+        raise ValueError(f"give one threshold or {tags.size}, not {len(cuts)}")
+    own = {"num_labels": tags.size, "labels": tags.as_argument(), "threshold": cuts}
+    axes = Axes(LabelAxis(tags), PredictedAxis(BINARY, cuts), TrueAxis(BINARY))
+    rules = {"rows": rows, "weighted": weighted, "on_invalid": on_invalid}
+    return _spec("multilabel", own, axes, BINARY, DENSE, ignore_index, class_axis, **rules)
+
+
+def sweep_spec(
+    thresholds: int | Iterable[float],
+    num_classes: int | None,
+    labels: Labels | None,
+    ignore_index: IgnoreIndex,
+    class_axis: int | None,
+    *,
+    one_hot: bool = False,
+    weighted: bool = False,
+    on_invalid: OnInvalid = "raise",
+) -> Spec:
+    if num_classes is None and labels is None:
+        classes = BINARY
+    else:
+        classes = parse_classes(num_classes, labels, "num_classes")
+    if classes.size < 2:
+        raise ValueError("a sweep needs 2 classes or more; for binary scores omit num_classes")
+    is_binary = num_classes is None and classes.size == 2
+    cuts = _parse_thresholds(thresholds)
+    own = {
+        "num_classes": None if is_binary else classes.size,
+        "labels": classes.as_argument(),
+        "thresholds": cuts,
+    }
+    if is_binary:
+        axes = Axes(None, ThresholdAxis(cuts), TrueAxis(classes))
+    else:
+        axes = Axes(OneVsRestAxis(classes), ThresholdAxis(cuts), TrueAxis(BINARY))
+    rules = {"one_hot": one_hot, "weighted": weighted, "on_invalid": on_invalid}
+    return _spec("sweep", own, axes, classes, DENSE, ignore_index, class_axis, **rules)
+
+
+PRESETS: dict[str, Callable[..., Spec]] = {
+    "matrix": matrix_spec,
+    "multilabel": multilabel_spec,
+    "sweep": sweep_spec,
+}
+
+
+def changed(spec: Spec, **changes: Any) -> Spec:
+    for name in changes.keys() - spec.arguments.keys():
+        raise TypeError(f"unknown option {name!r}")
+    return PRESETS[spec.kind](**{**spec.arguments, **changes})
+
+
+def spec_from_text(text: str) -> Spec:
+    arguments = dict(json.loads(text))
+    arguments["ignore_index"] = [math.nan if v is None else v for v in arguments["ignore_index"]]
+    for name in ("labels", "groups"):
+        if isinstance(mapping := arguments.get(name), dict):
+            arguments[name] = dict(zip(mapping["values"], mapping["names"], strict=True))
+    return PRESETS[arguments.pop("kind")](**arguments)
+
+
+def _spec(
+    kind: str,
+    own_arguments: dict[str, Any],
+    axes: Axes,
+    classes: Classes,
+    storage: Storage,
+    ignore_index: IgnoreIndex,
+    class_axis: int | None,
+    **rules: Any,
+) -> Spec:
+    ignore, rules["class_axis"] = _parse_ignore(ignore_index, classes), _parse_axis(class_axis)
+    ignored = [*ignore.values, *ignore.names]
+    if ignore.nan:
+        ignored.append(math.nan)
+    arguments = {**own_arguments, **rules, "ignore_index": ignored}
+    return Spec(kind, arguments, axes, classes, storage, ignore=ignore, **rules)
+
+
+def _parse_thresholds(thresholds: int | Iterable[float]) -> tuple[float, ...]:
+    is_count = not isinstance(thresholds, Iterable)
+    cuts = () if is_count else tuple(sorted(_parse_cuts(thresholds, "thresholds")))
+    count = as_count(thresholds, "thresholds", least=2) if is_count else len(cuts)
+    if count > MAX_THRESHOLDS:
+        raise ValueError(f"{count:,} thresholds are more than the limit of {MAX_THRESHOLDS:,}")
+    if len(set(cuts)) < len(cuts):
+        raise ValueError("thresholds holds a value more than once")
+    return cuts or tuple(step / (count - 1) for step in range(count))
+
+
+def _parse_groups(groups: Any) -> Classes | None:
+    if groups is None:
+        return None
+    if isinstance(groups, Iterable):
+        return parse_classes(None, groups, "groups", "groups")
+    return Classes(as_count(groups, "groups"))
+
+
+def _parse_axis(class_axis: int | None) -> int | None:
+    return None if class_axis is None else as_count(class_axis, "class_axis", least=-64)
+
+
+def _parse_cuts(given: Any, what: str) -> tuple[float, ...]:
+    entries = one_or_several(given)
+    if any(isinstance(entry, (str, bytes)) or not hasattr(entry, "__float__") for entry in entries):
+        raise TypeError(f"{what} must hold numbers, not {given!r}")
+    cuts = tuple(float(entry) for entry in entries)
+    if not cuts or not all(math.isfinite(cut) for cut in cuts):
+        raise ValueError(f"{what} must hold one or more finite numbers")
+    return cuts
+
+
+def _parse_ignore(given: IgnoreIndex, classes: Classes) -> Ignore:
+    if given is None:
+        return NOTHING_IGNORED
+    entries = one_or_several(given)
+    labels = [as_label(entry, "ignore_index") for entry in entries if entry == entry]
+    values, names = set(), set()
+    for label in labels:
+        if isinstance(label, int):
+            values.add(label)
+        elif (position := classes.find(label)) is None:
+            names.add(label)
+        else:
+            values.add(classes.value(position))
+    if any(not -(2**63) <= value < 2**64 for value in values):
+        raise ValueError("ignore_index must fit in a 64-bit integer")
+    return Ignore(tuple(sorted(values)), tuple(sorted(names)), nan=len(labels) < len(entries))

@@ -1,0 +1,130 @@
+"""What is counted: axes, a storage, and the rules for reading a batch.
+
+The counters are one flat array: the cells, of shape (lead, row, column), then a few side bins.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from cmcore._model.axes import Axes, Axis, GroupAxis, LabelAxis, OneVsRestAxis, PredictedAxis
+from cmcore._model.classes import Classes
+from cmcore._model.options import OnInvalid, Rows, check_choice
+from cmcore._model.storage import DENSE, MAX_CELLS, Storage
+
+# The side bins. A sample with several faults goes to the first that applies. Where a sample
+# adds to several counters, SPARE takes the additions that mean nothing.
+IGNORED, BAD_TARGET, BAD_PRED, BAD_GROUP, BAD_WEIGHT, SPARE = range(6)
+SIDE_BINS = 6
+INVALID_BINS = (BAD_TARGET, BAD_PRED, BAD_GROUP, BAD_WEIGHT)
+
+
+@dataclass(frozen=True)
+class Ignore:
+    values: tuple[int, ...] = ()
+    names: tuple[str, ...] = ()
+    nan: bool = False
+
+
+NOTHING_IGNORED = Ignore()
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    kind: str  # the preset that made it
+    arguments: Mapping[str, Any]  # what that preset takes to make it again
+    axes: Axes
+    classes: Classes  # what targets hold
+    storage: Storage = DENSE
+    rows: Rows = "pred"
+    ignore: Ignore = NOTHING_IGNORED
+    class_axis: int | None = None
+    one_hot: bool = False
+    weighted: bool = False
+    on_invalid: OnInvalid = "raise"
+    shape: tuple[int, int, int] = field(init=False)
+    cells: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        check_choice("rows", self.rows, ("pred", "true"))
+        check_choice("on_invalid", self.on_invalid, ("raise", "skip"))
+        check_choice("one_hot", self.one_hot, (False, True))
+        check_choice("weighted", self.weighted, (False, True))
+        lead, row, column = self.axes
+        shape = (1 if lead is None else lead.size, *self.storage.table_shape(row.size, column.size))
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "cells", math.prod(shape))
+        if self.cells > MAX_CELLS:
+            could_shrink = math.prod(shape[1:]) > 3 * column.size and self.has(PredictedAxis)
+            raise ValueError(
+                f"these options need {self.cells:,} counters, and the limit is {MAX_CELLS:,} "
+                "(8 GiB, or one dense matrix of 32,768 classes)"
+                + ('; store="classwise" keeps 3 counters for each class' if could_shrink else "")
+            )
+
+    def has(self, axis_type: type[Axis]) -> bool:
+        lead, row, _ = self.axes
+        return isinstance(lead, axis_type) or isinstance(row, axis_type)
+
+    @property
+    def bins(self) -> int:
+        return self.cells + SIDE_BINS
+
+    @property
+    def streams(self) -> int:
+        """How many counters one sample adds to."""
+        return self.storage.streams * (self.shape[0] if self.has(OneVsRestAxis) else 1)
+
+    @property
+    def groups(self) -> Classes | None:
+        lead = self.axes.lead
+        return lead.classes if isinstance(lead, GroupAxis) else None
+
+    @property
+    def cuts(self) -> tuple[float, ...] | None:
+        """What scores are compared with; None where predictions are labels or the largest score."""
+        return self.axes.row.cuts
+
+    @property
+    def reported(self) -> Classes:
+        """What results by class run over."""
+        lead = self.axes.lead
+        return lead.classes if isinstance(lead, LabelAxis) else self.classes
+
+    @property
+    def ignored_positions(self) -> tuple[int, ...]:
+        """The reported classes that `ignore_index` names, which averages leave out."""
+        if self.has(LabelAxis):
+            return ()
+        found = [self.classes.find(value) for value in self.ignore.values]
+        return tuple(sorted(position for position in found if position is not None))
+
+    @cached_property
+    def text(self) -> str:
+        """The preset and its arguments as strict JSON, which `spec_from_text` reads."""
+        arguments = dict(self.arguments)
+        arguments["ignore_index"] = [None if v != v else v for v in arguments["ignore_index"]]
+        for name in ("labels", "groups"):
+            if isinstance(mapping := arguments.get(name), dict):
+                arguments[name] = {"values": list(mapping), "names": list(mapping.values())}
+        return json.dumps({"kind": self.kind, **arguments}, sort_keys=True)
+
+    @cached_property
+    def routes(self) -> dict[Hashable, Any]:
+        """The routes chosen so far, for every accumulator and state that shares this spec."""
+        return {}
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Spec) and self.text == other.text)
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """JAX pickles specs inside its tree structures. Routes are of this process only."""
+        return {name: value for name, value in vars(self).items() if name != "routes"}

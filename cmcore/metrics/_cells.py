@@ -1,0 +1,98 @@
+"""From a state's counters to its cells, and from cells to outcomes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from cmcore._backend.registry import backend_of
+from cmcore._counting.checks import check, is_readable
+from cmcore._model.arrays import HOST_OPS, Array, ArrayOps
+from cmcore._model.axes import LabelAxis, ThresholdAxis
+from cmcore._model.options import Rows
+from cmcore._model.spec import BAD_TARGET, BAD_WEIGHT, Spec
+from cmcore._model.state import State, Tally
+from cmcore._model.storage import Classwise
+from cmcore.metrics._outcomes import (
+    Outcomes,
+    outcomes_of_matrix,
+    sums_to_end,
+    true_negatives,
+    without,
+)
+
+
+def cells_of(ops: ArrayOps, spec: Spec, counts: Array) -> Array:
+    return ops.xp.reshape(counts[..., : spec.cells], (*counts.shape[:-1], *spec.shape))
+
+
+def pooled(ops: ArrayOps, spec: Spec, cells: Array) -> Array:
+    return cells[..., 0, :, :] if spec.shape[0] == 1 else ops.xp.sum(cells, axis=-3)
+
+
+def in_layout(ops: ArrayOps, matrix: Array, rows: Rows) -> Array:
+    """Turns cells, whose rows are predictions, to the layout `rows`, or back."""
+    return matrix if rows == "pred" else ops.xp.matrix_transpose(matrix)
+
+
+def outcomes_of_cells(ops: ArrayOps, spec: Spec, cells: Array, by_group: bool = False) -> Outcomes:
+    if by_group and spec.groups is None:
+        raise ValueError("by_group=True needs groups=... in the constructor")
+    if spec.has(ThresholdAxis):
+        outcomes = _at_each_threshold(ops, spec, cells)
+    elif spec.has(LabelAxis):
+        tp, fp, fn, tn = cells[..., 1, 1], cells[..., 1, 0], cells[..., 0, 1], cells[..., 0, 0]
+        outcomes = Outcomes(tp, fp, fn, tn, exclusive=False, rows=spec.rows)
+    else:
+        outcomes = _of_table(ops, spec, cells if by_group else pooled(ops, spec, cells))
+    included = without(ops, spec.reported.size, list(spec.ignored_positions), cells)
+    return replace(outcomes, included=included, classes=spec.reported)
+
+
+def _of_table(ops: ArrayOps, spec: Spec, table: Array) -> Outcomes:
+    if not isinstance(spec.storage, Classwise):
+        return outcomes_of_matrix(ops, in_layout(ops, table, spec.rows), spec.rows)
+    tp, fp, fn = table[..., 0, :], table[..., 1, :], table[..., 2, :]
+    return Outcomes(tp, fp, fn, true_negatives(ops, tp, fp, fn), rows=spec.rows)
+
+
+def _at_each_threshold(ops: ArrayOps, spec: Spec, cells: Array) -> Outcomes:
+    """Row r of a sweep's cells holds the scores that reach exactly r thresholds."""
+    xp = ops.xp
+    negatives, positives = cells[..., 0], cells[..., 1]
+    tp, fp = (sums_to_end(ops, x)[..., 1:] for x in (positives, negatives))
+    fn, tn = (ops.running_sums(x)[..., :-1] for x in (positives, negatives))
+    if spec.axes.lead is not None:
+        tp, fp, fn, tn = (xp.matrix_transpose(x) for x in (tp, fp, fn, tn))
+        return Outcomes(tp, fp, fn, tn, exclusive=False)
+    return Outcomes(*(x[..., 0, :] for x in (tp, fp, fn, tn))).each_against_rest()
+
+
+def checked_cells(state: State) -> Array:
+    """The cells for the algebra. Invalid samples raise, or where nothing can, make all NaN."""
+    if not is_readable(state):
+        return spoilt_cells(state)
+    check(state)
+    backend = backend_of(state)
+    counts = backend.readout.exact(state)
+    counts = backend.readout.rounded(state) if counts is None else counts
+    return cells_of(backend.ops, state.spec, counts)
+
+
+def spoilt_cells(state: State) -> Array:
+    """The cells, all NaN after an invalid sample. It neither raises nor waits for a device."""
+    backend, spec = backend_of(state), state.spec
+    ops, counts = backend.ops, backend.readout.rounded(state)
+    if spec.on_invalid == "raise":
+        invalid = counts[..., spec.cells + BAD_TARGET : spec.cells + BAD_WEIGHT + 1]
+        is_spoilt = ops.xp.any(invalid > 0, axis=-1, keepdims=True)
+        counts = ops.xp.where(is_spoilt, math.nan, ops.as_float(counts))
+    return cells_of(ops, spec, counts)
+
+
+def outcomes_of_state(state: State, by_group: bool = False) -> Outcomes:
+    return outcomes_of_cells(backend_of(state).ops, state.spec, checked_cells(state), by_group)
+
+
+def outcomes_of_tally(tally: Tally, by_group: bool = False) -> Outcomes:
+    return outcomes_of_cells(HOST_OPS, tally.spec, tally.cells, by_group)

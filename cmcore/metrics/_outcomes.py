@@ -1,0 +1,125 @@
+"""The four numbers for each class that every metric is made of."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cmcore._backend.registry import ops_for
+from cmcore._backend.tracing import CONTAINERS
+from cmcore._model.arrays import Array, ArrayOps
+from cmcore._model.classes import Classes
+from cmcore._model.naming import exported_from
+from cmcore._model.options import Rows, check_choice
+
+
+@exported_from("cmcore")
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """True and false positives and negatives, as arrays whose last axis runs over classes.
+
+    Leading axes (groups, thresholds, bootstrap draws) pass through every metric.
+
+    Attributes:
+        included: which classes averages may include; None for all of them.
+        matrix: the confusion matrix, if it is known, with `rows` along its rows.
+        classes: what `exclude=` looks values and names up in; None for positions.
+        exclusive: whether each sample is in exactly one class. False for multilabel data.
+    """
+
+    tp: Array
+    fp: Array
+    fn: Array
+    tn: Array
+    included: Array | None = None
+    matrix: Array | None = None
+    classes: Classes | None = None
+    exclusive: bool = True
+    rows: Rows = "pred"
+
+    @classmethod
+    def from_matrix(cls, matrix: Array, *, rows: Rows) -> "Outcomes":
+        """The outcomes of an array of shape (..., K, K), from any array API library."""
+        check_choice("rows", rows, ("pred", "true"))
+        ops = ops_for(matrix)
+        if len(matrix.shape) < 2 or matrix.shape[-1] != matrix.shape[-2]:
+            raise ValueError(f"a confusion matrix is square, not of shape {tuple(matrix.shape)}")
+        is_wide = matrix.dtype == ops.xp.int64  # sums of narrower integers could overflow
+        return outcomes_of_matrix(ops, matrix if is_wide else ops.as_float(matrix), rows)
+
+    @property
+    def support(self) -> Array:
+        """How many samples are truly of each class."""
+        return self.tp + self.fn
+
+    def each_against_rest(self) -> "Outcomes":
+        """Each class as a 2x2 problem of its own: the class axis becomes a leading axis."""
+        xp = ops_for(self.tp).xp
+
+        def pair(negative: Array, positive: Array) -> Array:
+            return xp.stack([negative, positive], axis=-1)
+
+        tp, fp, fn, tn = self.tp, self.fp, self.fn, self.tn
+        lines = (
+            [pair(tn, fn), pair(fp, tp)] if self.rows == "pred" else [pair(tn, fp), pair(fn, tp)]
+        )
+        matrix = xp.stack(lines, axis=-2)
+        return Outcomes(
+            pair(tn, tp), pair(fn, fp), pair(fp, fn), pair(tp, tn), matrix=matrix, rows=self.rows
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"classes": self.classes and vars(self.classes)}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        classes = pickled["classes"]
+        vars(self).update(
+            pickled, classes=Classes(**classes) if isinstance(classes, dict) else classes
+        )
+
+
+CONTAINERS[Outcomes] = (
+    ["tp", "fp", "fn", "tn", "included", "matrix"],
+    ["classes", "exclusive", "rows"],
+)
+
+
+def outcomes_of_matrix(ops: ArrayOps, matrix: Array, rows: Rows) -> Outcomes:
+    xp, tp = ops.xp, ops.diagonal(matrix)
+    if xp.isdtype(matrix.dtype, "integral"):
+        by_row, by_column = xp.sum(matrix, axis=-1) - tp, xp.sum(matrix, axis=-2) - tp
+    else:  # subtracting floats would lose small errors beside a large diagonal
+        position = ops.positions(matrix.shape[-1], matrix)
+        errors = xp.where(position[:, None] == position[None, :], 0.0, matrix)
+        by_row, by_column = xp.sum(errors, axis=-1), xp.sum(errors, axis=-2)
+    fp, fn = (by_row, by_column) if rows == "pred" else (by_column, by_row)
+    return Outcomes(tp, fp, fn, true_negatives(ops, tp, fp, fn), matrix=matrix, rows=rows)
+
+
+def true_negatives(ops: ArrayOps, tp: Array, fp: Array, fn: Array) -> Array:
+    xp = ops.xp
+    if xp.isdtype(tp.dtype, "integral"):
+        return xp.sum(tp + fn, axis=-1, keepdims=True) - tp - fn - fp
+    # In floats, a total of 10^12 would swallow a tn of 10. So add the other classes up
+    # directly, and subtract only the smaller of the two errors.
+    tn = xp.where(fp <= fn, sum_of_others(ops, tp + fn) - fp, sum_of_others(ops, tp + fp) - fn)
+    return xp.where(tn < 0, 0.0, tn)
+
+
+def sum_of_others(ops: ArrayOps, x: Array) -> Array:
+    """For each entry along the last axis, the sum of the rest, without subtracting."""
+    xp = ops.xp
+    zero = xp.zeros_like(x[..., :1])
+    before = xp.concat([zero, ops.running_sums(x)[..., :-1]], axis=-1)
+    return before + xp.concat([sums_to_end(ops, x)[..., 1:], zero], axis=-1)
+
+
+def sums_to_end(ops: ArrayOps, x: Array) -> Array:
+    xp = ops.xp
+    return xp.flip(ops.running_sums(xp.flip(x, axis=-1)), axis=-1)
+
+
+def without(ops: ArrayOps, size: int, positions: list[int], like: Array) -> Array | None:
+    """A mask over classes that leaves out `positions`; None if there are none."""
+    if not positions:
+        return None
+    left_out = set(positions)
+    return ops.constant([position not in left_out for position in range(size)], ops.xp.bool, like)

@@ -1,0 +1,174 @@
+"""Batches that reach every route through the C kernel, each held to the portable path.
+
+It needs only NumPy, so that `python -m` can run it on a build with sanitizers.
+"""
+
+import contextlib
+import itertools
+import os
+from unittest import mock
+
+import numpy as np
+
+from cmcore import ConfusionMatrix, InvalidLabelError, MultilabelConfusionMatrix, ThresholdSweep
+from cmcore import functional as F
+from cmcore_backends.kernels.cpu import launch as cpu_kernel
+from tests import oracle
+
+INTEGERS = [f"{sign}{size}" for sign in "iu" for size in (1, 2, 4, 8)]
+FLOATS = ["f2", "f4", "f8"]
+SIZES = [1, 7, 1025, 5000, 40_000]
+
+
+def unaligned(x):
+    view = np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
+    view[...] = x
+    return view
+
+
+def layouts(x):
+    swapped = x.astype(x.dtype.newbyteorder())
+    return [x, unaligned(x), swapped, x[::-1].copy()[::-1], np.asfortranarray(x)]
+
+
+def spoilt(rng, x, values, share=0.02):
+    return np.where(rng.random(x.shape) < share, rng.choice(values, x.shape), x)
+
+
+def label_cases(rng):
+    for dtype, size, classes in itertools.product([*INTEGERS, "f4", "?"], SIZES, (3, 130)):
+        odd = [-1, -100, -128, 255, classes, 2**31, 2**32, 2**63 - 1]
+        preds, targets = (spoilt(rng, x, odd).astype(dtype) for x in oracle.labels(size, classes))
+        for p, t in zip(layouts(preds), layouts(targets), strict=True):
+            yield ConfusionMatrix, {"num_classes": classes, "ignore_index": [255, -100]}, p, t, {}
+        # Without faults, since a block that has none takes a shorter way.
+        clean = [x.astype(dtype) for x in oracle.labels(size, min(classes, 100))]
+        yield ConfusionMatrix, {"num_classes": classes}, *clean, {}
+        for value, side in itertools.product(odd, (0, 1)) if size == SIZES[-1] else ():
+            one_fault = [x.copy() for x in clean]
+            one_fault[side][size // 2] = np.array(value).astype(dtype)
+            yield ConfusionMatrix, {"num_classes": classes, "ignore_index": -100}, *one_fault, {}
+        yield ConfusionMatrix, {"labels": [255, 1, -1, 0]}, preds, targets, {}
+
+
+def run_cases(rng):
+    for dtype, length in itertools.product(["u1", "i2", "i4", "i8", "f4"], (1, 30, 700)):
+        preds, targets = (
+            np.repeat(spoilt(rng, x, [255, 19], 0.1), rng.integers(1, 2 * length + 1, 400))
+            for x in oracle.labels(400, 19)
+        )
+        size = min(len(preds), len(targets))
+        preds, targets = preds[:size].astype(dtype), targets[:size].astype(dtype)
+        options = {"num_classes": 19, "ignore_index": 255}
+        yield ConfusionMatrix, options, preds, targets, {}
+        yield ConfusionMatrix, options, preds, targets.astype("i8"), {"mask": preds != 3}
+        yield ConfusionMatrix, options | {"store": "classwise"}, preds, targets, {}
+
+
+def score_cases(rng):
+    for dtype, classes in itertools.product(FLOATS, (1, 2, 5, 8, 19, 32, 33, 127, 129, 1000)):
+        size = 1100 if classes < 40 else 30
+        odd = [np.nan, -np.nan, np.inf, -np.inf, -0.0, 0.0]
+        scores = rng.normal(size=(size, classes)).round(1) - rng.choice([0, 9], (size, 1))
+        scores = spoilt(rng, scores, odd, 0.3 / classes).astype(dtype)
+        options = {"num_classes": classes, "class_axis": 1}
+        for x in layouts(scores):
+            yield ConfusionMatrix, options, x, rng.integers(classes, size=size), {}
+
+
+def option_cases(rng):
+    for shape, dtype in itertools.product([(3, 4), (700, 4), (5, 4, 300)], [*FLOATS, "i2"]):
+        scores = spoilt(rng, rng.random(shape) * 1.2 - 0.1, [np.inf, -np.inf, 0, 1, 0.5])
+        scores = scores.clip(-9, 9) if dtype == "i2" else spoilt(rng, scores, [np.nan])
+        scores, tags = scores.astype(dtype), spoilt(rng, rng.integers(2, size=shape), [2])
+        weights = spoilt(rng, rng.integers(9, size=shape) / 4, [-1, np.nan]).astype("f4")
+        extras = {"mask": rng.integers(5, size=shape).astype(dtype), "weights": weights}
+        weighted = {"weighted": True}
+        multilabel = {"num_labels": 4, "threshold": [0.1, 0.5, 0.3, 0.9]}
+        yield MultilabelConfusionMatrix, multilabel | weighted, scores, tags, extras
+        yield MultilabelConfusionMatrix, multilabel, scores, tags, {}
+        yield MultilabelConfusionMatrix, {"num_labels": 4}, tags[::-1], tags, {}
+        yield ThresholdSweep, {"thresholds": 200}, scores, tags, {}
+        yield ThresholdSweep, {"thresholds": [0.5, 0.01, 0.02]} | weighted, scores, tags, extras
+        if dtype in FLOATS:  # integer scores with a class axis take the portable path
+            yield ThresholdSweep, {"num_classes": 4, "class_axis": 1}, scores, tags[:, 0], {}
+        groups = {"group": rng.integers(-1, 3, shape)}
+        for store in ("dense", "classwise"):
+            options = {"num_classes": 2, "threshold": 0.5, "groups": 3, "store": store}
+            yield ConfusionMatrix, options | weighted, scores, tags, extras | groups
+
+
+def threaded_cases(rng):
+    for classes, size in ((10, 600_000), (250, 600_000), (1000, 2_200_000)):
+        preds, targets = oracle.labels(size, classes)
+        yield ConfusionMatrix, {"num_classes": classes}, preds, targets, {}
+        yield ConfusionMatrix, {"num_classes": classes}, preds, spoilt(rng, targets, [-1]), {}
+    for dtype in ("u1", "i2", "i4", "i8"):  # narrow counters wrap, on and off the diagonal
+        few_preds, few_targets = (
+            x.astype(dtype) % 3 * 40 for x in (preds[:99_999], targets[:99_999])
+        )
+        for ignore in (None, 40):
+            yield (
+                ConfusionMatrix,
+                {"num_classes": 100, "ignore_index": ignore},
+                few_preds,
+                few_targets,
+                {},
+            )
+        yield ConfusionMatrix, {"num_classes": 100}, np.sort(few_preds), np.sort(few_targets), {}
+        yield ConfusionMatrix, {"num_classes": 80}, few_preds, few_targets, {}
+    weights = {"weights": rng.integers(9, size=size) / 4}
+    yield ConfusionMatrix, {"num_classes": 1000, "weighted": True}, preds, targets, weights
+    yield ConfusionMatrix, {"num_classes": 5, "weighted": True}, preds % 5, targets % 5, weights
+    yield ConfusionMatrix, {"num_classes": 10**5, "store": "classwise"}, preds, targets, {}
+    scores = rng.random((3000, 1000), np.float32)
+    yield ConfusionMatrix, {"num_classes": 1000}, scores, targets[:3000], {}
+
+
+def only_kernels():
+    """Fails any batch that takes another route."""
+    others = {
+        route: mock.Mock(side_effect=AssertionError)
+        for route in ("OnHost", "Portable", "MoveFirst")
+    }
+    return mock.patch.multiple("cmcore._counting.routes", **others)
+
+
+def counters(accumulator):
+    return accumulator._holder.tally().counts
+
+
+def compare(kind, options, preds, targets, extras):
+    with mock.patch.dict(os.environ, CMCORE_KERNEL="portable"):
+        expected = kind(**options, on_invalid="skip")
+        expected.update(preds, targets, **extras)
+    case = (kind.__name__, options, preds.dtype, preds.shape, preds.strides)
+    for vectors in (True, False):
+        with mock.patch.object(cpu_kernel, "use_vectors", vectors):
+            with only_kernels():
+                lenient = kind(**options, on_invalid="skip")
+                state = F.update(lenient.to_state(), preds, targets, **extras)
+                lenient.update(preds, targets, **extras)
+            assert np.array_equal(counters(lenient), counters(expected)), case
+            assert np.array_equal(counters(kind.from_state(state)), counters(expected)), case
+            strict = kind(**options)
+            with contextlib.suppress(InvalidLabelError):
+                strict.update(preds, targets, **extras)
+            assert np.array_equal(counters(strict), counters(expected) * (not expected.invalid)), (
+                case
+            )
+
+
+FAMILIES = (label_cases, run_cases, score_cases, option_cases, threaded_cases)
+
+
+def compare_family(family):
+    with mock.patch.object(cpu_kernel, "thread_limit", return_value=3):
+        for case in family(np.random.default_rng(0)):
+            compare(*case)
+
+
+if __name__ == "__main__":
+    for family in FAMILIES:
+        compare_family(family)
+    print(cpu_kernel._cpu.__file__)

@@ -1,0 +1,192 @@
+import io
+import itertools
+import warnings
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import font_manager, pyplot
+from matplotlib.colors import LogNorm
+
+import cmcore
+from cmcore import ConfusionMatrix, ThresholdSweep
+from cmcore._display.plots import text
+from tests import oracle
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    pyplot.close("all")
+
+
+def counted(classes, name="c{}"):
+    cm = ConfusionMatrix(labels=[name.format(number) for number in range(classes)])
+    cm.update(*oracle.labels(classes * 300, classes))
+    return cm
+
+
+def cell_texts(ax):
+    """{(row, column): Text}"""
+    return {text.get_position()[::-1]: text for text in ax.texts if text.get_visible()}
+
+
+def names(labels):
+    return [label.get_text() for label in labels]
+
+
+def test_default_picture(pets):
+    ax = pets.plot()
+    assert (ax.get_title(), ax.get_xlabel(), ax.get_ylabel()) == (
+        "Confusion matrix",
+        "True Labels",
+        "Predicted Labels",
+    )
+    assert names(ax.get_xticklabels()) == names(ax.get_yticklabels()) == pets.labels
+    assert {label.get_rotation() for label in ax.get_xticklabels()} == {45}
+    [image], cells = ax.images, cell_texts(ax)
+    assert (image.get_cmap().name, image.colorbar is not None) == ("Blues", True)
+    assert np.array_equal(image.get_array(), pets.to_numpy())
+    assert {place: cell.get_text() for place, cell in cells.items()} == {
+        place: str(count) for place, count in np.ndenumerate(pets.to_numpy())
+    }
+    assert (cells[2, 2].get_color(), cells[0, 1].get_color()) == ("white", "black")
+
+
+def test_rows_turn_the_picture(pets):
+    ax = pets.copy(rows="true").plot(margins=True)
+    assert (ax.get_ylabel(), cell_texts(ax)[0, 2].get_text()) == ("True Labels", "5")
+    assert (names(ax.get_xticklabels())[-1], cell_texts(ax)[0, 4].get_text()) == ("Recall", "55.6%")
+
+
+def test_values_margins_colours_and_scale(pets):
+    ax = pets.plot(values="both", normalize="pred", margins=True, cmap="viridis", log=True)
+    cells = {place: cell.get_text() for place, cell in cell_texts(ax).items()}
+    assert cells[0, 0] == "10\n76.9%"
+    assert [cells[0, 3], cells[0, 4], cells[3, 0], cells[4, 0]] == ["13", "76.9%", "18", "55.6%"]
+    assert isinstance(ax.images[0].norm, LogNorm)
+    assert (cell_texts(ax)[0, 0].get_color(), cell_texts(ax)[0, 1].get_color()) == (
+        "black",
+        "white",
+    )
+
+
+def test_large_counts_and_extreme_shares():
+    cm = ConfusionMatrix.from_matrix([[1_234_567, 999_999], [7, 0]], rows="pred")
+    assert names(cm.plot().texts) == ["1.2M", "1M", "7", "0"]
+    assert names(cm.plot(values="share").texts) == [">99.9%", "100%", "<0.1%", "0%"]
+
+
+def assert_tidy(ax):
+    figure = ax.figure
+    figure.canvas.draw()
+    page, drawn = figure.bbox_inches.padded(0.01), figure.get_tightbbox()
+    assert page.contains(drawn.x0, drawn.y0)
+    assert page.contains(drawn.x1, drawn.y1)
+    boxes = [label.get_window_extent() for label in ax.get_yticklabels()]
+    assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))
+    # Names turned by 45° clear each other if their spacing across the slant holds a line.
+    first, second = ax.transData.transform([(x, 0) for x in ax.get_xticks()[:2]])[:, 0]
+    assert (second - first) / 2**0.5 >= ax.get_xticklabels()[0].get_size() * figure.dpi / 72
+    cell = abs(np.diff(ax.transData.transform([(0, 0), (1, 1)]), axis=0)).min()
+    for shown in cell_texts(ax).values():
+        assert max(shown.get_window_extent().size) <= cell
+        assert shown.get_size() >= 5
+
+
+@pytest.mark.parametrize("classes", [2, 10, 30, 100, 1000])
+@pytest.mark.parametrize("name", ["{}", "a very long name of a class, number {:04}"])
+def test_nothing_overlaps_or_is_cut_off(classes, name):
+    ax = counted(classes, name).plot()
+    assert_tidy(ax)
+    assert len(ax.texts) == (classes**2 if classes <= 30 else 0)
+    assert len(ax.get_xticks()) == (classes if classes <= 100 else 10)
+
+
+@pytest.mark.parametrize(("classes", "has_text"), [(4, True), (30, False)])
+def test_drawing_on_given_axes(classes, has_text):
+    figure, axes = pyplot.subplots(1, 2, figsize=(9, 4), layout="constrained")
+    for ax in axes:
+        assert counted(classes).plot(ax, values="both") is ax
+    assert_tidy(axes[0])
+    assert bool(cell_texts(axes[0])) == has_text
+    assert pyplot.get_fignums() == [figure.number]
+
+
+def test_lone_given_axes_make_room_for_the_names():
+    for draw in ("plot", "plot_errors"):
+        figure, ax = pyplot.subplots()
+        getattr(counted(10, "golden retriever {}"), draw)(ax=ax)
+        assert min(figure.get_tightbbox().min) >= 0
+
+
+def test_top_and_cluster():
+    counts = np.eye(8, dtype=int) * 50
+    for a, b, errors in ((0, 7, 30), (2, 5, 20), (7, 3, 9)):
+        counts[a, b] = errors
+    cm = ConfusionMatrix.from_matrix(counts, rows="true")
+    top = cm.plot(top=4)
+    assert names(top.get_yticklabels()) == ["0", "2", "5", "7"]
+    assert cell_texts(top)[0, 3].get_text() == "30"
+    order = names(cm.plot(order="cluster").get_xticklabels())
+    assert [abs(order.index(a) - order.index(b)) for a, b in ("07", "25", "73")] == [1, 1, 1]
+
+
+def test_errors_and_difference(pets):
+    ax = pets.plot_errors(2)
+    assert names(ax.get_yticklabels()) == ["dog → pig", "cat → pig"]
+    assert [bar.get_width() for bar in ax.patches] == [6, 5]
+    better = ConfusionMatrix.from_matrix(np.diag([18, 22, 26]), rows="true", labels=pets.labels)
+    cells = cell_texts(cmcore.plot_difference(pets, better))
+    assert (cells[0, 0].get_text(), cells[2, 0].get_text()) == ("+8", "\N{MINUS SIGN}5")
+    with pytest.raises(ValueError, match="different classes"):
+        cmcore.plot_difference(pets, ConfusionMatrix(3))
+    assert names(better.plot_errors().texts) == ["No errors"]
+
+
+def test_curves():
+    sweep = ThresholdSweep(21)
+    sweep.update([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1])
+    roc, precision = sweep.plot_roc(), sweep.plot_precision_recall()
+    assert np.trapezoid(*roc.lines[0].get_data()[::-1]) == 0.75
+    assert names(roc.get_legend().get_texts()) == ["AUC 0.750"]
+    assert names(precision.get_legend().get_texts()) == ["AP 0.833"]
+
+
+def test_saving_in_a_loop_leaves_nothing_behind(pets, tmp_path):
+    settings = dict(matplotlib.rcParams)
+    for suffix, start in (("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xm")):
+        for draw in (pets.plot, pets.plot_errors, ConfusionMatrix(2).plot):
+            draw(path=tmp_path / f"picture.{suffix}")
+            assert (tmp_path / f"picture.{suffix}").read_bytes()[:4] == start
+    assert pyplot.get_fignums() == []
+    assert dict(matplotlib.rcParams) == settings
+
+
+def test_names_stay_text(tmp_path):
+    labels = ["$5-$10", "50%_x", r"$\nope$"]
+    cm = ConfusionMatrix.from_matrix(np.ones((3, 3)), rows="pred", labels=labels)
+    for draw in (cm.plot, cm.plot_errors):
+        with matplotlib.rc_context({"svg.fonttype": "none"}):
+            draw(path=tmp_path / "picture.svg")
+        assert all(label in (tmp_path / "picture.svg").read_text() for label in labels)
+
+
+CJK = ConfusionMatrix(labels=["猫", "いぬ", "돼지"])
+
+
+def test_cjk_names_find_their_font():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # matplotlib warns of each glyph that it lacks
+        ax = CJK.plot(path=io.BytesIO())
+    assert names(ax.get_xticklabels()) == CJK.labels
+    assert "Noto Sans CJK JP" in ax.get_xticklabels()[0].get_fontfamily()
+
+
+def test_without_a_cjk_font_one_warning_says_what_to_install(monkeypatch):
+    bundled = [font for font in font_manager.fontManager.ttflist if "DejaVu" in font.name]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", bundled)
+    monkeypatch.setattr(text, "_register_new_fonts", lambda: False)
+    with pytest.warns(UserWarning, match="fonts-noto-cjk") as caught:
+        CJK.plot(path=io.BytesIO())
+    assert len(caught) == 1
