@@ -5,7 +5,7 @@ FONTS := .venv/share/fonts
 # Compiling the frameworks anew in each child process would add minutes to the tests.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench gallery gpu clean
+.PHONY: demo test test-oldest docs bench gallery gpu clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
@@ -16,6 +16,17 @@ test: .venv/installed $(FONTS)
 	.venv/bin/mypy
 	PYTHONPATH=backends .venv/bin/lint-imports --no-logo
 	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/pytest -n 2 --dist worksteal
+
+# The core, NumPy and JAX at the oldest versions that pyproject.toml allows.
+OLDEST_TESTS := $(addprefix tests/,model counting metrics statistics io display accumulators \
+	contract backends/test_jax.py integrations/test_sklearn.py test_docstrings.py)
+
+test-oldest: .venv-oldest/installed $(FONTS)
+	CMCORE_TEST_FRAMEWORKS=numpy,jax XDG_DATA_HOME=$(abspath .venv/share) \
+		.venv-oldest/bin/pytest -n 2 --dist worksteal -m "not torch" $(OLDEST_TESTS)
+
+docs: .venv/installed
+	.venv/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 bench: .venv/installed
 	.venv/bin/python -m benchmarks
@@ -28,11 +39,16 @@ gpu:
 	$(PYTHON) -m tests.gpu
 
 clean:
-	rm -rf .venv .venv-demo build dist out *.egg-info backends/cmcore_backends/kernels/cpu/*.so
+	rm -rf .venv .venv-demo .venv-oldest build dist out *.egg-info backends/cmcore_backends/kernels/cpu/*.so
 
 .venv-demo/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet --editable ".[demo]"
+	touch $@
+
+.venv-oldest/installed: tests/requirements-oldest.txt $(BUILD_INPUTS)
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install --quiet --no-compile --requirement $< --editable .
 	touch $@
 
 .venv/dependencies: tests/requirements.txt
@@ -45,5 +61,5 @@ clean:
 	touch $@
 
 # The plot tests need Noto Sans CJK. If the system lacks it, Debian's is unpacked into .venv.
-$(FONTS): | .venv/dependencies
+$(FONTS):
 	sh tests/fetch_fonts.sh $@

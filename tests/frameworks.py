@@ -1,10 +1,11 @@
 """Native arrays of each framework. A missing framework fails its tests; nothing is skipped."""
 
 import importlib
+import os
 
 import numpy as np
 
-FRAMEWORKS = ["numpy", "torch", "tensorflow", "jax"]
+FRAMEWORKS = os.environ.get("CMCORE_TEST_FRAMEWORKS", "numpy,torch,tensorflow,jax").split(",")
 ROUTES = [(name, kernel) for name in FRAMEWORKS for kernel in ("kernel", "portable")]
 ROUTES.append(("numpy", "plain"))
 

@@ -3,6 +3,7 @@ Dask run in tests/integrations."""
 
 import re
 import runpy
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -102,3 +103,12 @@ def test_pandas_recipe():
     rows = [("cat", "cat", "north"), ("cat", "dog", "south"), ("dog", None, "south")]
     names = recipe("pandas", frame=pd.DataFrame(rows, columns=["predicted", "true", "site"]))
     assert names["by_site"]["accuracy"].to_dict() == {"north": 1, "south": 0, "pooled": 0.5}
+
+
+@pytest.mark.parametrize("link", ["[gone](gone.md)", "[gone](metrics.md#gone)"])
+def test_a_broken_link_fails_the_build(link, tmp_path):
+    shutil.copy(processes.ROOT / "docs/conf.py", tmp_path)
+    (tmp_path / "metrics.md").write_text("# Metrics\n")
+    (tmp_path / "index.md").write_text(f"# Start\n\n{link}\n\n```{{toctree}}\nmetrics\n```\n")
+    with pytest.raises(AssertionError, match=r"gone.*xref_missing"):
+        processes.run("-m", "sphinx", "--quiet", "--fail-on-warning", tmp_path, tmp_path / "out")

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import sysconfig
 import tarfile
+import tomllib
 import zipfile
 
 import pytest
@@ -78,3 +79,13 @@ def test_a_framework_is_not_needed_to_unpickle():
     """
     cm = ConfusionMatrix.from_matrix([[3]], rows="pred", framework="torch")
     assert processes.run("-c", code, pickle.dumps(cm).hex()) == "3 False\n"
+
+
+def test_the_oldest_versions_that_are_tested_are_the_floors():
+    project = tomllib.loads((processes.ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    floors = project["dependencies"] + [
+        x for e in ("jax", "scipy", "pandas", "sklearn") for x in extras[e]
+    ]
+    tested = (processes.ROOT / "tests/requirements-oldest.txt").read_text().splitlines()
+    assert {floor.replace(">=", "==") for floor in floors} <= set(tested)

@@ -21,7 +21,7 @@ from cmcore._model.spec import IGNORED, INVALID_BINS, Spec
 from cmcore._model.state import State, Tally
 from cmcore._statistics.intervals import Bound, check_unweighted, interval
 from cmcore.metrics._cells import outcomes_of_cells, outcomes_of_state, outcomes_of_tally
-from cmcore.metrics._define import Average, Exclude, KappaWeights
+from cmcore.metrics._define import Average, Exclude, KappaWeights, options_by_name
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import Metric, MetricLike, resolve
 
@@ -266,7 +266,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
             outcomes, self._resolve(metric, **metric_options), level, method, seed, draws
         )
 
-    @runs_as_written
+    @options_by_name
     def precision(
         self,
         *,
@@ -283,7 +283,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("precision", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def recall(
         self,
         *,
@@ -300,7 +300,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("recall", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def specificity(
         self,
         *,
@@ -317,7 +317,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("specificity", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def npv(
         self,
         *,
@@ -334,7 +334,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("npv", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def fpr(
         self,
         *,
@@ -351,7 +351,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("fpr", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def fnr(
         self,
         *,
@@ -368,7 +368,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("fnr", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def fdr(
         self,
         *,
@@ -385,7 +385,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("fdr", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def false_omission_rate(
         self,
         *,
@@ -402,7 +402,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("false_omission_rate", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def f1(
         self,
         *,
@@ -419,7 +419,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("f1", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def fbeta(
         self,
         beta: float,
@@ -437,7 +437,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("fbeta", average, exclude, zero_division, by_group, beta=beta)
 
-    @runs_as_written
+    @options_by_name
     def dice(
         self,
         *,
@@ -454,7 +454,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("dice", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def iou(
         self,
         *,
@@ -471,7 +471,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("iou", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def prevalence(
         self,
         *,
@@ -488,7 +488,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("prevalence", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def informedness(
         self,
         *,
@@ -505,7 +505,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("informedness", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def markedness(
         self,
         *,
@@ -522,7 +522,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("markedness", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def g_mean(
         self,
         *,
@@ -539,7 +539,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("g_mean", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def fowlkes_mallows(
         self,
         *,
@@ -556,7 +556,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("fowlkes_mallows", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def positive_likelihood_ratio(
         self,
         *,
@@ -573,7 +573,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("positive_likelihood_ratio", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def negative_likelihood_ratio(
         self,
         *,
@@ -590,7 +590,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("negative_likelihood_ratio", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def diagnostic_odds_ratio(
         self,
         *,
@@ -607,7 +607,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("diagnostic_odds_ratio", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def one_vs_rest_mcc(
         self,
         *,
@@ -624,7 +624,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("one_vs_rest_mcc", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def accuracy(
         self,
         *,
@@ -641,7 +641,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("accuracy", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def error_rate(
         self,
         *,
@@ -658,7 +658,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("error_rate", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def balanced_accuracy(
         self,
         *,
@@ -675,7 +675,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("balanced_accuracy", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def no_information_rate(
         self,
         *,
@@ -692,7 +692,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("no_information_rate", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def kappa(
         self,
         weights: KappaWeights = None,
@@ -713,7 +713,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("kappa", average, exclude, zero_division, by_group, weights=weights)
 
-    @runs_as_written
+    @options_by_name
     def mcc(
         self,
         *,
@@ -730,7 +730,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("mcc", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def scott_pi(
         self,
         *,
@@ -747,7 +747,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("scott_pi", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def gwet_ac1(
         self,
         *,
@@ -764,7 +764,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("gwet_ac1", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def krippendorff_alpha(
         self,
         *,
@@ -781,7 +781,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("krippendorff_alpha", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def cramers_v(
         self,
         *,
@@ -798,7 +798,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("cramers_v", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def mutual_information(
         self,
         *,
@@ -815,7 +815,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("mutual_information", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def adjusted_rand(
         self,
         *,
@@ -832,7 +832,7 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """
         return self._measure("adjusted_rand", average, exclude, zero_division, by_group)
 
-    @runs_as_written
+    @options_by_name
     def expected_cost(
         self,
         costs: Any,

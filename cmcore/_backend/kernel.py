@@ -23,6 +23,7 @@ class Job(NamedTuple):
     backend: Backend  # of the counts
     place: Place
     consume: bool
+    must_quote: bool  # whether a skipped invalid value must be kept for a later error
 
     @property
     def is_on_host(self) -> bool:

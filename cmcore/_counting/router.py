@@ -26,8 +26,8 @@ _MAX_ROUTES = 256
 class Router:
     """Also remembers where batches have held their classes, for shapes that leave it open."""
 
-    def __init__(self, consume: bool) -> None:
-        self._consume = consume
+    def __init__(self, consume: bool, must_quote: bool = False) -> None:
+        self._manner = consume, must_quote
         self._saw_first = self._saw_last = False
 
     def count(self, state: State, batch: Batch, may_move: bool = True) -> State | None:
@@ -55,7 +55,7 @@ class Router:
                     return self._choose(state, batch, (), may_move)
                 layouts[operand], memory[operand] = glance
         place = EAGER_BACKENDS[state.framework].arrays.place(state.witness)
-        key = (*layouts, place, self._consume, self._saw_first, self._saw_last, may_move)
+        key = (*layouts, place, self._manner, self._saw_first, self._saw_last, may_move)
         routes = state.spec.routes
         route: Route | None = routes.get(key)
         if route is None:
@@ -76,7 +76,7 @@ class Router:
         arrangement = arrange(spec, shapes, dtype, self.known_axis)
         places = [None if x is None else backend_for(x).arrays.place(x) for x in operands]
         backend, place = backend_of(state), place_of(state)
-        job = Job(spec, arrangement, layouts, places, backend, place, self._consume)
+        job = Job(spec, arrangement, layouts, places, backend, place, *self._manner)
         return choose(job, operands, may_move)
 
     def learn(self, class_axis: int | None) -> None:

@@ -91,7 +91,7 @@ class Metric(keras.metrics.Metric):
         while weights is not None and 0 < len(weights.shape) < rank - 1:  # one for each image
             weights = weights[..., None]
         operands = (preds, targets, None, weights, None)
-        new = Router(consume=False).count(self._state(spec), operands)
+        new = Router(consume=False, must_quote=True).count(self._state(spec), operands)
         if new is None:
             return
         for variable, word in zip(self._words, new.words, strict=True):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 from cmcore._backend.registry import ops_for
 from cmcore._backend.tracing import runs_as_written
@@ -108,10 +109,24 @@ def define(
     def register(function: _Function) -> _Function:
         name = function.__name__
         heading = title or name.replace("_", " ").capitalize()
+        function = exported_from("cmcore.metrics")(options_by_name(function))
         DEFINITIONS[name] = Definition(name, heading, function, fraction, **traits)
-        return runs_as_written(exported_from("cmcore.metrics")(function))
+        return function
 
     return register
+
+
+def options_by_name(function: _Function) -> _Function:
+    """Names the cure for `recall("macro")`, where Python would only count the arguments."""
+    most, function = function.__code__.co_argcount, runs_as_written(function)
+
+    @functools.wraps(function)
+    def checked(*arguments: Any, **options: Any) -> Any:
+        if len(arguments) > most:
+            raise TypeError(f"{function.__name__} takes its options by name, as in average='macro'")
+        return function(*arguments, **options)
+
+    return cast(_Function, checked)
 
 
 def full_matrix(outcomes: Outcomes, purpose: str) -> Array:

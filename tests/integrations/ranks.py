@@ -9,6 +9,7 @@ import pytest
 from cmcore import ConfusionMatrix, InvalidLabelError, MultilabelConfusionMatrix, ThresholdSweep
 from cmcore import functional as F
 from tests import oracle, processes
+from tests.counting import pairs
 
 PREDS, TARGETS = oracle.labels(499, 4)
 EXPECTED = oracle.count(PREDS, TARGETS, 4)[0]
@@ -47,6 +48,14 @@ def check_all_reduce(rank, ranks, native, compiled_update, framework):
     )
     with pytest.raises(InvalidLabelError, match="1 invalid target, such as 77"):
         ConfusionMatrix.from_state(state).all_reduce()
+    with pytest.raises(InvalidLabelError, match="such as 77"):
+        ConfusionMatrix.from_state(state).copy(on_invalid="raise" if rank else "skip").all_reduce()
+    for name, (a, b, _) in pairs.combinable(framework=framework).items():
+        mine, expected = b if rank else a, sum([b] * (ranks - 1), start=a)
+        assert (mine.all_reduce(), mine.all_reduce().invalid) == (expected, expected.invalid), name
+    for a, b in pairs.clashing(framework=framework).values():
+        with pytest.raises(ValueError, match="differ from rank 0"):
+            (b if rank else a).all_reduce()
     for odd in (ConfusionMatrix(4 + rank), ConfusionMatrix(labels=["a", str(rank)])):
         with pytest.raises(ValueError, match="differ from rank 0"):
             odd.all_reduce()

@@ -6,7 +6,6 @@ import zipfile
 
 import numpy as np
 import pytest
-import torch
 
 import cmcore
 from cmcore import ConfusionMatrix, FormatError, MultilabelConfusionMatrix, ThresholdSweep
@@ -79,7 +78,10 @@ def test_save_in_one_framework_and_go_on_in_another(tmp_path, framework, name):
 
 
 @pytest.mark.parametrize("name", KINDS)
+@pytest.mark.torch
 def test_pickle_and_state_dict(framework, name):
+    import torch
+
     original = counted(name).to(framework.name)
     assert_same(pickle.loads(pickle.dumps(original)), original)
     checkpoint = io.BytesIO()
@@ -179,3 +181,10 @@ def test_no_cut_or_changed_byte_gives_other_counts(tmp_path):
         except FormatError:
             continue
         assert_same(loaded, counted("matrix"))
+
+
+def test_a_class_loads_only_its_own_kind(tmp_path):
+    counted("sweep").save(tmp_path / "counts")
+    assert ThresholdSweep.load(tmp_path / "counts") == counted("sweep")
+    with pytest.raises(TypeError, match="holds sweep counts, not a ConfusionMatrix"):
+        ConfusionMatrix.load(tmp_path / "counts")

@@ -34,11 +34,9 @@ def expectations(matrix):
     return by_class | {name: float(x) for name, x in exact.overall(matrix, COSTS).items()}
 
 
-def test_every_metric_is_public_documented_and_checked():
+def test_every_metric_is_public_and_checked():
     assert set(metrics.__all__) == {*DEFINITIONS, "Outcomes"}
     assert {name.split()[0] for name in expectations(MATRICES["small"])} == set(DEFINITIONS)
-    for name in DEFINITIONS:
-        assert getattr(ConfusionMatrix, name).__doc__ == getattr(metrics, name).__doc__ is not None
     assert list(inspect.signature(metrics.fbeta).parameters)[:3] == ["outcomes", "beta", "average"]
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import io
 import json
 import pickle
 from pathlib import Path
@@ -104,3 +105,24 @@ def test_released_objects_go_on_counting(release, framework):
 def test_released_pickles_open_before_cmcore_is_imported(release, name):
     code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))"
     assert int(processes.run("-c", code, release / f"{name}.pickle")) >= 7
+
+
+class Witness(pickle.Unpickler):
+    def __init__(self, data):
+        super().__init__(io.BytesIO(data))
+        self.named = set()
+
+    def find_class(self, module, name):
+        self.named.add(f"{module}.{name}")
+        return super().find_class(module, name)
+
+
+@pytest.mark.parametrize("name", specimens.PICKLES)
+def test_new_pickles_name_public_paths_only(release, name):
+    public, fresh = dict(interface.public_objects()), specimens.PICKLES[name]()
+    for objects in (fresh, pickle.loads((release / f"{name}.pickle").read_bytes())):
+        witness = Witness(pickle.dumps(objects))
+        assert_same_meaning(witness.load(), fresh)
+        ours = {path for path in witness.named if path.startswith("cmcore")}
+        assert ours
+        assert ours <= public.keys()

@@ -9,7 +9,7 @@ from cmcore_backends.kernels.cpu.plan import make_plan
 
 class CpuKernel(Kernel):
     def plan(self, job: Job) -> Launch | None:
-        if not (_is_enabled() and job.is_on_host) or job.place.spans_processes:
+        if not (_is_enabled() and job.is_on_host) or job.place.spans_processes or job.must_quote:
             return None
         found = make_plan(job.spec, job.arrangement, job.layouts)
         return None if found is None else launch.CpuLaunch(job, found)

@@ -1,0 +1,53 @@
+"""What an editor shows: signatures and docstrings, whose examples must run."""
+
+import doctest
+import inspect
+
+import numpy as np
+import pytest
+
+import cmcore
+from cmcore import metrics
+from cmcore.metrics._define import DEFINITIONS
+from tests.released.interface import public_objects
+
+CORE = ["cmcore", "cmcore.functional", "cmcore.metrics"]
+PUBLIC = {
+    "cmcore.functional": cmcore.functional,
+    "cmcore.metrics": metrics,
+    **dict(public_objects(CORE)),
+}
+# An inherited method is here once.
+EXAMPLES = {x.__doc__: name for name, x in PUBLIC.items() if ">>>" in (x.__doc__ or "")}
+
+
+@pytest.mark.parametrize("name", EXAMPLES.values())
+def test_example(name):
+    names = {"np": np}
+    for module in (cmcore, cmcore.functional, metrics):
+        names |= {public: getattr(module, public) for public in module.__all__}
+    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted > failed == 0
+
+
+def test_public_functions_and_properties_are_documented():
+    described = {n: x for n, x in PUBLIC.items() if inspect.isroutine(x) or isinstance(x, property)}
+    assert [name for name, x in described.items() if not x.__doc__ and "._" not in name] == []
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_a_metrics_method_and_function_say_the_same(name):
+    function, method = getattr(metrics, name), getattr(cmcore.ConfusionMatrix, name)
+    (definition, example), (as_method, method_example) = (
+        inspect.getdoc(x).split(">>>", 1) for x in (function, method)
+    )
+    assert definition == as_method != ""
+    assert f"({name}(outcomes" in example
+    assert f"(cm.{name}(" in method_example
+    _, *own = inspect.signature(function).parameters.values()
+    _, *theirs, by_group = inspect.signature(method).parameters.values()
+    assert [(p.name, p.kind, p.default) for p in own] == [
+        (p.name, p.kind, p.default) for p in theirs
+    ]
+    assert by_group.name == "by_group"
