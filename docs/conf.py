@@ -8,5 +8,12 @@ default_role = "code"  # docstrings quote code as Markdown does
 myst_heading_anchors = 3
 myst_enable_extensions = ["html_image"]
 autodoc_member_order = "bysource"
-autodoc_mock_imports = ["dask", "keras", "sklearn", "torch"]
+autodoc_inherit_docstrings = False
 html_theme_options = {"page_width": "1150px"}
+
+
+def setup(app):
+    def find_images_from_here(app, path, parent, source):
+        source[0] = source[0].replace('src="docs/', 'src="/')
+
+    app.connect("include-read", find_images_from_here)

@@ -23,10 +23,6 @@ def backend(request, monkeypatch):
     assert cpu_kernel.IS_BUILT, "the C kernel is not built"
     monkeypatch.setenv("CMCORE_KERNEL", "portable" if kernel == "portable" else "auto")
     monkeypatch.setattr(cpu_kernel, "use_vectors", kernel != "plain")
-    if framework == "tensorflow":  # its states share specs, and so routes, by their text
-        from cmcore_backends.tensorflow_adapter import counters
-
-        counters._spec_from_text.cache_clear()
     return Backend(framework)
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
 
 from cmcore._backend.arrays import Layout, Place
 from cmcore._backend.backend import Backend
@@ -13,7 +14,8 @@ from cmcore._model.spec import Spec
 from cmcore._model.state import State
 
 
-class Job(NamedTuple):
+@dataclass(frozen=True)
+class Job:
     """A batch and the counts that it is for. Later batches of these layouts will follow it."""
 
     spec: Spec

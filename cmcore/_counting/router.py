@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cmcore._backend.arrays import Layout
-from cmcore._backend.kernel import Job
+from cmcore._backend.kernel import Job, kernel_choice
 from cmcore._backend.registry import (
     EAGER_BACKENDS,
     backend_for,
@@ -27,7 +27,8 @@ class Router:
     """Also remembers where batches have held their classes, for shapes that leave it open."""
 
     def __init__(self, consume: bool, must_quote: bool = False) -> None:
-        self._manner = consume, must_quote
+        self._consume, self._must_quote = consume, must_quote
+        self._choice = ""  # CMCORE_KERNEL, as it is at the first eager batch
         self._saw_first = self._saw_last = False
 
     def count(self, state: State, batch: Batch, may_move: bool = True) -> State | None:
@@ -55,7 +56,10 @@ class Router:
                     return self._choose(state, batch, (), may_move)
                 layouts[operand], memory[operand] = glance
         place = EAGER_BACKENDS[state.framework].arrays.place(state.witness)
-        key = (*layouts, place, self._manner, self._saw_first, self._saw_last, may_move)
+        if not self._choice:
+            self._choice = kernel_choice()
+        manner = self._choice, self._consume, self._must_quote, may_move
+        key = (*layouts, place, manner, self._saw_first, self._saw_last)
         routes = state.spec.routes
         route: Route | None = routes.get(key)
         if route is None:
@@ -76,7 +80,9 @@ class Router:
         arrangement = arrange(spec, shapes, dtype, self.known_axis)
         places = [None if x is None else backend_for(x).arrays.place(x) for x in operands]
         backend, place = backend_of(state), place_of(state)
-        job = Job(spec, arrangement, layouts, places, backend, place, *self._manner)
+        job = Job(
+            spec, arrangement, layouts, places, backend, place, self._consume, self._must_quote
+        )
         return choose(job, operands, may_move)
 
     def learn(self, class_axis: int | None) -> None:

@@ -147,7 +147,7 @@ def _witness(
         elif raw is None:
             continue
         elif "float" in ops.dtype_name(raw):
-            limited = xp.clip(ops.as_float(raw), -WITNESS_LIMIT, WITNESS_LIMIT)
+            limited = ops.clip(ops.as_float(raw), -WITNESS_LIMIT, WITNESS_LIMIT)
             values = xp.where(xp.isnan(raw), WITNESS_NAN, limited)
         else:
             values = ops.as_float(raw)

@@ -40,6 +40,9 @@ class BatchOps(ArrayOps, ABC):
         reached = self.xp.searchsorted(ascending, x, side="right")
         return self.cast(reached, self.wide_integer()[0])
 
+    def clip(self, x: Array, lowest: float, highest: float) -> Array:
+        return self.xp.clip(x, lowest, highest)
+
     def gather(self, table: Array, index: Array) -> Array:
         return table[index]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, cast
 
 from cmcore._model.axes import LabelAxis, OneVsRestAxis
@@ -24,7 +25,8 @@ class Placement(NamedTuple):
     class_axis: int | None = None
 
 
-class Arrangement(NamedTuple):
+@dataclass(frozen=True)
+class Arrangement:
     placements: tuple[Placement | None, ...]  # one for each operand
     label_axis: int | None  # the sample axis that runs over multilabel data's labels
     lesson: int | None  # 1 or -1, if these shapes showed where the class axis is

@@ -15,7 +15,7 @@ from typing import Any
 from cmcore._model.axes import Axes, Axis, GroupAxis, LabelAxis, OneVsRestAxis, PredictedAxis
 from cmcore._model.classes import Classes
 from cmcore._model.options import OnInvalid, Rows, check_choice
-from cmcore._model.storage import DENSE, MAX_CELLS, Storage
+from cmcore._model.storage import MAX_CELLS, Storage
 
 # The side bins. A sample with several faults goes to the first that applies. Where a sample
 # adds to several counters, SPARE takes the additions that mean nothing.
@@ -40,9 +40,9 @@ class Spec:
     arguments: Mapping[str, Any]  # what that preset takes to make it again
     axes: Axes
     classes: Classes  # what targets hold
-    storage: Storage = DENSE
+    storage: Storage
+    ignore: Ignore
     rows: Rows = "pred"
-    ignore: Ignore = NOTHING_IGNORED
     class_axis: int | None = None
     one_hot: bool = False
     weighted: bool = False

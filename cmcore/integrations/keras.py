@@ -32,9 +32,10 @@ class Metric(keras.metrics.Metric):
     Targets shaped like the scores are one-hot; others are sparse. After an invalid sample the
     logs are NaN, and `confusion_matrix()` raises an error that says why.
 
+    The classes and `options` are as in `ConfusionMatrix`, but `class_axis` defaults to -1. Give
+    `weighted=True` for use in `weighted_metrics`.
+
     Args:
-        num_classes, labels, **options: as in `ConfusionMatrix`; `class_axis` defaults to -1.
-            Give `weighted=True` for use in `weighted_metrics`.
         metrics: the names of the metrics to log.
         average: how metrics by class become one number.
     """

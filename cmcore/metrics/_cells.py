@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from cmcore._backend.registry import backend_of
 from cmcore._counting.checks import check, is_readable
@@ -18,6 +17,7 @@ from cmcore.metrics._outcomes import (
     outcomes_of_matrix,
     sums_to_end,
     true_negatives,
+    with_fields,
     without,
 )
 
@@ -46,7 +46,7 @@ def outcomes_of_cells(ops: ArrayOps, spec: Spec, cells: Array, by_group: bool = 
     else:
         outcomes = _of_table(ops, spec, cells if by_group else pooled(ops, spec, cells))
     included = without(ops, spec.reported.size, list(spec.ignored_positions), cells)
-    return replace(outcomes, included=included, classes=spec.reported)
+    return with_fields(outcomes, included=included, classes=spec.reported)
 
 
 def _of_table(ops: ArrayOps, spec: Spec, table: Array) -> Outcomes:

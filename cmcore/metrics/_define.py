@@ -6,7 +6,7 @@ import functools
 import math
 import numbers
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 from cmcore._backend.registry import ops_for
@@ -16,7 +16,7 @@ from cmcore._model.classes import Classes, Label
 from cmcore._model.naming import exported_from
 from cmcore._model.options import check_choice
 from cmcore._model.storage import needs_every_cell
-from cmcore.metrics._outcomes import Outcomes, without
+from cmcore.metrics._outcomes import Outcomes, with_fields, without
 
 Average: TypeAlias = Literal["micro", "macro", "weighted", "binary"] | None
 Exclude: TypeAlias = Label | Iterable[Label]
@@ -80,11 +80,11 @@ class Definition:
         elif average == "binary":
             counts = [x[..., 1] for x in counts]
         tp, fp, fn, tn = counts
-        floats = replace(outcomes, tp=tp, fp=fp, fn=fn, tn=tn)
+        floats = with_fields(outcomes, tp=tp, fp=fp, fn=fn, tn=tn)
         if has_class_axis and not self.by_class:
             floats = floats.each_against_rest()
         elif self.needs_matrix:
-            floats = replace(floats, matrix=ops.as_float(full_matrix(outcomes, self.name)))
+            floats = with_fields(floats, matrix=ops.as_float(full_matrix(outcomes, self.name)))
         return self.fraction(floats, **parameters)
 
     def included(self, outcomes: Outcomes, exclude: Exclude) -> Array:

@@ -76,10 +76,14 @@ class Outcomes:
         )
 
 
-CONTAINERS[Outcomes] = (
-    ["tp", "fp", "fn", "tn", "included", "matrix"],
-    ["classes", "exclusive", "rows"],
-)
+_ARRAYS, _STATIC = ["tp", "fp", "fn", "tn", "included", "matrix"], ["classes", "exclusive", "rows"]
+CONTAINERS[Outcomes] = _ARRAYS, _STATIC
+
+
+def with_fields(outcomes: Outcomes, **changes: Any) -> Outcomes:
+    """`dataclasses.replace`, which torch.compile 2.6 cannot follow."""
+    fields = {name: getattr(outcomes, name) for name in _ARRAYS + _STATIC}
+    return Outcomes(**{**fields, **changes})
 
 
 def outcomes_of_matrix(ops: ArrayOps, matrix: Array, rows: Rows) -> Outcomes:

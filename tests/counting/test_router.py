@@ -8,6 +8,7 @@ import pytest
 from cmcore import ConfusionMatrix
 from cmcore import functional as F
 from cmcore._counting import router
+from tests.backends.kernels.kernel_cases import only_kernels
 
 
 @pytest.fixture
@@ -18,6 +19,7 @@ def choices():
 
 def test_a_route_is_chosen_once_for_each_layout(backend, choices):
     cm, state = ConfusionMatrix(3), F.empty(3, framework=backend.name)
+    state.spec.routes.clear()  # some frameworks share equal specs
     for size in (4, 4, 5, 4, 5):
         batch = backend([0] * size), backend([1] * size)
         cm.update(*batch)
@@ -50,3 +52,13 @@ def test_routes_do_not_pile_up():
         cm.update(np.zeros(size, int), np.zeros(size, int))
     assert cm.total == 599 * 300
     assert len(cm._spec.routes) <= 256
+
+
+def test_a_route_of_one_kernel_choice_does_not_serve_another(framework, monkeypatch):
+    state, labels = F.empty(3, framework=framework.name), framework([0, 1])
+    state.spec.routes.clear()
+    with only_kernels():
+        F.update(state, labels, labels)
+        monkeypatch.setenv("CMCORE_KERNEL", "portable")
+        with pytest.raises(AssertionError):
+            F.update(state, labels, labels)

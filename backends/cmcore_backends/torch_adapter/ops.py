@@ -38,6 +38,9 @@ class TorchOps(BatchOps):
     def count_reached(self, ascending: Array, x: Array) -> Array:
         return torch.bucketize(x.contiguous(), ascending, right=True)
 
+    def clip(self, x: Array, lowest: float, highest: float) -> Array:
+        return x.clamp(lowest, highest)  # before 1.14, array-api-compat's waits for the device
+
     def gather(self, table: Array, index: Array) -> Array:
         return torch.take(table, index)
 
