@@ -20,6 +20,7 @@ from cmcore._counting.checks import check, is_readable, side_counts
 from cmcore._counting.processes import all_reduce
 from cmcore._counting.router import Router
 from cmcore._counting.routes import Batch
+from cmcore._counting.shortcut import Shortcut, no_shortcut
 from cmcore._counting.sums import add_up, convert
 from cmcore._inputs.shapes import PREDS
 from cmcore._io.stored import from_bytes, to_bytes
@@ -42,6 +43,8 @@ class Holder:
         self.held: State | None = None
         self.is_placed = False  # until it is, the next batch decides where the counts live
         self._lock = threading.RLock()
+        self._shortcut: Shortcut = no_shortcut
+        self._shortcut_into: State | None = None
         if framework is not None:
             backend = backend_named(framework)
             device = backend.arrays.find_device(device)
@@ -76,9 +79,16 @@ class Holder:
 
     def update(self, batch: Batch) -> None:
         if python_is_traced():
-            return self._count(batch)
+            self._count(batch)
+            return
         with self._lock:
-            return self._count(batch)
+            # A shortcut adds to one state, which a reset or a compiled step may have replaced.
+            if self.held is not self._shortcut_into or not self._shortcut(batch):
+                self._shortcut = no_shortcut
+                self._count(batch)
+                if self.held is not None:
+                    self._shortcut_into = self.held
+                    self._shortcut = self.router.shortcut(self.held, batch)
 
     def _count(self, batch: Batch) -> None:
         state = self.held if self.is_placed else self._placed_for(batch[PREDS])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from cmcore._backend.arrays import Layout, Place
 from cmcore._backend.backend import Backend
@@ -38,9 +38,13 @@ class Job:
         return is_strict and self.is_on_host and self.place.residence == "host"
 
 
-# (state, operands, their memory on the host) to the new state. None means that the batch has
-# invalid samples and that nothing was counted, which only a batch on the host may answer.
-Launch: TypeAlias = Callable[[State, Sequence[Any], list[Any]], State | None]
+class Launch(Protocol):
+    def count(self, state: State, batch: Sequence[Any], memory: list[Any]) -> State | None:
+        """The new state. None if a batch on the host has invalid samples, and so is refused."""
+
+    def straight_into(self, state: State) -> Callable[[list[Any]], bool] | None:
+        """A function that adds a batch's memory to this very state, and says whether it did."""
+        return None
 
 
 class Kernel(Protocol):

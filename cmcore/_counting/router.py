@@ -16,7 +16,8 @@ from cmcore._backend.registry import (
 )
 from cmcore._backend.tracing import python_is_traced
 from cmcore._counting.operands import prepare
-from cmcore._counting.routes import Batch, Route, choose
+from cmcore._counting.routes import Batch, ByKernel, Route, choose
+from cmcore._counting.shortcut import Shortcut, no_shortcut, shortcut
 from cmcore._inputs.shapes import PREDS, TARGETS, arrange
 from cmcore._model.state import State
 
@@ -30,25 +31,37 @@ class Router:
         self._consume, self._must_quote = consume, must_quote
         self._choice = ""  # CMCORE_KERNEL, as it is at the first eager batch
         self._saw_first = self._saw_last = False
+        self._last: tuple[Route | None, list[Any]] = None, []
 
     def count(self, state: State, batch: Batch, may_move: bool = True) -> State | None:
         """The new state, or None if the batch has no samples. On an error nothing is counted."""
+        layouts: list[Any] = [None, None, None, None, None]
         memory: list[Any] = [None, None, None, None, None]
-        if python_is_traced():
+        is_traced = python_is_traced()
+        if is_traced:
             route = self._choose(state, batch, (), may_move)
         else:
-            route = self._look_up(state, batch, memory, may_move)
+            route = self._look_up(state, batch, layouts, memory, may_move)
         new = route.count(state, batch, memory, self._count_moved)
         if route.arrangement.lesson:
             self.learn(route.arrangement.lesson)
+        if not is_traced:
+            self._last = route, layouts
         return new
+
+    def shortcut(self, state: State, last: Batch) -> Shortcut:
+        """For batches like the one that was just counted. It holds while `state` is kept."""
+        route, layouts = self._last
+        add = route.launch.straight_into(state) if isinstance(route, ByKernel) else None
+        return no_shortcut if add is None else shortcut(last, layouts, add)
 
     def _count_moved(self, state: State, batch: Batch) -> State | None:
         return self.count(state, batch, may_move=False)
 
-    def _look_up(self, state: State, batch: Batch, memory: list[Any], may_move: bool) -> Route:
-        """Fills `memory` too. Small batches spend most of their time here, so it does little."""
-        layouts: list[Any] = [None, None, None, None, None]
+    def _look_up(
+        self, state: State, batch: Batch, layouts: list[Any], memory: list[Any], may_move: bool
+    ) -> Route:
+        """Fills `layouts` and `memory` too."""
         for operand, x in enumerate(batch):
             if x is not None:
                 glance = eager_backend_for(x).arrays.glance(x)

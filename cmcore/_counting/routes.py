@@ -60,10 +60,10 @@ class Nothing(Route):
 
 class ByKernel(Route):
     def __init__(self, job: Job, launch: Launch) -> None:
-        self.arrangement, self._launch = job.arrangement, launch
+        self.arrangement, self.launch = job.arrangement, launch
 
     def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State:
-        new = self._launch(state, batch, memory)
+        new = self.launch.count(state, batch, memory)
         if new is None:
             raise diagnose(state.spec, self.arrangement, prepare(batch))
         return new

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from cmcore import ConfusionMatrix
+from cmcore import ConfusionMatrix, InvalidLabelError
 from cmcore import functional as F
 from cmcore._counting import router
 from tests.backends.kernels.kernel_cases import only_kernels
@@ -62,3 +62,24 @@ def test_a_route_of_one_kernel_choice_does_not_serve_another(framework, monkeypa
         monkeypatch.setenv("CMCORE_KERNEL", "portable")
         with pytest.raises(AssertionError):
             F.update(state, labels, labels)
+
+
+def test_a_batch_that_only_resembles_the_last_one(backend):
+    cm, zeros, ones = ConfusionMatrix(3), backend([0, 0]), backend([1, 1])
+    others = [{}, {}, {"mask": backend([1, 0])}, {"mask": backend([0, 0])}, {"mask": backend([1])}, {}]
+    for named in others:
+        cm.update(zeros, ones, **named)
+    cm.update(backend([2, 2], "uint8"), ones)
+    cm.update(backend([2, 2, 2], "uint8"), backend([1, 1, 1]))
+    with pytest.raises(InvalidLabelError):
+        cm.update(backend([2, 2, 3], "uint8"), backend([1, 1, 1]))
+    assert (cm.to_numpy()[:, 1].tolist(), cm.ignored) == ([9, 0, 5], 3)
+
+
+def test_the_same_batch_after_the_counts_were_replaced(backend):
+    cm, labels = ConfusionMatrix(2), backend([0, 1])
+    for replace in (cm.reset, lambda: cm.load_state_dict(ConfusionMatrix(2).state_dict())):
+        cm.update(labels, labels)
+        replace()
+        cm.update(labels, labels)
+        assert cm.total == 2

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from cmcore._backend.kernel import Job
+from cmcore._backend.kernel import Job, Launch
 from cmcore._inputs.locate import Located
 from cmcore._model.state import State, empty_tally
 from cmcore_backends.kernels.cpu.plan import Plan
@@ -25,7 +25,7 @@ _BYTES_PER_THREAD = 2**21
 use_vectors = True  # tests turn this off to reach the plain C build of the loops
 
 
-class CpuLaunch:
+class CpuLaunch(Launch):
     """JAX's and TensorFlow's buffers must not be written, so they get totals or indices."""
 
     def __init__(self, job: Job, plan: Plan) -> None:
@@ -39,7 +39,7 @@ class CpuLaunch:
         self._useful_threads = plan.samples * plan.sample_bytes // _BYTES_PER_THREAD
         self._is_strict = job.spec.on_invalid == "raise"
 
-    def __call__(self, state: State, batch: Sequence[Any], memory: list[Any]) -> State | None:
+    def count(self, state: State, batch: Sequence[Any], memory: list[Any]) -> State | None:
         counters, is_strict = self._counters, self._is_strict
         table = counters.writable(state) if self._consume else None
         if table is not None:
@@ -55,6 +55,17 @@ class CpuLaunch:
         if self._run(_cpu.locate, memory, index, amounts) and is_strict:
             return None
         return counters.add(state, Located(index, amounts), self._consume)
+
+    def straight_into(self, state: State) -> Callable[[list[Any]], bool] | None:
+        table = self._counters.writable(state) if self._consume else None
+        if table is None or self._own_sources or self._useful_threads > 1:
+            return None
+        (fields, lookup, cuts), count, is_strict = self._plan[:3], _cpu.count, self._is_strict
+        return lambda memory: (
+            not (
+                count(fields, lookup, cuts, memory, 1, use_vectors, table, is_strict) and is_strict
+            )
+        )
 
     def _run(self, function: Any, memory: list[Any], first: Any, second: Any) -> Any:
         """The number of invalid samples."""

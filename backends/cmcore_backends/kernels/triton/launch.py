@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -47,7 +47,15 @@ def plan(job: Job) -> Launch | None:
             return None
         return state if is_in_place else counters.merge(state, into, job.consume)
 
-    return launch
+    return _Planned(launch)
+
+
+class _Planned(Launch):
+    def __init__(self, count: Callable[..., State | None]) -> None:
+        self._count = count
+
+    def count(self, state: State, batch: Sequence[Any], memory: list[Any]) -> State | None:
+        return self._count(state, batch, memory)
 
 
 def arguments(
