@@ -5,7 +5,7 @@ FONTS := .venv/share/fonts
 # Compiling the frameworks anew in each child process would add minutes to the tests.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest docs bench gallery gpu clean
+.PHONY: demo test test-oldest docs bench gallery gpu gpu-rehearsal clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
@@ -37,6 +37,9 @@ gallery: .venv/installed $(FONTS)
 # Installs nothing: it is for machines that have the dependencies and no network.
 gpu:
 	$(PYTHON) -m tests.gpu
+
+gpu-rehearsal: .venv/installed
+	.venv/bin/python -m tests.gpu --rehearse --out build/rehearsal
 
 clean:
 	rm -rf .venv .venv-demo .venv-oldest build dist out *.egg-info backends/cmcore_backends/kernels/cpu/*.so

@@ -9,6 +9,7 @@ import json
 import logging
 import os
 import platform
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,10 @@ import numpy as np
 from tqdm import tqdm
 
 from benchmarks import counting, memory, other_jobs, output
-from benchmarks.data import DISTRIBUTIONS, FRAMEWORKS, Settings, is_installed
+from benchmarks.data import DISTRIBUTIONS, FRAMEWORKS, Settings
+from benchmarks.devices import is_installed, sees_gpu
 from benchmarks.harness import Race, run_race
-from cmcore_backends.kernels import cpu
+from cmcore_backends.kernels import cpu, triton
 
 SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "labels": counting.large_batches,
@@ -47,8 +49,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("--quick", action="store_true", help="sizes / 64 and 3 rounds; the targets do not apply")
+    add("--shrink", type=_positive, default=64, help="what --quick divides sizes by")
     add("--only", nargs="+", choices=[*SUITES, "memory"], help="the suites to run")
-    add("--framework", nargs="+", choices=FRAMEWORKS, help="default: all that are installed")
+    add("--framework", nargs="+", choices=FRAMEWORKS, help="default: all that can use the device")
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--size", type=_positive, help="samples in the batch")
     add("--classes", "-K", type=_positive)
@@ -82,7 +85,7 @@ def describe_machine(settings: Settings) -> dict[str, Any]:
     }
     if (info := Path("/proc/cpuinfo")).exists() and "model name" in info.read_text():
         machine["processor"] = info.read_text().split("model name")[1].split("\n")[0].strip("\t: ")
-    if settings.device != "cpu":
+    if settings.device != "cpu" and settings.has("torch"):
         machine["gpu"] = importlib.import_module("torch").cuda.get_device_name()
     versions = {
         p: importlib.metadata.version(packages[p][0]) for p in sorted(_VERSIONED & {*packages})
@@ -97,10 +100,12 @@ def main() -> None:
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     logging.disable(logging.WARNING)
     is_cpu = arguments.device == "cpu"
-    usable = [name for name in FRAMEWORKS if is_installed(name) and (is_cpu or name != "numpy")]
-    settings = Settings(
-        tuple(arguments.framework or usable), arguments.device, 64 if arguments.quick else 1
-    )
+    can_run = is_installed if is_cpu else sees_gpu
+    wanted = arguments.framework or FRAMEWORKS
+    frameworks = tuple(filter(can_run, wanted))
+    if not frameworks or (arguments.framework and len(frameworks) < len(wanted)):
+        sys.exit(f"no GPU is seen by {' or '.join(x for x in wanted if x not in frameworks)}")
+    settings = Settings(frameworks, arguments.device, arguments.shrink if arguments.quick else 1)
 
     suites = dict(SUITES)
     names = arguments.only or (
@@ -130,6 +135,9 @@ def main() -> None:
                 results["races"].append(result)
                 progress.write(output.race_text(result, read_speed))
 
+    if settings.has_triton:
+        results["machine"]["triton kernel"] = triton.KERNEL.describe()
+        print(results["machine"]["triton kernel"])
     arguments.out.mkdir(parents=True, exist_ok=True)
     (arguments.out / "benchmarks.json").write_text(json.dumps(results, indent=1))
     if results["races"]:

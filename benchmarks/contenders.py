@@ -6,12 +6,12 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
-from unittest import mock
 
 import numpy as np
 
 import cmcore
 from benchmarks.data import Settings, on_host, true_by_pred
+from benchmarks.devices import assert_on, device_name
 from benchmarks.harness import Contender
 
 _LONGEST_PYTHON_LOOP = 2**20
@@ -65,8 +65,12 @@ class Field:
                 rows="true",
                 ignore_index=self.ignore_index,
                 framework=cast(Any, framework),
-                device=self.settings.device_in(framework),
+                device=device_name(framework, self.settings.device),
             )
+            if self.settings.device != "cpu":  # choosing a route takes as long as a GPU's count
+                cm.update(*self.batch(framework))
+                cm.reset()
+                assert_on(framework, cm.to_state().witness, self.settings.device)
             self.settings.finished(framework, cm._holder.held)
             return cm
 
@@ -74,14 +78,13 @@ class Field:
         contender = self.accumulating(
             name, framework, make, lambda cm: cm.to_numpy(), lambda cm: cm._holder.held
         )
-        if kernel != "auto":
-            contender.run = mock.patch.dict(os.environ, CMCORE_KERNEL=kernel)(contender.run)
+        contender.environment = {"CMCORE_KERNEL": kernel}
         return contender
 
     def ours(self) -> Iterator[Contender]:
         yield from map(self.cmcore, self.settings.frameworks)
-        if self.settings.device != "cpu" and self.settings.has("torch"):
-            yield self.cmcore("torch", "triton")
+        if self.settings.has_triton:
+            yield self.cmcore("torch", "portable")
 
     def functional(self) -> Contender:
         import jax
@@ -93,7 +96,7 @@ class Field:
             self.expected,
             lambda state: cmcore.ConfusionMatrix.from_state(state).to_numpy("true"),
             lambda: cmcore.functional.empty(
-                self.classes, framework="jax", device=self.settings.device
+                self.classes, framework="jax", device=device_name("jax", self.settings.device)
             ),
         )
 

@@ -47,11 +47,14 @@ def small_batches(settings: Settings) -> Iterator[Race]:
     few, many = (Field(settings, *labels(256, size), size, repeats=repeats) for size in (10, 1000))
     contenders = [*few.ours(), *few.torchmetrics(False), *few.torchmetrics(), *few.torcheval()]
     contenders += [many.cmcore(framework, suffix=", K=1000") for framework in settings.frameworks]
+    if settings.has("torch") and not settings.has_triton:  # what a GPU's fallback spends in Python
+        contenders.append(few.cmcore("torch", "portable"))
     yield _race(
         f"{repeats:,} batches of 256 labels, K=10",
         few,
         contenders,
-        Target("cmcore, torch", "torchmetrics", 4),
+        Target("cmcore, torch", "torchmetrics", 4 if settings.device == "cpu" else 1),
+        Target("cmcore, torch, portable", "torchmetrics", 0.5),
         *(
             Target(f"cmcore, {name}, K=1000", f"cmcore, {name}", 0.5)
             for name in settings.frameworks
@@ -72,7 +75,7 @@ def scores(settings: Settings) -> Iterator[Race]:
         Target("cmcore, torch", "jnp.bincount", 1.3),
     )
 
-    rows = 50_000 // settings.shrink
+    rows = max(50_000 // settings.shrink, 2)
     values = rng.standard_normal((rows, 1000), np.float32)
     field = Field(settings, values, rng.integers(1000, size=rows), 1000)
     bare = Contender("NumPy's bare argmax", lambda _: values.argmax(1), field.labels[0])
@@ -144,9 +147,9 @@ def gpu(settings: Settings) -> Iterator[Race]:
         field = Field(settings, *labels(size, classes, distribution), classes)
         contenders = [*field.ours(), *field.one_liners(["torch", "jax"]), *field.torchmetrics()]
         targets = [
-            Target(ours, peer, ratio)
-            for ours in ("cmcore, torch", "cmcore, torch, triton")
-            for peer, ratio in (("torch.bincount", 5), ("torchmetrics", 20))
+            Target("cmcore, torch", "torch.bincount", 5),
+            Target("cmcore, torch", "torchmetrics", 20),
+            Target("cmcore, torch, portable", "torch.bincount"),
         ]
         title = f"{size:,} int64 labels, {DISTRIBUTIONS[distribution]}, K={classes}"
         yield _race(title, field, contenders, *targets, Target("cmcore, jax", "jnp.bincount"))

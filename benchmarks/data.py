@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
+import os
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from benchmarks.devices import is_installed, put
 
 FRAMEWORKS = ("numpy", "torch", "tensorflow", "jax")
 DISTRIBUTIONS = {
@@ -33,19 +35,13 @@ class Settings:
             return self.device == "cpu" and is_installed(package)
         return framework in self.frameworks and is_installed(package)
 
-    def device_in(self, framework: str) -> str:
-        return "gpu" if framework == "tensorflow" and self.device != "cpu" else self.device
+    @property
+    def has_triton(self) -> bool:
+        is_interpreted = os.environ.get("TRITON_INTERPRET") == "1"
+        return self.has("torch") and (self.device != "cpu" or is_interpreted)
 
     def native(self, framework: str, array: Any) -> Any:
-        module = importlib.import_module(framework)
-        if framework == "torch":
-            return module.from_numpy(array).to(self.device)
-        if framework == "jax":
-            return module.device_put(array, module.devices(self.device)[0]).block_until_ready()
-        if framework == "tensorflow":
-            with module.device(self.device_in(framework)):
-                return module.identity(array)
-        return array
+        return put(framework, array, self.device)
 
     def finished(self, framework: str, result: Any) -> Any:
         """`result`, once the device has computed it."""
@@ -57,10 +53,6 @@ class Settings:
         elif framework == "tensorflow" and self.device != "cpu":
             module.test.experimental.sync_devices()
         return result
-
-
-def is_installed(package: str) -> bool:
-    return importlib.util.find_spec(package) is not None
 
 
 def labels(size: int, classes: int, distribution: str = "correct") -> tuple[Any, Any]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import gc
+import os
 import statistics
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -22,6 +24,7 @@ class Contender:
     read: Callable[[Any], Any] = np.asarray
     set_up: Callable[[], Any] = lambda: None
     tolerance: float = 0.0
+    environment: Mapping[str, str] = field(default_factory=dict)
 
 
 class Target(NamedTuple):
@@ -43,15 +46,16 @@ class Race:
 
 
 def time_once(contender: Contender, pause: float) -> float:
-    state = contender.set_up()
-    time.sleep(pause)  # lets the last contender's worker threads stop spinning
-    gc.disable()
-    try:
-        start = time.perf_counter()
-        result = contender.run(state)
-        seconds = time.perf_counter() - start
-    finally:
-        gc.enable()
+    with mock.patch.dict(os.environ, contender.environment):  # which is slow, so outside the clock
+        state = contender.set_up()
+        time.sleep(pause)  # lets the last contender's worker threads stop spinning
+        gc.disable()
+        try:
+            start = time.perf_counter()
+            result = contender.run(state)
+            seconds = time.perf_counter() - start
+        finally:
+            gc.enable()
     answer, expected = np.asarray(contender.read(result)), np.asarray(contender.expected)
     is_shaped = answer.shape == expected.shape
     if not (is_shaped and np.allclose(answer, expected, rtol=contender.tolerance, atol=0)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import os
 import resource
@@ -22,15 +23,24 @@ from cmcore_backends.kernels.cpu.launch import thread_limit
 def read_speed(settings: Settings) -> float:
     """Bytes each second: the best of a few maxima over an array far larger than any cache."""
     is_cpu = settings.device == "cpu"
-    values = np.ones(2**26 if is_cpu else 2**29, np.int64)
-    parts = np.array_split(values, thread_limit()) if is_cpu else [settings.native("torch", values)]
+    values = np.ones(2**26 if is_cpu else 2**30, np.int64 if is_cpu else np.float32)
+    if is_cpu:
+        parts = np.array_split(values, thread_limit())
+    else:
+        parts = [settings.native(settings.frameworks[0], values)]
     best = float("inf")
     with ThreadPoolExecutor(len(parts)) as pool:
         for _ in range(7):
             start = time.perf_counter()
-            assert set(pool.map(lambda part: int(part.max()), parts)) == {1}
+            assert set(pool.map(_largest, parts)) == {1}
             best = min(best, time.perf_counter() - start)
     return values.nbytes / best
+
+
+def _largest(x: Any) -> int:
+    return int(
+        x.max() if hasattr(x, "max") else importlib.import_module("tensorflow").reduce_max(x)
+    )
 
 
 def footprints(settings: Settings) -> list[dict[str, Any]]:

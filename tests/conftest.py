@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from tests.frameworks import FRAMEWORKS, ROUTES, Backend
+from tests.frameworks import FRAMEWORKS, IS_ACCELERATED, ROUTES, SETTING, Backend
+from tests.gpu.stand_in import play_accelerator
 
 # Set before any framework starts. Child processes inherit them.
 os.environ.setdefault("XLA_FLAGS", "--xla_force_host_platform_device_count=4")
@@ -14,13 +15,26 @@ os.environ["MPLBACKEND"] = "agg"
 os.environ.pop("CMCORE_KERNEL", None)
 
 
+@pytest.fixture(autouse=IS_ACCELERATED)
+def accelerator(monkeypatch):
+    for name in FRAMEWORKS if SETTING == "rehearsal" else ():
+        play_accelerator(name, monkeypatch)
+    if "torch" in FRAMEWORKS:  # so that NumPy can compare results that are on the GPU
+        import torch
+
+        as_array = torch.Tensor.__array__
+        monkeypatch.setattr(
+            torch.Tensor, "__array__", lambda x, dtype=None, copy=None: as_array(x.cpu(), dtype)
+        )
+
+
 @pytest.fixture(params=ROUTES, ids="-".join)
 def backend(request, monkeypatch):
     """Each framework on each kernel."""
     from cmcore_backends.kernels.cpu import launch as cpu_kernel
 
     framework, kernel = request.param
-    assert cpu_kernel.IS_BUILT, "the C kernel is not built"
+    assert cpu_kernel.IS_BUILT or IS_ACCELERATED, "the C kernel is not built"
     monkeypatch.setenv("CMCORE_KERNEL", "portable" if kernel == "portable" else "auto")
     monkeypatch.setattr(cpu_kernel, "use_vectors", kernel != "plain")
     return Backend(framework)

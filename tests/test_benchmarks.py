@@ -2,8 +2,10 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from benchmarks.devices import put
 from benchmarks.harness import Contender, Race, Target, run_race
 from tests import processes
 
@@ -26,3 +28,8 @@ def test_contenders_take_turns_and_wrong_answers_stop_the_run():
     )
     with pytest.raises(AssertionError, match="cheat gave a wrong answer"):
         run_race(Race("a race", [Contender("cheat", lambda _: [1, 3], [1, 2])]), 1, 0, turns.append)
+
+
+def test_data_that_falls_back_to_the_cpu_is_noticed():
+    with pytest.raises(AssertionError, match=r"should be on cuda is on .*CPU"):
+        put("tensorflow", np.zeros(3), "cuda")

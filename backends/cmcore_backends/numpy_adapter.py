@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,14 @@ _HOST = Place("numpy", "cpu", "host")
 class NumpyOps(HostOps, BatchOps):
     def dtype_name(self, x: Array) -> str:
         return str(x.dtype.name)
+
+    def keep(self, values: Sequence[Any], dtype: Any) -> Callable[[Array], Array]:
+        table = np.asarray(values, dtype)
+        return lambda like: table
+
+    def confine(self, numbers: Array, size: int) -> tuple[Array, Array | None]:
+        unsigned = numbers.view(np.uint64)  # negative numbers become too large
+        return numbers, None if unsigned.max() < size else unsigned >= size
 
 
 class NumpyArrays(Arrays):

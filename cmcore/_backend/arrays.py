@@ -32,8 +32,8 @@ class Layout(NamedTuple):
         return str(getattr(self.dtype, "name", self.dtype)).removeprefix("torch.")
 
 
-# A `Layout` as a plain tuple, which is quicker to make; and, for plain memory on the host, its
-# buffer or address.
+# A `Layout` as a plain tuple, which is quicker to make; and the buffer or address of plain
+# memory.
 Glance: TypeAlias = tuple[tuple[Any, ...], Any]
 
 

@@ -7,17 +7,34 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from cmcore._backend.arrays import Arrays
-from cmcore._inputs.locate import Located, locate
+from cmcore._inputs.locate import Located, Locator, has_invalid
 from cmcore._inputs.ops import BatchOps
 from cmcore._inputs.shapes import Arrangement
 from cmcore._model.arrays import Array, Device, HostArray
-from cmcore._model.spec import SPARE, Spec
+from cmcore._model.spec import INVALID_BINS, SPARE, Spec
 from cmcore._model.state import State, Tally, empty_tally
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that the portable path needs to know of a batch before it has the values."""
+
+    spec: Spec
+    arrangement: Arrangement
+    dtypes: tuple[str | None, ...]  # None for an operand that is absent, or read on the host
+    consume: bool
+    refuses: bool  # whether an invalid sample refuses its whole batch, or is counted aside
+    is_traced: bool
+
+
+# (state, operands) to the new state; None if the batch is refused.
+Count: TypeAlias = Callable[[State, Sequence[Any]], State | None]
 
 
 class Counters(ABC):
@@ -41,11 +58,20 @@ class Counters(ABC):
     def copy(self, state: State) -> State:
         """A state that later additions to `state` leave alone."""
 
-    def locate(
-        self, spec: Spec, arrangement: Arrangement, with_witness: bool, operands: Sequence[Any]
-    ) -> Located:
-        """The portable path's indices. A framework may compile this."""
-        return locate(self.ops, spec, arrangement, with_witness, operands)
+    def plan(self, task: Task) -> Count:
+        """The portable path, for operands that are beside the state."""
+        ops, spec = self.ops, task.spec
+        locate = Locator(ops, spec, task.arrangement, task.dtypes).locate
+
+        def count(state: State, operands: Sequence[Any]) -> State | None:
+            located = locate(operands)
+            if task.refuses:
+                if has_invalid(ops, spec, located):
+                    return None
+                located = Located(located.index, located.amounts)
+            return self.add(state, located, task.consume)
+
+        return count
 
     @abstractmethod
     def add(self, state: State, located: Located, consume: bool) -> State:
@@ -90,8 +116,11 @@ class Readout:
 
     def download(self, state: State) -> Tally:
         counts = self.to_numpy(state)
-        counts[state.spec.cells + SPARE] = 0  # it depends on the kernel, and files must not
-        return Tally(state.spec, counts, np.array(self.arrays.to_numpy(state.witness), np.float64))
+        # Spare counts and unused witnesses depend on the route, and files must not.
+        counts[state.spec.cells + SPARE] = 0
+        witness = np.array(self.arrays.to_numpy(state.witness), np.float64)
+        witness[counts[state.spec.cells :][list(INVALID_BINS)] == 0] = -np.inf
+        return Tally(state.spec, counts, witness)
 
 
 class Keeper:

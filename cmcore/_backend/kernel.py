@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from cmcore._backend.arrays import Layout, Place
 from cmcore._backend.backend import Backend
+from cmcore._backend.counters import Task
 from cmcore._inputs.shapes import Arrangement
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
@@ -21,6 +22,7 @@ class Job:
     spec: Spec
     arrangement: Arrangement
     layouts: Sequence[Layout | None]  # one for each operand
+    dtypes: tuple[str | None, ...]
     places: Sequence[Place | None]
     backend: Backend  # of the counts
     place: Place
@@ -36,6 +38,14 @@ class Job:
         """Whether an invalid sample refuses its whole batch, rather than being counted aside."""
         is_strict = self.spec.on_invalid == "raise"
         return is_strict and self.is_on_host and self.place.residence == "host"
+
+    def task(self) -> Task:
+        is_traced = any(
+            p is not None and p.residence == "traced" for p in [self.place, *self.places]
+        )
+        return Task(
+            self.spec, self.arrangement, self.dtypes, self.consume, self.raises_at_once, is_traced
+        )
 
 
 class Launch(Protocol):

@@ -12,7 +12,7 @@ import numpy as np
 from cmcore._backend.registry import backend_named, backend_of, on_host, place_of
 from cmcore._inputs.advice import UNRECORDED, batch_error
 from cmcore._inputs.host_values import read_on_host
-from cmcore._inputs.locate import CULPRITS, Located, locate
+from cmcore._inputs.locate import CULPRITS, Located, Locator, has_invalid
 from cmcore._inputs.shapes import PREDS, TARGETS, Arrangement, Placement, sample_shape
 from cmcore._model.arrays import Array
 from cmcore._model.spec import SIDE_BINS, Spec
@@ -30,9 +30,9 @@ def count_on_host(
 
     def checked(piece: Sequence[Array | None]) -> Located:
         located = _locate(spec, arrangement, piece)
-        if located.has_invalid:
+        if spec.on_invalid == "raise" and has_invalid(host.ops, spec, located):
             raise diagnose(spec, arrangement, operands)
-        return located
+        return Located(located.index, located.amounts)
 
     pieces = list(_pieces(spec, arrangement, operands))
     if len(pieces) > 1 and spec.bins <= _SCRATCH_BINS:
@@ -55,7 +55,7 @@ def _locate(spec: Spec, arrangement: Arrangement, piece: Sequence[Array | None])
         None if placement is None else read_on_host(ops, spec, operand, x, placement.class_axis)
         for operand, (x, placement) in enumerate(zip(piece, arrangement.placements, strict=True))
     ]
-    return locate(ops, spec, arrangement, False, readings)
+    return Locator(ops, spec, arrangement, [None] * len(piece)).locate(readings)
 
 
 def diagnose(spec: Spec, arrangement: Arrangement, operands: Sequence[Array | None]) -> Exception:

@@ -60,7 +60,7 @@ def _exchange_options(
     spec = state.spec
     fingerprint = hashlib.sha256(repr((meaning(spec), place_of(state).spans_processes)).encode())
     flags = bytes([spec.weighted, spec.on_invalid == "skip", 0, 0])
-    answers = transport.gather_bytes(flags + fingerprint.digest(), group)
+    answers = transport.gather_bytes(flags + fingerprint.digest(), group, place_of(state))
     if others := [rank for rank, seen in enumerate(answers) if seen[4:] != answers[0][4:]]:
         raise ValueError(
             f"the counts cannot be summed: ranks {others} differ from rank 0 in their kind, "

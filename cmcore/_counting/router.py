@@ -89,12 +89,20 @@ class Router:
             raise TypeError("preds and targets must be arrays, not None")
         spec, operands = state.spec, prepare(batch)
         shapes = [None if x is None else tuple(x.shape) for x in operands]
-        dtype = backend_for(operands[PREDS]).ops.dtype_name(operands[PREDS])
-        arrangement = arrange(spec, shapes, dtype, self.known_axis)
+        dtypes = tuple([None if x is None else backend_for(x).ops.dtype_name(x) for x in operands])
+        arrangement = arrange(spec, shapes, str(dtypes[PREDS]), self.known_axis)
         places = [None if x is None else backend_for(x).arrays.place(x) for x in operands]
         backend, place = backend_of(state), place_of(state)
         job = Job(
-            spec, arrangement, layouts, places, backend, place, self._consume, self._must_quote
+            spec,
+            arrangement,
+            layouts,
+            dtypes,
+            places,
+            backend,
+            place,
+            self._consume,
+            self._must_quote,
         )
         return choose(job, operands, may_move)
 

@@ -7,10 +7,11 @@ every later batch that looks the same.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
 from cmcore._backend.kernel import Job, Launch
-from cmcore._backend.registry import kernels, place_of
+from cmcore._backend.registry import kernels
 from cmcore._counting.on_host import count_on_host, diagnose
 from cmcore._counting.operands import admit, bring, is_text, prepare
 from cmcore._inputs.ops import Reading
@@ -84,24 +85,22 @@ class Portable(Route):
     """The counts' own framework reads a batch that is beside them."""
 
     def __init__(self, job: Job) -> None:
-        self.arrangement, self._consume = job.arrangement, job.consume
-        self._backend, self._raises_at_once = job.backend, job.raises_at_once
+        self.arrangement, self._prepare = job.arrangement, job.backend.arrays.prepare
+        self._count = job.backend.counters.plan(job.task())
 
-    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State | None:
-        operands = prepare(batch)
-        return self._add(state, operands, operands)
-
-    def _add(self, state: State, operands: Sequence[Any], as_given: Sequence[Any]) -> State:
-        counters, spec = self._backend.counters, state.spec
-        located = counters.locate(spec, self.arrangement, not self._raises_at_once, operands)
-        can_look = self._raises_at_once and self._backend.arrays.is_readable(located.index)
-        if can_look and located.has_invalid:
-            raise diagnose(spec, self.arrangement, as_given)
-        return counters.add(state, located, self._consume)
+    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State:
+        operands = [x if x is None else self._prepare(x) for x in batch]
+        new = self._count(state, operands)
+        if new is None:
+            raise diagnose(state.spec, self.arrangement, operands)
+        return new
 
 
-class MoveFirst(Portable):
-    """Some of the batch is elsewhere. On an accelerator, a kernel may take it once it is there."""
+class MoveFirst(Route):
+    """Some of the batch is elsewhere. Once it is beside the counts, it is routed again."""
+
+    def __init__(self, job: Job) -> None:
+        self.arrangement, self._job = job.arrangement, job
 
     def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State | None:
         operands = prepare(batch)
@@ -110,7 +109,12 @@ class MoveFirst(Portable):
             None if placement is None else bring(state, operand, operands[operand], placement[1])
             for operand, placement in enumerate(self.arrangement.placements)
         ]
-        is_unread = not any(isinstance(x, Reading) for x in moved)
-        if is_unread and place_of(state).residence == "device":
+        if not any(isinstance(x, Reading) for x in moved):
             return again(state, moved)
-        return self._add(state, moved, operands)
+
+        job = self._job
+        dtypes = [None if isinstance(x, Reading) else job.dtypes[i] for i, x in enumerate(moved)]
+        new = job.backend.counters.plan(replace(job.task(), dtypes=tuple(dtypes)))(state, moved)
+        if new is None:
+            raise diagnose(state.spec, self.arrangement, operands)
+        return new

@@ -9,7 +9,7 @@ import numpy as np
 
 from cmcore._inputs.ops import BatchOps, Reading
 from cmcore._inputs.shapes import GROUP, OPERAND_NAMES, PREDS, TARGETS
-from cmcore._inputs.values import either, label_rules, read
+from cmcore._inputs.values import either, label_rules, reader
 from cmcore._model.arrays import Array
 from cmcore._model.classes import Classes
 from cmcore._model.spec import Ignore, Spec
@@ -36,7 +36,7 @@ def read_on_host(
     elif x.dtype.name == "bfloat16":
         x = x.astype(np.float32)
     with np.errstate(invalid="ignore"):  # widening a signalling NaN would warn
-        return read(ops, spec, operand, x, class_axis)
+        return reader(ops, spec, operand, ops.dtype_name(x), class_axis)(x)
 
 
 def group_values(spec: Spec, group: Any) -> Any:
@@ -44,8 +44,8 @@ def group_values(spec: Spec, group: Any) -> Any:
     first = group[0] if isinstance(group, (list, tuple)) and group else group
     if not isinstance(first, str) or spec.groups is None:
         return group
-    position, valid, _, _ = _read_text(np.asarray(group, dtype=object), *label_rules(spec, GROUP))
-    if not np.all(valid):
+    position, invalid, _, _ = _read_text(np.asarray(group, dtype=object), *label_rules(spec, GROUP))
+    if np.any(invalid):
         return np.asarray(group, dtype=object)
     return position if spec.groups.values is None else np.array(spec.groups.values)[position]
 
@@ -84,7 +84,7 @@ def _read_text(x: Array, classes: Classes, ignore: Ignore) -> Reading:
             code[unknown] = np.where(_is_missing(x[unknown]), _IGNORED, _UNKNOWN)
     if code.size and code.min() < _UNKNOWN:
         classes.find(repeated[_UNKNOWN - 1 - code.min()])  # raises, naming the repeated name
-    return Reading(code, code >= 0, code == _IGNORED)
+    return Reading(code, code < 0, code == _IGNORED)
 
 
 def _codebook(

@@ -2,130 +2,157 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from cmcore._inputs.ops import BatchOps, Reading
 from cmcore._inputs.shapes import GROUP, PREDS, TARGETS, WEIGHTS, Arrangement, Placement
-from cmcore._inputs.values import along_axis, apply_cuts, either, read
+from cmcore._inputs.values import Cuts, Reader, along_axis, either, reader
 from cmcore._model.arrays import Array
-from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, BAD_WEIGHT, IGNORED, SPARE, Spec
-from cmcore._model.state import WITNESS_LIMIT, WITNESS_NAN
+from cmcore._model.spec import (
+    BAD_GROUP,
+    BAD_PRED,
+    BAD_TARGET,
+    BAD_WEIGHT,
+    IGNORED,
+    INVALID_BINS,
+    SPARE,
+    Spec,
+)
 from cmcore._model.storage import Classwise
 
 # The operand behind each kind of invalid sample, in the order of the side bins.
 CULPRITS = {BAD_TARGET: TARGETS, BAD_PRED: PREDS, BAD_GROUP: GROUP, BAD_WEIGHT: WEIGHTS}
 
 
+class Suspect(NamedTuple):
+    """Where to find a value that an error can quote, if a sample reached the bin `side`."""
+
+    side: int
+    where: Array | None  # None: wherever the fate is `side`
+    raw: Array | None  # None: it can only be a NaN among scores
+
+
 class Located(NamedTuple):
     index: Array  # of any shape
     amounts: Array | None = None  # shaped like `index`; None adds 1 for each
-    witness: Array | None = None
-    has_invalid: Array | None = None  # in place of a witness, for a caller that will raise at once
+    fate: Array | None = None  # each sample's side bin, or less; None if none can be invalid
+    suspects: Sequence[Suspect] = ()
 
 
-def locate(
-    ops: BatchOps, spec: Spec, arrangement: Arrangement, with_witness: bool, operands: Sequence[Any]
-) -> Located:
-    """An operand may already be a `Reading`, made on the host."""
-    xp = ops.xp
-    readings = {}
-    for operand, placement in enumerate(arrangement.placements):
-        if placement is not None:
-            x = operands[operand]
-            if not isinstance(x, Reading):
-                x = read(ops, spec, operand, x, placement.class_axis)
-            readings[operand] = _align(ops, x, placement)
-    readings = ops.with_sizes_checked(readings)
+class Locator:
+    """For batches of one arrangement. An operand without a dtype comes as a `Reading`."""
 
-    pred: Array = readings[PREDS].value
-    target: Array = readings[TARGETS].value
-    if spec.cuts is not None:
-        pred = apply_cuts(ops, spec, pred, arrangement.label_axis)
-    first_cell = _first_cell_of_group(ops, spec, arrangement, readings)
-    if spec.streams == 1:
-        cell = pred * spec.shape[2] + target
-        index = fate = _divert(
-            ops, spec, cell if first_cell is None else cell + first_cell, readings
-        )
-    else:
-        fate = _divert(ops, spec, xp.zeros_like(target), readings)
-        index = _several_streams(ops, spec, pred, target, first_cell, fate)
+    def __init__(
+        self, ops: BatchOps, spec: Spec, arrangement: Arrangement, dtypes: Sequence[str | None]
+    ) -> None:
+        self._ops, self._spec, self._label_axis = ops, spec, arrangement.label_axis
+        self._readers = [
+            (operand, _aligned_reader(ops, spec, operand, dtypes[operand], placement))
+            for operand, placement in enumerate(arrangement.placements)
+            if placement is not None
+        ]
+        self._cuts = None if spec.cuts is None else Cuts(ops, spec.cuts, arrangement.label_axis)
+        self._has_scores = spec.cuts is not None or arrangement.pred.class_axis is not None
+        self._is_single = spec.streams == 1
+        self._has_lead = spec.groups is not None or arrangement.label_axis is not None
+        # A sample with several faults goes to the first side bin, so that one is written last.
+        self._culprits = [
+            (side, CULPRITS[side])
+            for side in INVALID_BINS[::-1]
+            if arrangement.placements[CULPRITS[side]] is not None
+        ]
 
-    amounts = None
-    if spec.weighted:
-        weights = readings[WEIGHTS].value if WEIGHTS in readings else None
-        ones = xp.full_like(index, 1, dtype=ops.float_dtype(index))
-        if weights is not None and spec.streams > 1:
-            weights = weights[..., None]
-        amounts = ones if weights is None else xp.where(index < spec.cells, weights, ones)
-    if not with_witness:
-        is_strict = spec.on_invalid == "raise"
-        return Located(
-            index, amounts, None, xp.any(fate > spec.cells + IGNORED) if is_strict else None
-        )
-    has_scores = spec.cuts is not None or arrangement.pred.class_axis is not None
-    witness = ops.find_witness(spec, fate, lambda: _witness(ops, spec, fate, readings, has_scores))
-    return Located(index, amounts, witness)
+    def locate(self, operands: Sequence[Any]) -> Located:
+        ops, spec = self._ops, self._spec
+        readings = {operand: read(operands[operand]) for operand, read in self._readers}
+        readings = ops.with_sizes_checked(readings)
+        pred: Array = readings[PREDS].value
+        target: Array = readings[TARGETS].value
+        if self._cuts is not None:
+            pred = self._cuts.reached_by(pred)
+        lead = self._lead(readings) if self._has_lead else None
+        if self._is_single:
+            fate = ops.add_multiple(target, pred, spec.shape[2])
+            if lead is not None:
+                fate = ops.add_multiple(fate, lead, spec.shape[1] * spec.shape[2])
+        else:
+            fate = ops.xp.zeros_like(target)
+
+        ignored, can_be_invalid, suspects = None, False, []
+        for reading in readings.values():
+            if reading.ignored is not None:
+                ignored = either(ignored, reading.ignored)
+        for side, operand in self._culprits:
+            _, invalid, _, raw = readings[operand]
+            if invalid is not None:
+                fate, can_be_invalid = ops.overwrite(fate, invalid, spec.cells + side), True
+                if raw is not None or (operand == PREDS and self._has_scores):
+                    suspects.append(Suspect(side, invalid if ignored is None else None, raw))
+        if ignored is not None:
+            fate = ops.overwrite(fate, ignored, spec.cells + IGNORED)
+
+        index = fate if self._is_single else _several_streams(ops, spec, pred, target, lead, fate)
+        amounts = self._amounts(index, readings) if spec.weighted else None
+        return Located(index, amounts, fate if can_be_invalid else None, suspects)
+
+    def _lead(self, readings: dict[int, Reading]) -> Array:
+        """Each sample's position along the leading axis."""
+        if self._label_axis is None:
+            return readings[GROUP].value
+        ops = self._ops
+        target: Array = readings[TARGETS].value
+        labels = ops.cast(ops.positions(self._spec.shape[0], target), target.dtype)
+        return along_axis(ops, labels, self._label_axis, len(target.shape))
+
+    def _amounts(self, index: Array, readings: dict[int, Reading]) -> Array:
+        ops = self._ops
+        if WEIGHTS not in readings:
+            return ops.xp.full_like(index, 1, dtype=ops.float_dtype(index))
+        weights: Array = readings[WEIGHTS].value
+        weights = weights if self._is_single else weights[..., None]
+        return ops.xp.where(index < self._spec.cells, weights, 1.0)  # side bins count samples
 
 
-def _align(ops: BatchOps, reading: Reading, placement: Placement) -> Reading:
-    """Gives each of a reading's arrays one axis for each sample axis."""
-    own = reading.ignored if reading.value is None else reading.value
-    rank = len((own if reading.valid is None else reading.valid).shape)  # type: ignore[union-attr]
-    class_axis = rank if placement.class_axis is None else placement.class_axis
-    used = [axis - (axis > class_axis) for axis in placement.axes if axis is not None]
+def has_invalid(ops: BatchOps, spec: Spec, located: Located) -> Array:
+    return located.fate is not None and ops.xp.max(located.fate) > spec.cells + IGNORED
+
+
+def _aligned_reader(
+    ops: BatchOps, spec: Spec, operand: int, dtype: str | None, placement: Placement
+) -> Reader:
+    """A reader whose arrays have one axis for each sample axis."""
+
+    def as_given(reading: Reading) -> Reading:
+        return reading
+
+    read = as_given if dtype is None else reader(ops, spec, operand, dtype, placement.class_axis)
+    class_axis = placement.class_axis
+    spare = [axis - (class_axis is not None and axis > class_axis) for axis in placement.spare]
+    missing = [position for position, axis in enumerate(placement.axes) if axis is None]
+    if not spare and not missing:
+        return read
 
     def aligned(x: Array | None) -> Array | None:
         if x is None:
             return None
-        for axis in reversed(range(rank)):
-            if axis not in used:
-                x = ops.xp.squeeze(x, axis=axis)
-        for position, source in enumerate(placement.axes):
-            if source is None:
-                x = ops.xp.expand_dims(x, axis=position)
+        for axis in spare:
+            x = ops.xp.squeeze(x, axis=axis)
+        for position in missing:
+            x = ops.xp.expand_dims(x, axis=position)
         return x
 
-    return Reading(*[aligned(x) for x in reading])
-
-
-def _first_cell_of_group(
-    ops: BatchOps, spec: Spec, arrangement: Arrangement, readings: dict[int, Reading]
-) -> Array | None:
-    if spec.groups is None and arrangement.label_axis is None:
-        return None
-    group: Array
-    if arrangement.label_axis is None:
-        group = readings[GROUP].value
-    else:
-        target: Array = readings[TARGETS].value
-        labels = ops.cast(ops.positions(spec.reported.size, target), target.dtype)
-        group = along_axis(ops, labels, arrangement.label_axis, len(target.shape))
-    return group * (spec.shape[1] * spec.shape[2])
-
-
-def _divert(ops: BatchOps, spec: Spec, index: Array, readings: dict[int, Reading]) -> Array:
-    """Sends invalid and ignored samples to their side bins."""
-    for side in (BAD_WEIGHT, BAD_GROUP, BAD_PRED, BAD_TARGET):
-        reading = readings.get(CULPRITS[side])
-        if reading is not None and reading.valid is not None:
-            index = ops.xp.where(reading.valid, index, spec.cells + side)
-    ignored = None
-    for reading in readings.values():
-        ignored = either(ignored, reading.ignored)
-    return index if ignored is None else ops.xp.where(ignored, spec.cells + IGNORED, index)
+    return lambda x: Reading(*[aligned(part) for part in read(x)])
 
 
 def _several_streams(
-    ops: BatchOps, spec: Spec, pred: Array, target: Array, first_cell: Array | None, fate: Array
+    ops: BatchOps, spec: Spec, pred: Array, target: Array, lead: Array | None, fate: Array
 ) -> Array:
     """Indices with a last axis of streams. Only the first stream reaches a sample's side bin."""
     xp, size, spare = ops.xp, spec.classes.size, spec.cells + SPARE
     counted = fate == 0
     if isinstance(spec.storage, Classwise):  # the rows are tp, fp, fn
-        hit, start = pred == target, 0 if first_cell is None else first_cell
+        hit, start = pred == target, 0 if lead is None else lead * (3 * size)
         of_target = xp.where(counted, start + xp.where(hit, target, 2 * size + target), fate)
         of_pred = xp.where(counted & ~hit, start + size + pred, spare)
         return xp.stack([of_target, of_pred], axis=-1)
@@ -133,24 +160,3 @@ def _several_streams(
     is_positive = ops.cast(target[..., None] == classes, target.dtype)
     cell = classes * (spec.shape[1] * 2) + pred * 2 + is_positive
     return xp.where(counted[..., None], cell, xp.where(classes == 0, fate[..., None], spare))
-
-
-def _witness(
-    ops: BatchOps, spec: Spec, fate: Array, readings: dict[int, Reading], has_scores: bool
-) -> Array:
-    xp, dtype = ops.xp, ops.float_dtype(fate)
-    found = {}
-    for side, operand in CULPRITS.items():
-        raw = readings[operand].raw if operand in readings else None
-        if operand == PREDS and has_scores:
-            values = xp.full_like(fate, WITNESS_NAN, dtype=dtype)
-        elif raw is None:
-            continue
-        elif "float" in ops.dtype_name(raw):
-            limited = ops.clip(ops.as_float(raw), -WITNESS_LIMIT, WITNESS_LIMIT)
-            values = xp.where(xp.isnan(raw), WITNESS_NAN, limited)
-        else:
-            values = ops.as_float(raw)
-        found[side] = xp.max(xp.where(fate == spec.cells + side, values, -math.inf))
-    nothing = xp.full_like(xp.sum(ops.positions(1, fate)), -math.inf, dtype=dtype)
-    return xp.stack([found.get(side, nothing) for side in CULPRITS])

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from cmcore._model.arrays import Array, ArrayOps
-from cmcore._model.spec import Spec
 
 
 class Reading(NamedTuple):
     value: Array | None  # a class position, a weight, or scores that await their cuts
-    valid: Array | None  # None: every entry is
+    invalid: Array | None  # None: no entry is
     ignored: Array | None = None
     raw: Array | None = None  # the numbers to quote in an error
 
@@ -29,11 +28,11 @@ class BatchOps(ArrayOps, ABC):
         return self.xp.int64, 64
 
     def argmax(self, scores: Array, axis: int) -> tuple[Array, Array | None]:
-        """Where the first maximum is, and whether there was no NaN (None for integers)."""
+        """Where the first maximum is, and whether there was a NaN (None for integers)."""
         xp = self.xp
         position = self.cast(xp.argmax(scores, axis=axis), self.wide_integer()[0])
         is_float = "float" in self.dtype_name(scores)
-        return position, ~xp.any(xp.isnan(scores), axis=axis) if is_float else None
+        return position, xp.any(xp.isnan(scores), axis=axis) if is_float else None
 
     def count_reached(self, ascending: Array, x: Array) -> Array:
         """For each entry of `x`, how many of `ascending` are at most it."""
@@ -46,10 +45,22 @@ class BatchOps(ArrayOps, ABC):
     def gather(self, table: Array, index: Array) -> Array:
         return table[index]
 
-    def find_witness(self, spec: Spec, fate: Array, search: Callable[[], Array]) -> Array:
-        """`search()`, which may be left out if `fate` shows no invalid sample."""
-        return search()
-
     def with_sizes_checked(self, readings: dict[int, Reading]) -> dict[int, Reading]:
         """Adds run-time checks for sizes that were unknown when the shapes were arranged."""
         return readings
+
+    def keep(self, values: Sequence[Any], dtype: Any) -> Callable[[Array], Array]:
+        """A table for every batch, as a function of an array on the device that wants it."""
+        return lambda like: self.constant(values, dtype, like)
+
+    # Eager code may do these in place, if its `confine` gives a new array.
+
+    def confine(self, numbers: Array, size: int) -> tuple[Array, Array | None]:
+        """An array that equals `numbers` where they are in 0..size-1, and where they are not."""
+        return numbers, (numbers < 0) | (numbers >= size)
+
+    def add_multiple(self, base: Array, x: Array, factor: int) -> Array:
+        return base + x * factor
+
+    def overwrite(self, x: Array, where: Array, value: int) -> Array:
+        return self.xp.where(where, value, x)

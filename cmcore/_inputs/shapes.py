@@ -19,10 +19,11 @@ OPERAND_NAMES = ("preds", "targets", "mask", "weights", "group")
 
 
 class Placement(NamedTuple):
-    """How one operand lies over the samples. Axes that it does not list have size 1."""
+    """How one operand lies over the samples."""
 
     axes: OwnAxes  # its own axis for each sample axis; None where it repeats
     class_axis: int | None = None
+    spare: tuple[int, ...] = ()  # at most one axis of size 1 that means nothing
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,9 @@ def _match(shape: Shape, samples: Shape, class_axis: int | None = None) -> Place
     options += [axes[:i] + axes[i + 1 :] for i, axis in enumerate(axes) if shape[axis] == 1]
     options += [(*axes[:i], None, *axes[i:]) for i, size in enumerate(samples) if size == 1]
     for option in options:
-        placement = Placement(option, class_axis)
+        placement = Placement(
+            option, class_axis, tuple(axis for axis in axes if axis not in option)
+        )
         if _agree(sample_shape(shape, placement), samples):
             return placement
     return None
@@ -201,10 +204,11 @@ def _place_beside(
     samples = sample_shape(targets, target)
     rank, own = len(samples), tuple(range(len(shape)))
     axes: OwnAxes | None = None
+    spare: tuple[int, ...] = ()
     if len(shape) == rank or not shape or (operand == GROUP and len(shape) == 1 <= rank):
         axes = own + (None,) * (rank - len(shape))
     elif len(shape) == len(targets) and shape[target.class_axis or 0] == 1:
-        axes = target.axes
+        axes, spare = target.axes, (target.class_axis or 0,)
     elif label_axis is not None and len(shape) == rank - 1:
         axes = (*own[:label_axis], None, *own[label_axis:])
 
@@ -212,7 +216,7 @@ def _place_beside(
         sizes = sample_shape(shape, Placement(axes))
         stretched = [full if size == 1 else size for size, full in zip(sizes, samples, strict=True)]
         if _agree(tuple(stretched), samples):
-            return Placement(axes)
+            return Placement(axes, None, spare)
     if (exact := _match(shape, samples)) is not None:
         return exact
     raise ValueError(

@@ -1,8 +1,13 @@
-"""The input rules for values: what each entry of one operand says, and whether it is valid."""
+"""The input rules for values: what each entry of one operand says, and whether it is valid.
+
+A reader is made from a dtype, so that reading a batch decides nothing.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from cmcore._inputs.ops import BatchOps, Reading
 from cmcore._inputs.shapes import GROUP, MASK, PREDS, TARGETS, WEIGHTS
@@ -10,24 +15,27 @@ from cmcore._model.arrays import Array
 from cmcore._model.classes import Classes
 from cmcore._model.spec import NOTHING_IGNORED, Ignore, Spec
 
+Reader: TypeAlias = Callable[[Array], Reading]
+
 _FLOAT32_MAX = (2 - 2**-23) * 2.0**127
 
 
-def read(ops: BatchOps, spec: Spec, operand: int, x: Array, class_axis: int | None) -> Reading:
-    """Reads one operand. Only scores that await their cuts keep a class axis, as the last."""
+def reader(ops: BatchOps, spec: Spec, operand: int, dtype: str, class_axis: int | None) -> Reader:
+    """Only scores that await their cuts keep a class axis, as the last."""
     if operand == MASK:
-        return Reading(None, None, ignored=~ops.cast(x, ops.xp.bool))
+        return lambda x: Reading(None, None, ignored=~ops.cast(x, ops.xp.bool))
     if operand == WEIGHTS:
-        weights = ops.as_float(x)
-        return Reading(weights, (weights >= 0) & (weights < math.inf), raw=weights)
+        return lambda x: _read_weights(ops, x)
     if operand == PREDS and spec.cuts is not None:
-        return _read_scores(ops, x, class_axis)
+        return lambda x: _read_scores(ops, x, dtype, class_axis)
     if class_axis is None:
-        return read_labels(ops, x, *label_rules(spec, operand))
-    scores = _comparable(ops, x)
+        return _label_reader(ops, dtype, *label_rules(spec, operand))
     if operand == PREDS:
-        return Reading(*ops.argmax(scores, class_axis))
-    return _read_one_hot(ops, spec, scores, class_axis)
+        return lambda x: Reading(*ops.argmax(_comparable(ops, x, dtype), class_axis))
+    ignored = spec.ignored_positions
+    return lambda x: _read_one_hot(
+        ops, _comparable(ops, x, dtype), class_axis, ignored, spec.ignore.nan
+    )
 
 
 def label_rules(spec: Spec, operand: int) -> tuple[Classes, Ignore]:
@@ -48,52 +56,70 @@ def as_signed(value: int, bits: int) -> int:
     return value - (1 << bits) if value >= 1 << (bits - 1) else value
 
 
-def read_labels(ops: BatchOps, x: Array, classes: Classes, ignore: Ignore) -> Reading:
-    # Everything is compared after widening, and only with constants that the dtype can hold.
-    xp, dtype = ops.xp, ops.dtype_name(x)
-    wide, bits = ops.wide_integer()
-    lowest, highest = integer_range(dtype, bits)
-    whole = None
-    if "float" in dtype:
-        x = x if dtype == "float64" else ops.cast(x, xp.float32)
-        whole = (xp.floor(x) == x) & (x >= float(lowest)) & (x < float(highest + 1))
-    numbers = ops.cast(x if whole is None else xp.where(whole, x, 0.0), wide)
-
-    if classes.values is None:
-        position, valid = numbers, (numbers >= 0) & (numbers < classes.size)
-    else:
-        held = [(v, i) for i, v in enumerate(classes.values) if lowest <= v <= highest]
-        position, valid = _look_up(ops, numbers, sorted((as_signed(v, bits), i) for v, i in held))
-
-    ignored = None
-    for value in ignore.values:
-        if lowest <= value <= highest:
-            ignored = either(ignored, numbers == as_signed(value, bits))
-    if whole is not None:
-        valid = valid & whole
-        ignored = None if ignored is None else ignored & whole
-        if ignore.nan:
-            ignored = either(ignored, xp.isnan(x))
-    return Reading(position, valid, ignored, raw=x)
-
-
 def either(a: Array | None, b: Array | None) -> Array | None:
     return b if a is None else a if b is None else a | b
 
 
-def _look_up(ops: BatchOps, numbers: Array, pairs: list[tuple[int, int]]) -> tuple[Array, Array]:
-    xp = ops.xp
+def _label_reader(ops: BatchOps, dtype: str, classes: Classes, ignore: Ignore) -> Reader:
+    # Everything is compared after widening, and only with constants that the dtype can hold.
+    xp, (wide, bits) = ops.xp, ops.wide_integer()
+    lowest, highest = integer_range(dtype, bits)
+    ignored_values = [as_signed(v, bits) for v in ignore.values if lowest <= v <= highest]
+    find, is_wide = _class_finder(ops, classes, lowest, highest), dtype == f"int{bits}"
+
+    def read_integers(x: Array) -> Reading:
+        numbers = x if is_wide else ops.cast(x, wide)
+        ignored = None
+        for value in ignored_values:
+            ignored = either(ignored, numbers == value)
+        position, invalid = find(numbers)
+        return Reading(position, invalid, ignored, x)
+
+    def read_floats(x: Array) -> Reading:
+        x = x if dtype == "float64" else ops.cast(x, xp.float32)
+        whole = (xp.floor(x) == x) & (x >= float(lowest)) & (x < float(highest + 1))
+        position, invalid, ignored, _ = read_integers(xp.where(whole, x, 0.0))
+        ignored = None if ignored is None else ignored & whole
+        if ignore.nan:
+            ignored = either(ignored, xp.isnan(x))
+        return Reading(position, either(invalid, ~whole), ignored, x)
+
+    return read_floats if "float" in dtype else read_integers
+
+
+def _class_finder(
+    ops: BatchOps, classes: Classes, lowest: int, highest: int
+) -> Callable[[Array], tuple[Array, Array | None]]:
+    """From wide integers, read from a dtype of that range, to positions and where there is none."""
+    size, (wide, bits) = classes.size, ops.wide_integer()
+    if classes.values is None and lowest == 0 and highest < 2 ** (bits - 1):
+        # Narrow unsigned labels, which widening has copied, and which cannot be negative.
+        return lambda numbers: (numbers, numbers >= size if size <= highest else None)
+    if classes.values is None:
+        return lambda numbers: ops.confine(numbers, size)
+
+    held = [(v, i) for i, v in enumerate(classes.values) if lowest <= v <= highest]
+    pairs = sorted([(as_signed(value, bits), position) for value, position in held])
     if not pairs:
-        return numbers, numbers != numbers
-    keys = ops.constant([key for key, _ in pairs], numbers.dtype, numbers)
-    positions = ops.constant([position for _, position in pairs], numbers.dtype, numbers)
-    place = ops.count_reached(keys[1:], numbers) if len(pairs) > 1 else xp.zeros_like(numbers)
-    return ops.gather(positions, place), ops.gather(keys, place) == numbers
+        return lambda numbers: (ops.xp.zeros_like(numbers), numbers == numbers)
+    keys_on = ops.keep([key for key, _ in pairs], wide)
+    positions_on = ops.keep([position for _, position in pairs], wide)
+
+    def look_up(numbers: Array) -> tuple[Array, Array]:
+        keys, is_single = keys_on(numbers), len(pairs) == 1
+        place = ops.xp.zeros_like(numbers) if is_single else ops.count_reached(keys[1:], numbers)
+        return ops.gather(positions_on(numbers), place), ops.gather(keys, place) != numbers
+
+    return look_up
 
 
-def _comparable(ops: BatchOps, x: Array) -> Array:
+def _read_weights(ops: BatchOps, x: Array) -> Reading:
+    weights = ops.as_float(x)
+    return Reading(weights, ~((weights >= 0) & (weights < math.inf)), raw=weights)
+
+
+def _comparable(ops: BatchOps, x: Array, dtype: str) -> Array:
     """Scores in a dtype that every framework can compare, with their order kept."""
-    dtype = ops.dtype_name(x)
     if dtype.startswith("float8"):
         return ops.cast(x, ops.xp.float32)
     if dtype == "bool":
@@ -101,49 +127,58 @@ def _comparable(ops: BatchOps, x: Array) -> Array:
     return ops.as_float(x) if dtype in ("uint16", "uint32", "uint64") else x
 
 
-def _read_one_hot(ops: BatchOps, spec: Spec, x: Array, axis: int) -> Reading:
+def _read_one_hot(
+    ops: BatchOps, x: Array, axis: int, ignored_positions: Sequence[int], ignores_nan: bool
+) -> Reading:
     xp = ops.xp
-    position, has_no_nan = ops.argmax(x, axis)
+    position, has_nan = ops.argmax(x, axis)
     top = xp.max(x, axis=axis, keepdims=True)
     winners = xp.sum(ops.cast((x == top) & (x > 0), position.dtype), axis=axis)
-    valid = winners == 1 if has_no_nan is None else (winners == 1) & has_no_nan
-    ignored = None
-    for ignored_position in spec.ignored_positions:
-        ignored = either(ignored, valid & (position == ignored_position))
-    if spec.ignore.nan and has_no_nan is not None:
-        ignored = either(ignored, ~has_no_nan)
-    return Reading(position, valid, ignored)
+    invalid: Array = either(winners != 1, has_nan)
+    ignored = has_nan if ignores_nan else None
+    for ignored_position in ignored_positions:
+        ignored = either(ignored, ~invalid & (position == ignored_position))
+    return Reading(position, invalid, ignored)
 
 
-def _read_scores(ops: BatchOps, x: Array, class_axis: int | None) -> Reading:
-    xp, dtype = ops.xp, ops.dtype_name(x)
-    is_narrow = "float" in dtype and dtype != "float64"
+def _read_scores(ops: BatchOps, x: Array, dtype: str, class_axis: int | None) -> Reading:
+    xp, is_narrow = ops.xp, "float" in dtype and dtype != "float64"
     scores = ops.cast(x, xp.float32) if is_narrow else ops.as_float(x)
     if class_axis is None:
-        return Reading(scores, ~xp.isnan(scores))
+        return Reading(scores, xp.isnan(scores))
     scores = xp.moveaxis(scores, class_axis, -1)
-    return Reading(scores, ~xp.any(xp.isnan(scores), axis=-1))
+    return Reading(scores, xp.any(xp.isnan(scores), axis=-1))
 
 
-def apply_cuts(ops: BatchOps, spec: Spec, scores: Array, label_axis: int | None) -> Array:
-    """How many of its thresholds each score reaches."""
-    xp, cuts = ops.xp, list(spec.cuts or ())
-    if scores.dtype == xp.float32:
-        cuts = [_round_up_to_float32(cut) for cut in cuts]
-    if len(cuts) == 1:
-        return ops.cast(scores >= cuts[0], ops.wide_integer()[0])
-    table = ops.constant(cuts, scores.dtype, scores)
-    if label_axis is None:
-        return ops.count_reached(table, scores)
-    by_label = along_axis(ops, table, label_axis, len(scores.shape))
-    return ops.cast(scores >= by_label, ops.wide_integer()[0])
+class Cuts:
+    """Says how many of its thresholds each score reaches."""
+
+    def __init__(self, ops: BatchOps, cuts: Sequence[float], label_axis: int | None) -> None:
+        self._ops, self._cuts, self._label_axis = ops, cuts, label_axis
+        # Whether scores come in float32 depends on their device, so these are made on first use.
+        self._rounded: Sequence[float] | None = None
+        self._table_on: Any = None
+
+    def reached_by(self, scores: Array) -> Array:
+        ops = self._ops
+        if self._rounded is None:
+            is_narrow = scores.dtype == ops.xp.float32
+            rounded = [round_up_to_float32(cut) for cut in self._cuts] if is_narrow else self._cuts
+            self._table_on = ops.keep(rounded, scores.dtype)
+            self._rounded = rounded
+        if len(self._rounded) == 1:
+            return ops.cast(scores >= self._rounded[0], ops.wide_integer()[0])
+        if self._label_axis is None:
+            return ops.count_reached(self._table_on(scores), scores)
+        by_label = along_axis(ops, self._table_on(scores), self._label_axis, len(scores.shape))
+        return ops.cast(scores >= by_label, ops.wide_integer()[0])
 
 
 def along_axis(ops: BatchOps, vector: Array, axis: int, rank: int) -> Array:
     return ops.xp.reshape(vector, tuple(-1 if other == axis else 1 for other in range(rank)))
 
 
-def _round_up_to_float32(cut: float) -> float:
+def round_up_to_float32(cut: float) -> float:
     """A float32 score reaches `cut` exactly when it reaches this."""
     if abs(cut) > _FLOAT32_MAX:
         return math.inf if cut > 0 else -_FLOAT32_MAX

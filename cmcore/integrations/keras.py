@@ -62,7 +62,9 @@ class Metric(keras.metrics.Metric):
         self._sparse = changed(self._spec, on_invalid="skip")
         self._one_hot = changed(self._sparse, one_hot=True)
 
-        empty = self._backend.counters.empty(self._spec, None)
+        # Made where Keras puts variables, since the device decides the dtypes: MPS has no float64.
+        device = self._backend.arrays.place(keras.ops.zeros(1)).device
+        empty = self._backend.counters.empty(self._spec, device)
         self._words = [
             self.add_variable(
                 word.shape, "zeros", self._backend.ops.dtype_name(word), name=f"word{i}"

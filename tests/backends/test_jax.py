@@ -7,10 +7,10 @@ from jax.sharding import PartitionSpec as P
 
 from cmcore import ConfusionMatrix, InvalidLabelError, metrics
 from cmcore import functional as F
-from cmcore_backends.jax_adapter import arrays
 from tests import oracle
 from tests.backends.set_ups import SET_UPS
 from tests.frameworks import Backend
+from tests.gpu.stand_in import play_accelerator
 
 PREDS, TARGETS = map(jnp.asarray, oracle.labels((4, 32), 5))
 EXPECTED = np.array(oracle.count(PREDS, TARGETS, 5)[0])
@@ -180,13 +180,8 @@ def test_all_reduce_of_weights_and_invalid_samples():
 def test_updates_pass_the_transfer_guard(name, as_accelerator, monkeypatch):
     make, preds, targets, others = SET_UPS[name]
     expected = Backend("numpy").update(make(), preds, targets, **others)
-    if as_accelerator:  # the CPU's arrays take the route of a GPU's
-        place = arrays._place_of_sharding
-        monkeypatch.setattr(
-            arrays,
-            "_place_of_sharding",
-            lambda sharding: place(sharding)._replace(residence="device"),
-        )
+    if as_accelerator:
+        play_accelerator("jax", monkeypatch)
     batch = [jnp.asarray(x) for x in (preds, targets)]
     named, cm = {key: jnp.asarray(x) for key, x in others.items()}, make()
     with jax.transfer_guard("disallow"):

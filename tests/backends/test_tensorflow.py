@@ -68,3 +68,12 @@ def test_variables_and_strings():
 
 def test_mirrored_strategy():
     assert processes.run("-m", "tests.backends.mirrored").split() == ["done"]
+
+
+@pytest.mark.parametrize("size", [8, 1024, None])
+def test_no_operation_that_a_gpu_lacks_for_int64(size):
+    cm, labels = ConfusionMatrix(10, framework="tensorflow"), tf.TensorSpec([size], tf.int64)
+    graph = tf.function(lambda p, t: cm.update(p, t)).get_concrete_function(labels, labels).graph
+    kinds = {operation.type for operation in graph.get_operations()}
+    assert kinds & {"ScatterNd", "ResourceScatterNdAdd"}
+    assert "UnsortedSegmentSum" not in kinds

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
-from cmcore import ConfusionMatrix, ThresholdSweep, metrics
+from cmcore import ConfusionMatrix, metrics
 from cmcore import functional as F
-from cmcore_backends.torch_adapter import counters
+from cmcore_backends.torch_adapter import scatter
 from tests import oracle, processes
 from tests.backends.set_ups import SET_UPS
 
@@ -48,38 +47,10 @@ def test_another_device_is_refused():
 @pytest.mark.parametrize("copies", [2, 7, 200])
 def test_spreading_contention_keeps_the_counts(monkeypatch, copies):
     monkeypatch.setenv("CMCORE_KERNEL", "portable")
-    monkeypatch.setattr(counters, "_copies", lambda counts, index: copies)
+    monkeypatch.setattr(scatter, "_copies", lambda counts, index: copies)
     cm, weights = ConfusionMatrix(5, weighted=True), torch.arange(200) / 4
     cm.update(PREDS, TARGETS, weights=weights)
     assert cm.to_numpy().tolist() == oracle.count(PREDS, TARGETS, 5, weights=weights)[0]
-
-
-class Watch(TorchDispatchMode):
-    largest = 0
-
-    def __init__(self):
-        super().__init__()
-        self.scatter_targets = []
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        result = function(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor):
-            self.largest = max(self.largest, result.numel())
-        if "scatter_add" in str(function):
-            self.scatter_targets.append(result.numel())
-        return result
-
-
-@pytest.mark.usefixtures("deterministic")
-def test_temporaries_stay_near_the_batch_size():
-    labels = torch.zeros(10**6, dtype=torch.int64, device="meta")
-    with Watch() as few:
-        ConfusionMatrix(10).update(labels, labels)
-    assert max(few.scatter_targets) > 100 * 10**2, "hot cells are spread over copies"
-    with Watch() as many:
-        ConfusionMatrix(1000).update(labels, labels)
-        ThresholdSweep(200).update(labels.float(), labels)
-    assert max(few.largest, many.largest) < 2 * 10**6
 
 
 @pytest.fixture

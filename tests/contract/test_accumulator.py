@@ -76,7 +76,7 @@ def test_batches_of_another_framework(backend, other):
 @pytest.mark.parametrize("other", FRAMEWORKS)
 def test_to_is_exact(framework, other):
     counts = EXPECTED * 10**15 + 1
-    cm = ConfusionMatrix.from_matrix(counts, rows="pred", framework=framework.name)
+    cm = ConfusionMatrix.from_matrix(counts, rows="pred", **framework.place)
     moved = cm.to(other)
     moved.update([0], [0])
     assert Backend(other).owns(moved.accuracy())
@@ -90,7 +90,7 @@ def test_sum_with_weighted_counts_is_weighted(framework):
 
 
 def test_sum_past_the_limit_is_refused(framework):
-    cm = ConfusionMatrix.from_matrix([[2**62]], rows="pred", framework=framework.name)
+    cm = ConfusionMatrix.from_matrix([[2**62]], rows="pred", **framework.place)
     assert (cm + ConfusionMatrix.from_matrix([[2**62 - 1]], rows="pred")).total == 2**63 - 1
     with pytest.raises(OverflowError, match="limit"):
         cm + cm
@@ -137,7 +137,7 @@ def test_threads_lose_no_counts(backend, size):
 @pytest.mark.parametrize("size", [50, 20_000])
 def test_functions_leave_their_arguments_alone(backend, size):
     preds, targets = oracle.labels(size, 4)
-    empty = F.empty(4, framework=backend.name)
+    empty = F.empty(4, **backend.place)
     once = F.update(empty, backend(preds), backend(targets))
     thrice = F.merge(once, F.update(once, backend(preds), backend(targets)))
     expected = np.array(oracle.count(preds, targets, 4)[0])
@@ -148,7 +148,7 @@ def test_functions_leave_their_arguments_alone(backend, size):
 
 def test_merge_refuses_other_classes(framework):
     with pytest.raises(ValueError, match="different classes"):
-        F.merge(F.empty(3, framework=framework.name), F.empty(4, framework=framework.name))
+        F.merge(F.empty(3, **framework.place), F.empty(4, **framework.place))
 
 
 def test_all_reduce_in_one_process_is_a_copy(framework):

@@ -217,7 +217,7 @@ def test_skip_counts_the_rest(backend):
 
 @pytest.mark.parametrize("value", [2**32 + 1, -(2**32) + 1, 2**63 - 1, -(2**63)])
 def test_wide_host_labels_are_not_narrowed(backend, value):
-    cm = ConfusionMatrix(3, framework=backend.name)
+    cm = ConfusionMatrix(3, **backend.place)
     with pytest.raises(InvalidLabelError, match=str(value)):
         cm.update(backend([1]), np.array([value]))
 

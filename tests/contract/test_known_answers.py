@@ -38,7 +38,7 @@ def test_narrow_count(backend):
 def test_saturation(backend, start, classes):
     counts = np.zeros((classes, classes), np.int64)
     counts[1, 0] = start
-    cm = ConfusionMatrix.from_matrix(counts, rows="pred", framework=backend.name)
+    cm = ConfusionMatrix.from_matrix(counts, rows="pred", **backend.place)
     backend.update(cm, [1] * 5, [0] * 5)
     assert (cm.to_numpy()[1, 0], cm.total) == (start + 5, start + 5)
 
@@ -101,7 +101,7 @@ def test_padded_one_hot_row(backend):
 
 def test_no_overflow_in_the_algebra(framework):
     def mcc(counts):
-        return ConfusionMatrix.from_matrix(counts, rows="pred", framework=framework.name).mcc()
+        return ConfusionMatrix.from_matrix(counts, rows="pred", **framework.place).mcc()
 
     framework.close(mcc([[10**9, 10], [10, 90]]), (90 * 10**9 - 100) / (100 * (10**9 + 10)))
     framework.close(mcc(np.array([[9, 1], [1, 9]]) * 10**9), 0.8)
@@ -126,5 +126,5 @@ def test_empty_batch(backend):
         backend.update(cm, [], [])
         backend.update(cm, np.zeros((0, 3), np.float32), np.zeros(0, np.int32))
         backend.update(cm, [0, 7], [9, 9])
-        backend.close(ConfusionMatrix(3, framework=backend.name).f1(average="macro"), 0)
+        backend.close(ConfusionMatrix(3, **backend.place).f1(average="macro"), 0)
     assert (cm.total, cm.ignored, cm.invalid) == (1, 2, 0)

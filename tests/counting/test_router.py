@@ -66,7 +66,14 @@ def test_a_route_of_one_kernel_choice_does_not_serve_another(framework, monkeypa
 
 def test_a_batch_that_only_resembles_the_last_one(backend):
     cm, zeros, ones = ConfusionMatrix(3), backend([0, 0]), backend([1, 1])
-    others = [{}, {}, {"mask": backend([1, 0])}, {"mask": backend([0, 0])}, {"mask": backend([1])}, {}]
+    others = [
+        {},
+        {},
+        {"mask": backend([1, 0])},
+        {"mask": backend([0, 0])},
+        {"mask": backend([1])},
+        {},
+    ]
     for named in others:
         cm.update(zeros, ones, **named)
     cm.update(backend([2, 2], "uint8"), ones)

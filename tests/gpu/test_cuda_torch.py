@@ -2,34 +2,39 @@ import contextlib
 
 import numpy as np
 import pytest
-import torch
-import torch.distributed as dist
 
+from benchmarks.devices import assert_on
 from cmcore import ConfusionMatrix, InvalidLabelError
 from cmcore import functional as F
 from tests import oracle
 from tests.backends.set_ups import PREDS, SCORES, SET_UPS, TARGETS
-from tests.frameworks import Backend
+from tests.frameworks import DEVICE, FRAMEWORKS, Backend
+
+if "torch" not in FRAMEWORKS:
+    pytest.skip("torch sees no GPU", allow_module_level=True)
+
+import torch
+import torch.distributed as dist
 
 pytestmark = pytest.mark.gpu
+cuda = Backend("torch")
+real_gpu = pytest.mark.skipif(DEVICE != "cuda", reason="the CPU cannot play this part")
 
 
-@pytest.fixture(params=["portable", "triton"], autouse=True)
+@pytest.fixture(params=["portable", "auto"], autouse=True)
 def kernel(request, monkeypatch):
     monkeypatch.setenv("CMCORE_KERNEL", request.param)
-
-
-def cuda(x):
-    return torch.as_tensor(np.array(x)).to("cuda")
+    return request.param
 
 
 @contextlib.contextmanager
 def no_synchronisation():
-    torch.cuda.set_sync_debug_mode("error")
+    set_mode = torch.cuda.set_sync_debug_mode if DEVICE == "cuda" else str
+    set_mode("error")
     try:
         yield
     finally:
-        torch.cuda.set_sync_debug_mode("default")
+        set_mode("default")
 
 
 def prepared(name):
@@ -48,7 +53,7 @@ def test_updates_never_synchronise(name):
         cm.reset()
         update()
         update()
-    assert cm.tp.is_cuda
+    assert_on("torch", cm.tp, DEVICE)
     assert cm == expected + expected
 
 
@@ -60,6 +65,7 @@ def test_host_targets_are_moved_without_synchronising():
     assert np.array_equal(cm.to_numpy(), 3 * np.array(oracle.count(PREDS, TARGETS, 4)[0]))
 
 
+@real_gpu
 @pytest.mark.parametrize("name", SET_UPS)
 def test_graph_capture_after_a_side_stream(name):
     cm, update, expected = prepared(name)
@@ -87,6 +93,7 @@ def test_invalid_samples_are_reported_at_the_next_read():
     assert cm.copy(on_invalid="skip").total == 1
 
 
+@real_gpu
 def test_nothing_leaves_the_gpu_unasked():
     with pytest.raises(ValueError, match=r"cuda:0.*cpu.*cm\.to"):
         ConfusionMatrix(4, framework="torch").update(cuda(PREDS), cuda(TARGETS))
@@ -94,17 +101,19 @@ def test_nothing_leaves_the_gpu_unasked():
 
 @pytest.mark.parametrize("classes", [10, 1000])
 def test_hot_cells_under_deterministic_algorithms(classes):
-    preds, targets = (np.where(np.arange(10**6) % 20, 0, x) for x in oracle.labels(10**6, classes))
+    size = 10**6 if DEVICE == "cuda" else 10**4
+    preds, targets = (np.where(np.arange(size) % 20, 0, x) for x in oracle.labels(size, classes))
     cm = ConfusionMatrix(classes)
     torch.use_deterministic_algorithms(True)
     try:
-        with torch.inference_mode(), torch.autocast("cuda"):
+        with torch.inference_mode(), torch.autocast(DEVICE):
             cm.update(cuda(preds), cuda(targets))
     finally:
         torch.use_deterministic_algorithms(False)
     assert cm.to_numpy().tolist() == oracle.count(preds, targets, classes)[0]
 
 
+@real_gpu
 def test_offsets_past_32_bits():
     scores = torch.zeros((2**22 + 1, 1024), dtype=torch.float16, device="cuda")
     scores[-1, -1] = 1
@@ -113,6 +122,7 @@ def test_offsets_past_32_bits():
     assert cm.to_numpy()[[0, -1], 0].tolist() == [2**22, 1]
 
 
+@real_gpu
 def test_compiled_step():
     step = torch.compile(F.update, fullgraph=True)
     state = step(F.empty(4, framework="torch", device="cuda"), cuda(SCORES), cuda(TARGETS))
@@ -120,14 +130,30 @@ def test_compiled_step():
     assert ConfusionMatrix.from_state(state).to_numpy().tolist() == expected
 
 
-def test_all_reduce_over_nccl(monkeypatch):
+@pytest.mark.parametrize("name", ["nccl", "cuda:nccl", None] if DEVICE == "cuda" else [None])
+def test_all_reduce(monkeypatch, name):
     monkeypatch.setenv("NCCL_SOCKET_IFNAME", "lo")
     cm, update, expected = prepared("labels")
     update()
-    dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+    dist.init_process_group(name, store=dist.HashStore(), rank=0, world_size=1)
     try:
         summed = cm.all_reduce()
+        assert ConfusionMatrix(4).all_reduce().total == 0
     finally:
         dist.destroy_process_group()
-    assert summed.matrix.is_cuda
+    assert_on("torch", summed.matrix, DEVICE)
     assert summed == expected
+
+
+@real_gpu
+def test_a_table_that_one_stream_sent_is_whole_on_another():
+    values = list(range(7, 3007, 3))
+    first, second = ConfusionMatrix(labels=values), ConfusionMatrix(labels=values)
+    labels, side = cuda(values), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(10**9)
+        first.update(labels, labels)
+    second.update(labels, labels)
+    torch.cuda.synchronize()
+    assert first.tp.sum() == second.tp.sum() == len(values)

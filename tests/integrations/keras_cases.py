@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+from unittest import mock
 
 import keras
 import numpy as np
@@ -80,6 +81,17 @@ def check_direct_calls():
         Metric(2, metrics=["auc"])
 
 
+def check_a_device_without_float64():
+    """The meta device stands for MPS, which Keras's torch backend picks by default."""
+    from cmcore_backends.torch_adapter import ops
+
+    with (
+        mock.patch.object(ops, "is_mps", lambda device: str(device) == "meta"),
+        keras.device("meta"),
+    ):
+        assert [variable.dtype for variable in Metric(3).variables] == ["int64", "float32"]
+
+
 def check_released_models():
     paths = list(processes.ROOT.glob(f"tests/released/*/{keras.backend.backend()}.keras"))
     assert paths
@@ -97,6 +109,8 @@ if __name__ == "__main__":
     check_invalid_samples_and_thresholds()
     check_direct_calls()
     check_released_models()
+    if keras.backend.backend() == "torch":
+        check_a_device_without_float64()
     names = manual.run_section("recipes", "Keras", {"model": copying_model(), "x": X, "y": TARGETS})
     assert names["cm"].to_numpy().tolist() == oracle.count(PREDS, TARGETS, 10)[0]
     print(keras.backend.backend())

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from cmcore._backend.counters import Counters, Keeper
-from cmcore._inputs.locate import Located, locate
-from cmcore._inputs.shapes import TARGETS, Arrangement
+from cmcore._backend.counters import Count, Counters, Keeper, Task
+from cmcore._inputs.locate import Located, Locator, has_invalid
+from cmcore._inputs.witness import witness_of
 from cmcore._model.arrays import Array, Device
 from cmcore._model.spec import Spec
 from cmcore._model.state import State, Tally, no_witness
@@ -44,18 +44,21 @@ class JaxCounters(Counters):
         new: State = _copy(state)
         return new
 
-    def locate(
-        self, spec: Spec, arrangement: Arrangement, with_witness: bool, operands: Sequence[Any]
-    ) -> Located:
-        located: Located = _locate(spec, arrangement, with_witness, operands)
-        return located
+    def plan(self, task: Task) -> Count:
+        compiled = _count_in_place if task.consume else _count
+
+        def count(state: State, operands: Sequence[Any]) -> State | None:
+            if task.refuses:
+                is_spoilt = _has_invalid(task, operands)
+                if self.arrays.is_readable(is_spoilt) and is_spoilt:
+                    return None
+            new: State = compiled(task, state, operands)
+            return new
+
+        return count
 
     def add(self, state: State, located: Located, consume: bool) -> State:
-        if located.index.size > wide.MAX_BATCH:
-            raise ValueError(f"in JAX, one batch may add to {wide.MAX_BATCH:,} counters at most")
         add: Callable[[State, Located], State] = _add_in_place if consume else _add
-        if isinstance(located.index, jax.Array):
-            return add(state, located._replace(has_invalid=None))
         # These indices are ours, not the user's, and a device_put would cost as much as the count.
         with jax.transfer_guard_host_to_device("allow"):
             return add(state, _padded(located, state))
@@ -86,23 +89,26 @@ class JaxKeeper(Keeper):
             )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _locate(spec: Spec, arrangement: Arrangement, with_witness: bool, operands: Any) -> Any:
-    sharded = jax.typeof(jax.tree.leaves(operands[TARGETS])[0]).sharding.spec
-    by_sample = PartitionSpec(
-        *(
-            sharded[axis] if axis is not None and axis < len(sharded) else None
-            for axis in arrangement.target.axes
-        )
-    )
-    out_spec = Located(
-        by_sample,
-        by_sample if spec.weighted else None,
-        PartitionSpec() if with_witness else None,
-        PartitionSpec() if spec.on_invalid == "raise" and not with_witness else None,
-    )
-    function = functools.partial(locate, OPS, spec, arrangement, with_witness)
-    return on_any_mesh(function, out_spec, operands)
+def _locate(task: Task, operands: Sequence[Any]) -> Located:
+    return Locator(OPS, task.spec, task.arrangement, task.dtypes).locate(operands)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _has_invalid(task: Task, operands: Sequence[Any]) -> Array:
+    def find(operands: Sequence[Any]) -> Array:
+        return jnp.asarray(has_invalid(OPS, task.spec, _locate(task, operands)))
+
+    return on_any_mesh(find, PartitionSpec(), operands)
+
+
+def _counted(task: Task, state: State, operands: Sequence[Any]) -> Any:
+    mesh = mesh_of(operands)
+    is_sharded = mesh.size > 1 and not mesh.manual_axes
+
+    def count(state: State, operands: Sequence[Any]) -> State:
+        return _added(state, _locate(task, operands), is_sharded)
+
+    return on_any_mesh(count, PartitionSpec(), state, operands)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -112,18 +118,32 @@ def _empty(spec: Spec) -> State:
     return JaxState(spec, words, jnp.asarray(no_witness(), dtype))
 
 
-def _added(state: State, located: Located) -> Any:
-    mesh = mesh_of(located)
-    whole_table = located.index.size >= state.spec.bins or (mesh.size > 1 and not mesh.manual_axes)
+def _added(state: State, located: Located, is_sharded: bool = False) -> State:
+    spec, witness = state.spec, state.witness
+    if located.index.size > wide.MAX_BATCH:
+        raise ValueError(f"in JAX, one batch may add to {wide.MAX_BATCH:,} counters at most")
+    whole_table = is_sharded or located.index.size >= spec.bins
+    words = wide.scatter(state.words, located.index, located.amounts, whole_table)
+    if located.suspects:
+        witness = jnp.maximum(witness, _witness(spec, located).astype(witness.dtype))
+    return JaxState(spec, words, witness)
 
-    def add(state: State, located: Located) -> State:
-        words = wide.scatter(state.words, located.index, located.amounts, whole_table)
-        witness = state.witness
-        if located.witness is not None:
-            witness = jnp.maximum(witness, located.witness.astype(witness.dtype))
-        return JaxState(state.spec, words, witness)
 
-    return on_any_mesh(add, PartitionSpec(), state, located)
+def _added_from_host(state: State, located: Located) -> Any:
+    return on_any_mesh(_added, PartitionSpec(), state, located)
+
+
+def _witness(spec: Spec, located: Located) -> Array:
+    search = functools.partial(witness_of, OPS, spec, located)
+    if mesh_of(located.fate).size > 1:
+        return search()
+
+    # On the CPU the search costs as much as the count. On a GPU a branch waits for the host.
+    def only_if_needed() -> Array:
+        nothing = functools.partial(jnp.asarray, no_witness(), OPS.float_dtype(None))
+        return jax.lax.cond(has_invalid(OPS, spec, located), search, nothing)
+
+    return jax.lax.platform_dependent(cpu=only_if_needed, default=search)
 
 
 def _merged(state: State, words: wide.Words, witness: Array) -> State:
@@ -132,7 +152,9 @@ def _merged(state: State, words: wide.Words, witness: Array) -> State:
 
 
 _copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))
-_add, _add_in_place = jax.jit(_added), jax.jit(_added, donate_argnums=0)
+_count = jax.jit(_counted, static_argnums=0)
+_count_in_place = jax.jit(_counted, static_argnums=0, donate_argnums=1)
+_add, _add_in_place = jax.jit(_added_from_host), jax.jit(_added_from_host, donate_argnums=0)
 _merge, _merge_in_place = jax.jit(_merged), jax.jit(_merged, donate_argnums=0)
 
 

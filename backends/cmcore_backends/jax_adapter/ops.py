@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,9 +11,6 @@ import numpy as np
 
 from cmcore._inputs.ops import BatchOps
 from cmcore._model.arrays import Array
-from cmcore._model.spec import IGNORED, Spec
-from cmcore._model.state import no_witness
-from cmcore_backends.jax_adapter.meshes import mesh_of
 
 
 class JaxOps(BatchOps):
@@ -32,17 +28,6 @@ class JaxOps(BatchOps):
 
     def wide_integer(self) -> tuple[Any, int]:
         return (jnp.int64, 64) if jax.config.jax_enable_x64 else (jnp.int32, 32)
-
-    def find_witness(self, spec: Spec, fate: Array, search: Callable[[], Array]) -> Array:
-        if mesh_of(fate).size > 1:
-            return search()
-
-        # On the CPU the search costs as much as the count. On a GPU a branch waits for the host.
-        def only_if_needed() -> Array:
-            nothing = functools.partial(jnp.asarray, no_witness(), self.float_dtype(fate))
-            return jax.lax.cond(jnp.max(fate, initial=0) > spec.cells + IGNORED, search, nothing)
-
-        return jax.lax.platform_dependent(cpu=only_if_needed, default=search)
 
 
 OPS = JaxOps(jnp)

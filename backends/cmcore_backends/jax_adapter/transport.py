@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from cmcore._backend.arrays import Place
 from cmcore._backend.counters import Readout
 from cmcore._backend.transport import Transport
 from cmcore._model.state import State, Tally
@@ -24,7 +25,7 @@ class JaxTransport(Transport):
     def is_active(self) -> bool:
         return bool(jax.distributed.is_initialized() and jax.process_count() > 1)
 
-    def gather_bytes(self, data: bytes, group: Any) -> list[bytes]:
+    def gather_bytes(self, data: bytes, group: Any, near: Place | None = None) -> list[bytes]:
         gathered = multihost_utils.process_allgather(np.frombuffer(data, np.uint32))
         return [row.tobytes() for row in np.asarray(gathered)]
 

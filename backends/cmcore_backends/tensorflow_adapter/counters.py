@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from cmcore._backend.counters import Counters
 from cmcore._inputs.locate import Located
+from cmcore._inputs.witness import witness_of
 from cmcore._model.arrays import Array
 from cmcore._model.options import Framework
 from cmcore._model.presets import spec_from_text
@@ -74,13 +75,16 @@ class TensorFlowCounters(Counters):
 
         is_held = isinstance(counts, tf.Variable)
         if bins <= (_SMALL_TABLE if size is None else size // 8):
-            totals = tf.math.unsorted_segment_sum(amounts, index[:, 0], bins)
+            totals = tf.scatter_nd(
+                index, amounts, [bins]
+            )  # a segment sum of int64 has no GPU kernel
             counts = counts.assign_add(totals, read_value=False) if is_held else counts + totals
         elif is_held:  # of the scatters, only this one locks out other threads
             tf.raw_ops.ResourceScatterNdAdd(ref=counts.handle, indices=index, updates=amounts)
         else:
             counts = tf.tensor_scatter_nd_add(counts, index, amounts)
-        return self._with(state, counts, located.witness)
+        seen = witness_of(self.ops, state.spec, located) if located.suspects else None
+        return self._with(state, counts, seen)
 
     def merge(self, state: State, other: State, consume: bool) -> State:
         counts = local_part(state.words[0])

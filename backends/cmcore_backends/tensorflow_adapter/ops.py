@@ -27,7 +27,7 @@ class TensorFlowOps(BatchOps):
             return super().argmax(scores, axis)
         # tf.argmax cannot tell -inf from the lowest finite score.
         is_top = scores == tf.reduce_max(scores, axis, keepdims=True)
-        return tf.argmax(is_top, axis), ~tf.reduce_any(tf.math.is_nan(scores), axis)
+        return tf.argmax(is_top, axis), tf.reduce_any(tf.math.is_nan(scores), axis)
 
     def gather(self, table: Array, index: Array) -> Array:
         return tf.gather(table, index)
@@ -35,7 +35,7 @@ class TensorFlowOps(BatchOps):
     def with_sizes_checked(self, readings: dict[int, Reading]) -> dict[int, Reading]:
         # XLA drops assertions, but a broadcast that cannot be made fails everywhere.
         leading = {
-            o: next(x for x in (r.valid, r.ignored, r.value) if x is not None)
+            o: next(x for x in (r.invalid, r.ignored, r.value) if x is not None)
             for o, r in readings.items()
         }
         if all(x.shape.is_fully_defined() for x in leading.values()):

@@ -17,13 +17,13 @@ class TorchArrays(Arrays):
     def prepare(self, x: Array) -> Array:
         if x.layout != torch.strided or x.is_nested:
             raise TypeError("sparse and nested tensors are not supported; pass a dense one")
-        if type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__ and not is_compiling():
+        if type(x) is not torch.Tensor and _is_plain_subclass(x) and not is_compiling():
             x = x.as_subclass(torch.Tensor)
-        return x.detach()
+        return x.detach() if x.is_floating_point() else x
 
     def glance(self, x: Any) -> Glance | None:
         if type(x) is not torch.Tensor:
-            if type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+            if not _is_plain_subclass(x):
                 return None
             x = x.as_subclass(torch.Tensor)
         try:
@@ -32,7 +32,7 @@ class TorchArrays(Arrays):
             return None
         if x.is_neg():
             return (x.dtype, x.shape, None, 1, x.device), None
-        return (x.dtype, x.shape, strides, x.itemsize, x.device), address if x.is_cpu else None
+        return (x.dtype, x.shape, strides, x.itemsize, x.device), address
 
     def place(self, x: Array) -> Place:
         is_traced = (
@@ -68,3 +68,8 @@ class TorchArrays(Arrays):
         if self.place(x).residence == "traced" or x.is_meta:
             return False
         return not (x.is_cuda and torch.cuda.is_current_stream_capturing())
+
+
+def _is_plain_subclass(x: Array) -> bool:
+    """As a Parameter is, but not a FakeTensor or a DTensor."""
+    return type(x).__torch_dispatch__ is torch.Tensor.__torch_dispatch__

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.compiler import is_compiling
 
-from cmcore._backend.counters import Counters, Keeper
+from cmcore._backend.counters import Count, Counters, Keeper, Task
 from cmcore._inputs.locate import Located
+from cmcore._inputs.witness import quotable, witness_of
 from cmcore._model.arrays import Array, Device
-from cmcore._model.spec import INVALID_BINS, Spec
-from cmcore._model.state import State, Tally
-from cmcore_backends.torch_adapter.ops import widest_float
-
-# On an accelerator, samples are spread over copies of the counters, so that few of them
-# contend for one address when most fall into a few cells.
-_MAX_COPIES = 256
-_MAX_SPREAD_COUNTERS = 2**24
+from cmcore._model.spec import BAD_TARGET, INVALID_BINS, Spec
+from cmcore._model.state import WITNESS_NAN, State, Tally
+from cmcore_backends.torch_adapter.ops import EagerOps, widest_float
+from cmcore_backends.torch_adapter.scatter import scatter_in_place, scattered
 
 
 class TorchState(State):
@@ -47,29 +46,45 @@ class TorchCounters(Counters):
     def copy(self, state: State) -> State:
         return self.wrap(state.spec, (state.words[0].clone(),), state.witness.clone())
 
-    def add(self, state: State, located: Located, consume: bool) -> State:
-        counts, witness = state.words[0], state.witness
-        index = self.arrays.move(located.index, counts.device).reshape(-1).long()
-        if located.amounts is None:
-            amounts = counts.new_ones(()).expand(index.shape)
-        else:
-            amounts = self.arrays.move(located.amounts, counts.device).reshape(-1)
+    def plan(self, task: Task) -> Count:
+        if task.is_traced:
+            return super().plan(task)
+        count = Counters.plan(self._eager, replace(task, consume=True))
+        return count if task.consume else lambda state, operands: count(self.copy(state), operands)
 
-        in_place = consume and not is_compiling()
-        with _allowing_writes(counts) if in_place else contextlib.nullcontext():
-            if (copies := _copies(counts, index)) > 1:
-                totals = _spread_totals(counts, index, amounts, copies)
-                counts = counts.add_(totals) if in_place else counts + totals
+    @functools.cached_property
+    def _eager(self) -> TorchCounters:
+        return TorchCounters(EagerOps(self.ops.xp), self.arrays)
+
+    def add(self, state: State, located: Located, consume: bool) -> State:
+        counts, (index, amounts) = state.words[0], located[:2]
+        if not isinstance(index, torch.Tensor):
+            index = self.arrays.move(index, counts.device).long()
+            amounts = None if amounts is None else self.arrays.move(amounts, counts.device)
+        if index.ndim != 1:
+            index, amounts = index.reshape(-1), None if amounts is None else amounts.reshape(-1)
+        if not consume or is_compiling():
+            witness = state.witness
+            if located.suspects:
+                witness = torch.maximum(witness, witness_of(self.ops, state.spec, located))
+            return self.wrap(state.spec, (scattered(counts, index, amounts),), witness)
+        if counts.is_inference() and not torch.is_inference_mode_enabled():
+            with torch.inference_mode():
+                return self.add(state, located, consume)
+        if located.suspects:
+            self._record_witness(state, located)
+        scatter_in_place(counts, index, amounts)
+        return state
+
+    def _record_witness(self, state: State, located: Located) -> None:
+        """Any invalid value will do, so the last one found stands in for those that are valid."""
+        for side, where, raw in located.suspects:
+            slot = state.witness[side - BAD_TARGET]
+            if raw is None:
+                slot.clamp_min_(WITNESS_NAN)
             else:
-                scatter = counts.scatter_add_ if in_place else counts.scatter_add
-                counts = scatter(0, index, amounts)
-            if located.witness is not None:
-                witness = (
-                    witness.clamp_min_(located.witness)
-                    if in_place
-                    else torch.maximum(witness, located.witness)
-                )
-        return self.wrap(state.spec, (counts,), witness)
+                where = located.fate == state.spec.cells + side if where is None else where
+                torch.amax(torch.where(where, quotable(self.ops, raw), slot), out=slot)
 
     def merge(self, state: State, other: State, consume: bool) -> State:
         if not consume:
@@ -100,19 +115,3 @@ def _counter_dtype(spec: Spec, device: Device) -> Any:
 
 def _allowing_writes(x: Array) -> Any:
     return torch.inference_mode() if x.is_inference() else contextlib.nullcontext()
-
-
-def _copies(counts: Array, index: Array) -> int:
-    if counts.is_cpu:
-        return 1
-    copies: int = min(_MAX_COPIES, _MAX_SPREAD_COUNTERS // counts.shape[0])
-    return min(copies, index.shape[0] // counts.shape[0])
-
-
-def _spread_totals(counts: Array, index: Array, amounts: Array, copies: int) -> Array:
-    bins = counts.shape[0]
-    starts = torch.arange(copies, device=index.device) * bins
-    whole = index.shape[0] // copies * copies
-    spread = (index[:whole].reshape(-1, copies) + starts).reshape(-1)
-    totals = counts.new_zeros(copies * bins).scatter_add(0, spread, amounts[:whole])
-    return totals.reshape(copies, bins).sum(0).scatter_add(0, index[whole:], amounts[whole:])

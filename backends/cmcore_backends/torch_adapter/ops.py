@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -11,6 +11,7 @@ from torch.compiler import is_compiling
 
 from cmcore._inputs.ops import BatchOps
 from cmcore._model.arrays import Array, Device
+from cmcore_backends.torch_adapter.constants import kept_constant
 
 
 class TorchOps(BatchOps):
@@ -22,7 +23,7 @@ class TorchOps(BatchOps):
 
     def constant(self, values: Sequence[Any], dtype: Any, like: Array) -> Array:
         if like.is_cuda and not is_compiling():
-            return _kept_constant(tuple(values), dtype, like.device)
+            return kept_constant(tuple(values), dtype, like.device).get()
         return torch.tensor(values, dtype=dtype, device=like.device)
 
     def running_sums(self, x: Array) -> Array:
@@ -33,7 +34,7 @@ class TorchOps(BatchOps):
 
     def argmax(self, scores: Array, axis: int) -> tuple[Array, Array | None]:
         top, position = torch.max(scores, dim=axis)  # NaN wins, so one pass tells both
-        return position, ~top.isnan() if scores.is_floating_point() else None
+        return position, top.isnan() if scores.is_floating_point() else None
 
     def count_reached(self, ascending: Array, x: Array) -> Array:
         return torch.bucketize(x.contiguous(), ascending, right=True)
@@ -42,14 +43,31 @@ class TorchOps(BatchOps):
         return x.clamp(lowest, highest)  # before 1.14, array-api-compat's waits for the device
 
     def gather(self, table: Array, index: Array) -> Array:
-        return torch.take(table, index)
+        # MPS has no torch.take, and indexing by a tensor without axes would wait for its value.
+        return table.index_select(0, index.reshape(-1)).reshape(index.shape)
+
+
+class EagerOps(TorchOps):
+    """As few operations and temporaries as can be, since no compiler will fuse them."""
+
+    def keep(self, values: Sequence[Any], dtype: Any) -> Callable[[Array], Array]:
+        on_device = functools.cache(lambda device: kept_constant(tuple(values), dtype, device))
+        return lambda like: on_device(like.device).get()
+
+    def confine(self, numbers: Array, size: int) -> tuple[Array, Array]:
+        confined = numbers.clamp(0, size - 1)
+        return confined, confined.ne(numbers)
+
+    def add_multiple(self, base: Array, x: Array, factor: int) -> Array:
+        return base.add_(x, alpha=factor)
+
+    def overwrite(self, x: Array, where: Array, value: int) -> Array:
+        return x.masked_fill_(where, value)
+
+
+def is_mps(device: Device) -> bool:
+    return device is not None and device.type == "mps"
 
 
 def widest_float(device: Device) -> Any:
-    return torch.float32 if device is not None and device.type == "mps" else torch.float64
-
-
-@functools.cache
-def _kept_constant(values: tuple[Any, ...], dtype: Any, device: Device) -> Array:
-    """Copied once and never freed: a CUDA graph cannot record the copy, and keeps the address."""
-    return torch.tensor(values, dtype=dtype).to(device, non_blocking=True)
+    return torch.float32 if is_mps(device) else torch.float64

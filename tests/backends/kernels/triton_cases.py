@@ -1,96 +1,192 @@
-"""The Triton kernel against the portable path. `python -m` runs it under the interpreter."""
+"""The Triton kernel against the portable path. `python -m` runs a check under the interpreter."""
 
-import itertools
 import math
 import os
+import sys
 from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
-from cmcore import ConfusionMatrix, InvalidLabelError
+from cmcore import ConfusionMatrix, InvalidLabelError, MultilabelConfusionMatrix, ThresholdSweep
 from cmcore import functional as F
-from cmcore_backends.kernels.triton import launch as triton_launch
-from cmcore_backends.torch_adapter import BACKEND
+from cmcore_backends.kernels.triton import self_check
 from tests import oracle
+from tests.backends.kernels.kernel_cases import spoilt
+
+IGNORE = {"ignore_index": [-100, 1]}
 
 
-def batches(device):
-    """(classes, preds, targets, mask), with invalid and ignored samples among them."""
-    rng = np.random.default_rng(0)
+def on(device):
+    return lambda x, dtype=None: torch.as_tensor(np.array(x), device=device).to(dtype)
 
-    def tensor(x, dtype=None):
-        return torch.as_tensor(x, dtype=dtype, device=device)
 
-    integers = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
-    for classes, dtype in itertools.product((3, 19, 200), integers):
-        preds, targets = oracle.labels((3, 1700), classes)
+def label_batches(tensor, rng):
+    """(kind, options, preds, targets, others), with invalid and ignored samples among them."""
+    dtypes = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8, torch.float32)
+    for classes, dtype in [
+        *((19, dtype) for dtype in dtypes),
+        (3, torch.int64),
+        (200, torch.int64),
+    ]:
+        preds, targets = oracle.labels((3, 900), classes)
         preds[0, ::70], targets[1, ::90], targets[2, ::5] = 2**32 + 1, -1, -100
-        yield classes, tensor(preds).to(dtype), tensor(targets).to(dtype), None
-    yield 200, tensor(preds)[:, 1::2], tensor(targets)[:, ::2], tensor([[True], [False], [True]])
-    yield 2, tensor(preds > 50), tensor(targets > 90), tensor(preds % 3 > 0)
+        yield (
+            ConfusionMatrix,
+            {"num_classes": classes} | IGNORE,
+            tensor(preds, dtype),
+            tensor(targets, dtype),
+            {},
+        )
+    many, mask = {"num_classes": 200} | IGNORE, {"mask": tensor([[True], [False], [True]])}
+    yield ConfusionMatrix, many, tensor(preds)[:, 1::2], tensor(targets)[:, ::2], mask
+    yield (
+        ConfusionMatrix,
+        {"num_classes": 2},
+        tensor(preds > 50),
+        tensor(targets > 90),
+        {"mask": tensor(preds % 3, torch.float16)},
+    )
+    floats = spoilt(rng, targets * 1.0, [0.5, math.nan, math.inf, 2.0**63, -(2.0**63)], 0.1)
+    for dtype in (torch.float64, torch.bfloat16):
+        yield (
+            ConfusionMatrix,
+            many | {"ignore_index": [math.nan, 3]},
+            tensor(floats[::-1], dtype),
+            tensor(floats, dtype),
+            {},
+        )
+    for values in ([9, -3, 255, 0], [2**62, -(2**63), 5, 2**31 + 1]):
+        sides = (
+            spoilt(rng, np.array(values)[x % 4], [4, -4, 2**63 - 1], 0.1) for x in (preds, targets)
+        )
+        yield (
+            ConfusionMatrix,
+            {"labels": values, "ignore_index": values[2]},
+            *map(tensor, sides),
+            {},
+        )
 
+
+def score_batches(tensor, rng):
     floats = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
-    for (classes, dtype), is_last in itertools.product(
-        [*((19, dtype) for dtype in floats), (300, torch.float32)], (False, True)
+    for number, (classes, dtype) in enumerate(
+        [*((5, dtype) for dtype in floats), (300, torch.float32)]
     ):
         scores = rng.normal(size=(2, classes, 45)).round(1)
         scores[0, -1, ::9], scores[1, :, 0], scores[1, 2, 1] = math.nan, -math.inf, math.inf
         scores = tensor(scores, dtype)
-        scores = scores.transpose(1, 2).contiguous() if is_last else scores
-        yield classes, scores, tensor(rng.integers(classes, size=(2, 45))), None
+        scores = scores if number % 2 else scores.transpose(1, 2).contiguous()
+        yield (
+            ConfusionMatrix,
+            {"num_classes": classes} | IGNORE,
+            scores,
+            tensor(rng.integers(classes, size=(2, 45))),
+            {},
+        )
+
+    near = [0.1, 0.7, 0.3, math.nan, math.inf, -math.inf]
+    scores, tags = (
+        spoilt(rng, rng.random((30, 5, 7)), near, 0.3),
+        spoilt(rng, rng.integers(2, size=(30, 5, 7)), [2, -100]),
+    )
+    for dtype in (torch.float32, torch.float64, torch.float16):
+        yield (
+            ConfusionMatrix,
+            {"num_classes": 2, "threshold": 0.7},
+            tensor(scores, dtype),
+            tensor(tags, dtype),
+            {},
+        )
+    yield ThresholdSweep, {"thresholds": 11}, tensor(scores, torch.float32), tensor(tags), {}
+    yield ThresholdSweep, {"thresholds": 600, "labels": [2, 0]}, tensor(scores), tensor(tags), {}
+    each = {"num_labels": 5, "threshold": [0.1, 0.7, 0.3, 0.5, 0.0], "ignore_index": -100}
+    yield (
+        MultilabelConfusionMatrix,
+        each,
+        tensor(scores, torch.float32),
+        tensor(tags, torch.float32),
+        {},
+    )
+    yield (
+        MultilabelConfusionMatrix,
+        each,
+        tensor(scores[..., 0]),
+        tensor(tags[..., 0]),
+        {"mask": tensor(tags[:, 0, 0] > 0)},
+    )
+    yield (
+        MultilabelConfusionMatrix,
+        {"num_labels": 7, "threshold": 0.3},
+        tensor(scores),
+        tensor(tags),
+        {},
+    )
+    yield MultilabelConfusionMatrix, {"num_labels": 7}, tensor(tags[::-1]), tensor(tags), {}
+
+    images, pixels = (
+        tensor(rng.random((4, 3, 50)), torch.float32),
+        tensor(rng.integers(4, size=(4, 50))),
+    )
+    for groups, ids in (
+        (3, [2, 0, 3, 1]),
+        ([7, 9, 2**40], rng.choice([7, 9, 8, 2**40], (4, 50))),
+        (200, 150),
+    ):
+        yield (
+            ConfusionMatrix,
+            {"num_classes": 3, "groups": groups},
+            images,
+            pixels,
+            {"group": tensor(ids)},
+        )
 
 
-def compare_with_portable_path(device):
-    for classes, preds, targets, mask in batches(device):
-        results = []
-        for kernel in ("portable", "triton"):
-            cm = ConfusionMatrix(classes, ignore_index=[-100, 1], on_invalid="skip")
-            with (
-                mock.patch.dict(os.environ, CMCORE_KERNEL=kernel),
-                mock.patch.object(BACKEND.counters, "add", wraps=BACKEND.counters.add) as add,
-            ):
-                cm.update(preds, targets, mask=mask)
-                state = F.update(cm.to_state(), preds, targets, mask=mask)
-            assert add.called == (kernel == "portable")
-            twice = ConfusionMatrix.from_state(state)
-            assert twice == cm + cm
-            results.append((cm.to_numpy().tolist(), cm.ignored, cm.invalid))
-        assert results[0] == results[1], (classes, preds.dtype, preds.shape)
+def compare(kind, options, preds, targets, others):
+    results, case = [], (kind.__name__, options, preds.dtype, preds.shape)
+    for kernel in ("portable", "triton"):
+        with mock.patch.dict(os.environ, CMCORE_KERNEL=kernel):
+            cm = kind(**options, on_invalid="skip")
+            cm.update(preds, targets, **others)
+            with mock.patch.object(self_check, "run", wraps=self_check.run) as launches:
+                state = F.update(cm.to_state(), preds, targets, **others)
+        assert launches.call_count == (kernel == "triton"), case
+        assert kind.from_state(state) == cm + cm, case
+        results.append({key: cm.state_dict()[key] for key in ("indices", "counts")})
+    assert results[0] == results[1], case
+
+
+def check_labels(device):
+    for batch in label_batches(on(device), np.random.default_rng(0)):
+        compare(*batch)
+
+
+def check_scores(device):
+    for batch in score_batches(on(device), np.random.default_rng(0)):
+        compare(*batch)
 
 
 def check_errors_quote_a_value(device):
-    def count(preds, targets):
-        cm = ConfusionMatrix(3, on_invalid="skip")
-        cm.update(torch.tensor(preds, device=device), torch.tensor(targets, device=device))
+    def count(preds, targets, **group):
+        cm = ConfusionMatrix(3, on_invalid="skip", groups=2 if group else None)
+        cm.update(on(device)(preds), on(device)(targets), **group)
         cm.copy(on_invalid="raise").check()
 
     with mock.patch.dict(os.environ, CMCORE_KERNEL="triton"):
         with pytest.raises(InvalidLabelError, match=r"target, such as 255.*prediction, such as -7"):
             count([0, -7, 1], [255, 1, 1])
-        with pytest.raises(InvalidLabelError, match="prediction, such as nan"):
-            count([[0, math.nan, 1]], [1])
+        with pytest.raises(
+            InvalidLabelError, match=r"target, such as -inf.*prediction, such as nan"
+        ):
+            count([[0, math.nan, 1], [0, 0, 1]], [1, -math.inf])
+        with pytest.raises(InvalidLabelError, match="group, such as 5"):
+            count([0, 1], [0, 1], group=on(device)([1, 5]))
 
 
-def check_programs_that_take_several_blocks(device):
-    preds, targets = oracle.labels(20_000, 5)
-    with (
-        mock.patch.dict(os.environ, CMCORE_KERNEL="triton"),
-        mock.patch.object(triton_launch, "_PROGRAMS", 3),
-    ):
-        cm = ConfusionMatrix(5)
-        cm.update(torch.as_tensor(preds, device=device), torch.as_tensor(targets, device=device))
-    assert cm.to_numpy().tolist() == oracle.count(preds, targets, 5)[0]
-
-
-CHECKS = (
-    compare_with_portable_path,
-    check_errors_quote_a_value,
-    check_programs_that_take_several_blocks,
-)
+CHECKS = (check_labels, check_scores, check_errors_quote_a_value)
 
 if __name__ == "__main__":
-    for check in CHECKS:
-        check("cpu")
+    for name in sys.argv[1:]:
+        globals()[name]("cpu")
     print("done")

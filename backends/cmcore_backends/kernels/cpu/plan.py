@@ -24,7 +24,7 @@ from cmcore._model.axes import LabelAxis, OneVsRestAxis
 from cmcore._model.classes import Classes
 from cmcore._model.spec import Spec
 from cmcore._model.storage import Classwise
-from cmcore_backends.kernels.strides import nested_loops
+from cmcore_backends.kernels.layout import dense_table, label_positions, nested_loops
 
 # These mirror csrc/plan.h.
 _MAX_DIMS = _MAX_IGNORED = 8
@@ -39,7 +39,7 @@ _TYPES = {
     "bfloat16": (5, 2),
 }
 
-_MAX_LOOKUP = 2**16
+_SHORT_ROW = 32
 _ONE = np.ones(())
 
 
@@ -64,16 +64,16 @@ def make_plan(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | Non
     own_sources: dict[int, Any] = {}
     if spec.weighted and layouts[WEIGHTS] is None:
         own_sources[WEIGHTS], placements[WEIGHTS] = _ONE, Placement((None,) * len(shape))
+        layouts[WEIGHTS] = Layout(_ONE.dtype, (), (), 1, None)
     if arrangement.label_axis is not None:
         own_sources[GROUP] = np.arange(spec.reported.size, dtype=np.int32)
-        axes = tuple(0 if axis == arrangement.label_axis else None for axis in range(len(shape)))
-        placements[GROUP] = Placement(axes)
-    for operand, source in own_sources.items():
-        layouts[operand] = Layout(source.dtype, source.shape, source.strides, 1, "cpu")
+        layouts[GROUP], placements[GROUP] = label_positions(spec, arrangement)
 
     loops = nested_loops(shape, layouts, placements)
     if len(loops) > _MAX_DIMS:
         return None
+    if loops[-1][0] < _SHORT_ROW:
+        loops.sort(key=lambda loop: loop[0])
 
     operand_fields: list[int] = []
     lookup = array.array("i")
@@ -132,12 +132,10 @@ def _operand_fields(
     start, span, first_value = len(lookup), 0, 0
     holds_labels = operand in (TARGETS, GROUP) or (operand == PREDS and spec.cuts is None)
     if classes.values is not None and holds_labels and placement.class_axis is None:
-        first_value = min(classes.values)
-        span = max(classes.values) - first_value + 1
-        if span > max(_MAX_LOOKUP, 4 * classes.size):
+        if (found := dense_table(classes)) is None:
             return None
-        table = np.full(span, -1, np.int32)
-        table[np.array(classes.values) - first_value] = np.arange(classes.size)
+        first_value, table = found
+        span = table.size
         lookup.frombytes(table.tobytes())
 
     class_stride = 0 if placement.class_axis is None else layout.strides[placement.class_axis]

@@ -3,26 +3,39 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 
 from cmcore._backend.kernel import Job, Kernel, Launch, kernel_choice
+from cmcore_backends.kernels.triton import verdict
 
 
 class TritonKernel(Kernel):
     def plan(self, job: Job) -> Launch | None:
-        if kernel_choice() != "triton" or job.place.framework != "torch":
+        choice, place = kernel_choice(), job.place
+        if choice == "portable" or place.framework != "torch" or place.residence == "traced":
             return None
-        from cmcore_backends.kernels.triton import launch
+        is_interpreted = place.device.type == "cpu" and os.environ.get("TRITON_INTERPRET") == "1"
+        is_beside = all(other is None or other == place for other in job.places)
+        if not (is_beside and (place.device.type == "cuda" or is_interpreted)):
+            return None
+        if choice == "auto" and not _is_installed():
+            return None
+        from cmcore_backends.kernels.triton.call import describe
+        from cmcore_backends.kernels.triton.launch import TritonLaunch
 
-        return launch.plan(job)
+        call = describe(job.spec, job.arrangement, job.layouts)
+        return None if call is None else TritonLaunch(job, call, is_forced=choice == "triton")
 
     def describe(self) -> str:
-        if kernel_choice() != "triton":
-            return (
-                "CUDA: portable path (CMCORE_KERNEL=triton turns on the Triton kernel for PyTorch)"
-            )
-        if importlib.util.find_spec("triton") is None:
-            return "CUDA: CMCORE_KERNEL=triton is set, but Triton is not installed"
-        return "CUDA: Triton kernel for PyTorch; portable path for the others"
+        if kernel_choice() == "portable":
+            return "CUDA: portable path (CMCORE_KERNEL=portable)"
+        if not _is_installed():
+            return "CUDA: portable path (Triton is not installed)"
+        return f"CUDA: {verdict.VERDICT.describe()}"
+
+
+def _is_installed() -> bool:
+    return importlib.util.find_spec("triton") is not None
 
 
 KERNEL = TritonKernel()

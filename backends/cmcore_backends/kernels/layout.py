@@ -1,0 +1,56 @@
+"""What every kernel needs of a batch: the loops over its memory, and tables for its labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cmcore._backend.arrays import Layout
+from cmcore._inputs.shapes import PREDS, TARGETS, Arrangement, Placement
+from cmcore._model.arrays import HostArray
+from cmcore._model.classes import Classes
+from cmcore._model.spec import Spec
+
+
+def nested_loops(
+    shape: Sequence[int], layouts: Sequence[Layout | None], placements: Sequence[Placement | None]
+) -> list[tuple[int, list[int]]]:
+    """(size, each operand's stride) for as few nested loops as will do, the innermost last."""
+    strides = [_strides(*pair, len(shape)) for pair in zip(layouts, placements, strict=True)]
+    axes = [(size, [own[axis] for own in strides]) for axis, size in enumerate(shape) if size != 1]
+    axes.sort(key=lambda axis: -abs(axis[1][PREDS]) - abs(axis[1][TARGETS]))
+    loops: list[tuple[int, list[int]]] = []
+    for size, steps in axes:
+        if loops and loops[-1][1] == [step * size for step in steps]:
+            size *= loops.pop()[0]
+        loops.append((size, steps))
+    return loops or [(1, [0] * len(strides))]
+
+
+def _strides(layout: Layout | None, placement: Placement | None, rank: int) -> list[int]:
+    if layout is None or layout.strides is None or placement is None:
+        return [0] * rank
+    return [
+        0 if axis is None or layout.shape[axis] == 1 else layout.strides[axis] * layout.stride_unit
+        for axis in placement.axes
+    ]
+
+
+def label_positions(spec: Spec, arrangement: Arrangement) -> tuple[Layout, Placement]:
+    """A kernel takes multilabel data's labels for groups, read from an int32 array of 0..L-1."""
+    rank = len(arrangement.target.axes)
+    axes = tuple(0 if axis == arrangement.label_axis else None for axis in range(rank))
+    return Layout(np.dtype(np.int32), (spec.shape[0],), (4,), 1, None), Placement(axes)
+
+
+def dense_table(classes: Classes) -> tuple[int, HostArray] | None:
+    """The lowest value, and from there on each value's position or -1. None if it would be vast."""
+    values = classes.values or range(classes.size)
+    lowest = min(values)
+    span = max(values) - lowest + 1
+    if span > max(2**16, 4 * classes.size):
+        return None
+    table = np.full(span, -1, np.int32)
+    table[np.array(values) - lowest] = np.arange(classes.size)
+    return lowest, table

@@ -1,0 +1,46 @@
+"""Small tables that are copied to a device once, and then read on any stream."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from cmcore._model.arrays import Array, Device
+
+
+class Constant:
+    def __init__(self, values: Sequence[Any], dtype: Any, device: Device) -> None:
+        self._tensor = send(torch.tensor(values, dtype=dtype, device="cpu"), device)
+        self._copied = None
+        if has_streams(device):
+            self._copied = torch.cuda.current_stream(device).record_event()
+
+    def get(self) -> Array:
+        """The tensor, which the current stream will not read before its copy is done."""
+        # A capture allows neither call, and has waited for the whole device before it began.
+        if (copied := self._copied) is not None and not torch.cuda.is_current_stream_capturing():
+            if copied.query():
+                self._copied = None
+            else:
+                torch.cuda.current_stream(self._tensor.device).wait_event(copied)
+        return self._tensor
+
+
+def kept_constant(values: tuple[Any, ...], dtype: Any, device: Device) -> Constant:
+    return (_never_freed if has_streams(device) else Constant)(values, dtype, device)
+
+
+# A CUDA graph cannot record the copy, and keeps the address.
+_never_freed = functools.cache(Constant)
+
+
+def has_streams(device: Device) -> bool:
+    return bool(device.type == "cuda")
+
+
+def send(x: Array, device: Device) -> Array:
+    """Copies a CPU tensor of cmcore's own without waiting for the device."""
+    return x.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else x.to(device)

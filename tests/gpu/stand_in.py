@@ -1,0 +1,17 @@
+"""Makes cmcore take the CPU's arrays for an accelerator's, so that they go a GPU's way."""
+
+import importlib
+
+ARRAYS = {"torch": "TorchArrays", "jax": "JaxArrays", "tensorflow": "TensorFlowArrays"}
+
+
+def play_accelerator(framework, monkeypatch):
+    module = importlib.import_module(f"cmcore_backends.{framework}_adapter.arrays")
+    arrays = getattr(module, ARRAYS[framework])
+    real = arrays.place
+
+    def place(self, x):
+        found = real(self, x)
+        return found._replace(residence="device") if found.residence == "host" else found
+
+    monkeypatch.setattr(arrays, "place", place)
