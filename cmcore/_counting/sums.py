@@ -40,6 +40,11 @@ def add_up(a: State, b: State, backend: Backend, device: Device) -> State:
     """The sum in a given place. It consumes `a`."""
     spec = reconcile(a, b)
     a, b = convert(a, spec, backend, device), convert(b, spec, backend, device)
-    if not spec.weighted and place_of(a).residence == "host":
+    if not spec.weighted and is_readable(a) and _rough_total(a) + _rough_total(b) > 2.0**62:
         check_total(*(backend.readout.download(state).cells for state in (a, b)))
     return backend.counters.merge(a, b, consume=True)
+
+
+def _rough_total(state: State) -> float:
+    backend = backend_of(state)
+    return float(backend.ops.xp.sum(backend.readout.rounded(state)))

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cmcore._model.errors import InvalidLabelError
 from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, BAD_WEIGHT, INVALID_BINS, Spec
 from cmcore._model.state import WITNESS_LIMIT, WITNESS_NAN
@@ -37,7 +39,10 @@ def _decode(witness: float) -> Any:
         return math.nan
     if abs(witness) >= WITNESS_LIMIT:
         return math.copysign(math.inf, witness)
-    return int(witness) if witness.is_integer() else float(f"{witness:.8g}")
+    if witness.is_integer():
+        return int(witness)
+    narrow = np.float32(witness)
+    return float(str(narrow)) if float(narrow) == witness else witness  # 0.9, not 0.89999998
 
 
 def _describe(spec: Spec, sides: Sequence[int], examples: dict[int, Any]) -> str:

@@ -71,9 +71,12 @@ def test_mirrored_strategy():
 
 
 @pytest.mark.parametrize("size", [8, 1024, None])
-def test_no_operation_that_a_gpu_lacks_for_int64(size):
+def test_no_operation_that_a_gpu_lacks_for_int64(size, monkeypatch):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a GPU"])
     cm, labels = ConfusionMatrix(10, framework="tensorflow"), tf.TensorSpec([size], tf.int64)
     graph = tf.function(lambda p, t: cm.update(p, t)).get_concrete_function(labels, labels).graph
     kinds = {operation.type for operation in graph.get_operations()}
     assert kinds & {"ScatterNd", "ResourceScatterNdAdd"}
     assert "UnsortedSegmentSum" not in kinds
+    tf.function(cm.update)(*[tf.ones(size or 5, tf.int64)] * 2)
+    assert cm.to_numpy()[1, 1] == cm.total == (size or 5)

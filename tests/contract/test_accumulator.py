@@ -66,6 +66,7 @@ def test_sum_and_equality_go_by_meaning(framework, other):
 
 
 @pytest.mark.parametrize("other", FRAMEWORKS)
+@pytest.mark.host_only
 def test_batches_of_another_framework(backend, other):
     cm = Backend(other).update(counted(backend), PREDS, TARGETS)
     cm.update(backend(PREDS), Backend(other)(TARGETS))

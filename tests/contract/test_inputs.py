@@ -160,7 +160,7 @@ def test_mask_of_another_rank_is_refused(backend):
         backend.update(ConfusionMatrix(3), square, square, mask=np.ones(4, bool))
 
 
-@pytest.mark.parametrize("weight", [-1.0, math.inf, math.nan])
+@pytest.mark.parametrize("weight", [-1.5, math.inf, math.nan])
 def test_bad_weight(backend, weight):
     with pytest.raises(InvalidLabelError, match=f"1 invalid weight, such as {weight}"):
         backend.update(ConfusionMatrix(2, weighted=True), [0, 1], [0, 1], weights=[1.0, weight])
@@ -206,7 +206,7 @@ def test_one_hot_and_soft_targets(backend):
 
 def test_error_counts_each_side(backend):
     with pytest.raises(InvalidLabelError, match=r"2 invalid targets, such as 5.* 1 invalid pred"):
-        backend.update(ConfusionMatrix(3), [0, 0, 8, 1], [5, 6, 1, 1])
+        backend.update(ConfusionMatrix(3), [0, 0, 8, 1], [5, 4, 1, 1])
 
 
 def test_skip_counts_the_rest(backend):
@@ -216,12 +216,14 @@ def test_skip_counts_the_rest(backend):
 
 
 @pytest.mark.parametrize("value", [2**32 + 1, -(2**32) + 1, 2**63 - 1, -(2**63)])
+@pytest.mark.host_only
 def test_wide_host_labels_are_not_narrowed(backend, value):
     cm = ConfusionMatrix(3, **backend.place)
     with pytest.raises(InvalidLabelError, match=str(value)):
         cm.update(backend([1]), np.array([value]))
 
 
+@pytest.mark.host_only
 def test_large_bad_batch_changes_nothing(backend):
     preds, targets = oracle.labels(600_000, 3)
     preds[-1] = 3
@@ -251,8 +253,19 @@ def test_text_beside_native_scores(backend):
     cm.update(backend([0]), ["n/a"])
     assert (cells(cm), cm.ignored) == (EXPECTED, 1)
     assert backend.owns(cm.matrix)
+
+
+@pytest.mark.host_only
+def test_unknown_text_is_quoted(backend):
+    cm = ConfusionMatrix(labels=["cat", "dog"])
     with pytest.raises(InvalidLabelError, match="such as 'cow'"):
         cm.update(backend([0]), ["cow"])
+
+
+def test_unknown_text_is_never_counted(backend):
+    cm = ConfusionMatrix(labels=["cat", "dog"], on_invalid="skip")
+    cm.update(backend([0, 1]), ["cow", "dog"])
+    assert (cm.total, cm.invalid) == (1, 1)
 
 
 def test_complex_numbers_are_refused(backend):

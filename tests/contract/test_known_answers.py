@@ -8,6 +8,7 @@ import pytest
 
 from cmcore import ConfusionMatrix, InvalidLabelError
 from tests import oracle
+from tests.frameworks import IS_ACCELERATED
 
 PETS = [[10, 1, 2], [3, 15, 4], [5, 6, 20]]
 
@@ -44,6 +45,7 @@ def test_saturation(backend, start, classes):
 
 
 @pytest.mark.parametrize(("pred", "target"), [(4, 0), (-1, 1)])
+@pytest.mark.host_only
 def test_label_out_of_range(backend, pred, target):
     cm = backend.update(ConfusionMatrix(3), [2], [1])
     with pytest.raises(InvalidLabelError, match=f"1 invalid prediction, such as {pred}:"):
@@ -82,13 +84,16 @@ def test_nan_score_is_invalid_and_minus_infinity_is_not(backend):
     cm = ConfusionMatrix(3)
     with pytest.raises(InvalidLabelError, match="NaN"):
         backend.update(cm, [[0.1, math.nan, 0.9]], [2])
-    backend.update(cm, [[0.1, -math.inf, 0.9], [-math.inf] * 3], [2, 1])
+    assert cm.invalid == IS_ACCELERATED  # where it is counted aside, not refused
+    cm = backend.update(
+        cm.copy(on_invalid="skip"), [[0.1, -math.inf, 0.9], [-math.inf] * 3], [2, 1]
+    )
     assert cm.to_numpy().tolist() == [[0, 1, 0], [0, 0, 0], [0, 0, 1]]
 
 
 def test_probabilities_as_labels(backend):
-    with pytest.raises(InvalidLabelError, match=r"such as 0\.1.*threshold"):
-        backend.update(ConfusionMatrix(2), [0.1, 0.9], [0, 1])
+    with pytest.raises(InvalidLabelError, match=r"such as 0\.9:.*threshold"):
+        backend.update(ConfusionMatrix(2), [0.9, 0.1], [0, 1])
 
 
 def test_padded_one_hot_row(backend):

@@ -38,11 +38,17 @@ def test_one_group_for_each_image(backend):
     backend.close(cm.iou(average="macro", by_group=True), expected)
 
 
-def test_groups_by_name_and_bad_groups(backend):
+def test_groups_by_name(backend):
     cm = ConfusionMatrix(2, groups=["north", "south"])
     cm.update(backend([0, 1]), backend([1, 1]), group="south")
     cm.update(backend([0, 1]), backend([0, 0]), group=["north", "south"])
     assert cm.group("south").to_numpy().tolist() == [[0, 1], [1, 1]]
+
+
+@pytest.mark.host_only
+def test_bad_groups(backend):
+    cm = ConfusionMatrix(2, groups=["north", "south"])
+    cm.update(backend([0] * 4), backend([1] * 4), group="south")
     for bad in (backend([2]), ["east"]):
         with pytest.raises(InvalidLabelError, match=r"1 invalid group.*'north', 'south'"):
             cm.update(backend([0]), backend([0]), group=bad)

@@ -75,9 +75,7 @@ class TensorFlowCounters(Counters):
 
         is_held = isinstance(counts, tf.Variable)
         if bins <= (_SMALL_TABLE if size is None else size // 8):
-            totals = tf.scatter_nd(
-                index, amounts, [bins]
-            )  # a segment sum of int64 has no GPU kernel
+            totals = _totals(index, amounts, bins)
             counts = counts.assign_add(totals, read_value=False) if is_held else counts + totals
         elif is_held:  # of the scatters, only this one locks out other threads
             tf.raw_ops.ResourceScatterNdAdd(ref=counts.handle, indices=index, updates=amounts)
@@ -105,6 +103,12 @@ class TensorFlowCounters(Counters):
 
     def accept(self, state: State, x: Array) -> State | None:
         return super().accept(state, x) if tf.executing_eagerly() else state
+
+
+def _totals(index: Array, amounts: Array, bins: int) -> Array:
+    if tf.config.get_visible_devices("GPU"):  # where a segment sum of int64 has no kernel
+        return tf.scatter_nd(index, amounts, [bins])
+    return tf.math.unsorted_segment_sum(amounts, index[:, 0], bins)  # the quicker one on a CPU
 
 
 def sum_over_replicas(state: State, _: Any) -> State:
