@@ -5,6 +5,8 @@ from pathlib import Path
 from setuptools import Extension, setup
 
 SOURCES = Path("backends/cmcore_backends/kernels/cpu/csrc")
+# Nothing traps on a float, and saying so lets the compiler vectorise comparisons.
+FLAGS = "-O3 -g0 -std=gnu11 -pthread -fvisibility=hidden -fno-trapping-math"
 
 setup(
     ext_modules=[
@@ -12,7 +14,7 @@ setup(
             "cmcore_backends.kernels.cpu._cpu",
             sources=sorted(path.as_posix() for path in SOURCES.glob("*.c")),
             depends=sorted(path.as_posix() for path in SOURCES.glob("*.h")),
-            extra_compile_args=["-O3", "-g0", "-std=gnu11", "-pthread", "-fvisibility=hidden"],
+            extra_compile_args=FLAGS.split(),
             extra_link_args=["-pthread"],
             py_limited_api=True,
             optional=True,

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks import counting, memory, other_jobs, output
+from benchmarks import counting, memory, neighbours, other_jobs, output
 from benchmarks.data import DISTRIBUTIONS, FRAMEWORKS, Settings
 from benchmarks.devices import is_installed, sees_gpu
 from benchmarks.harness import Race, run_race
@@ -28,6 +28,9 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "masks": counting.masks,
     "small": counting.small_batches,
     "scores": counting.scores,
+    "binary": neighbours.two_classes,
+    "other-labels": neighbours.other_labels,
+    "other-scores": neighbours.other_scores,
     "frameworks": counting.other_frameworks,
     "everyone": counting.everyone,
     "multilabel": other_jobs.multilabel,

@@ -100,6 +100,21 @@ class Field:
             ),
         )
 
+    def eager_functional(self) -> Contender:
+        def run(state: Any) -> Any:
+            batch = self.batch("numpy")
+            for _ in range(self.repeats):
+                state = cmcore.functional.update(state, *batch)
+            return state
+
+        return Contender(
+            "cmcore, F.update",
+            run,
+            self.expected,
+            lambda state: cmcore.ConfusionMatrix.from_state(state).to_numpy("true"),
+            lambda: cmcore.functional.empty(self.classes),
+        )
+
     def one_liners(self, frameworks: Sequence[str] = ("numpy", "torch", "jax")) -> list[Contender]:
         """Unchecked. Narrow labels are widened just enough, and void ones fall off the end."""
         size, cells = self.classes, self.classes**2

@@ -29,6 +29,9 @@ def large_batches(settings: Settings) -> Iterator[Race]:
             contenders += [*field.torchmetrics(), *field.torchmetrics(False), *field.sklearn()]
             targets.append(Target("cmcore, torch", "torchmetrics, defaults", 50))
             targets.append(Target("cmcore, numpy", "scikit-learn", 50))
+        targets.append(
+            Target("cmcore, numpy, portable", "np.bincount", 1 if classes == 10 else 1 / 1.5)
+        )
         yield _race(f"{size:,} int64 labels, 80% correct, K={classes}", field, contenders, *targets)
 
 
@@ -49,12 +52,19 @@ def small_batches(settings: Settings) -> Iterator[Race]:
     contenders += [many.cmcore(framework, suffix=", K=1000") for framework in settings.frameworks]
     if settings.has("torch") and not settings.has_triton:  # what a GPU's fallback spends in Python
         contenders.append(few.cmcore("torch", "portable"))
+    if settings.has("numpy"):
+        contenders += [*few.one_liners(["numpy"]), few.eager_functional()]
+    most_times_as_long = {"numpy": 1, "torch": 1.5, "jax": 5, "tensorflow": 5, "F.update": 5}
     yield _race(
         f"{repeats:,} batches of 256 labels, K=10",
         few,
         contenders,
         Target("cmcore, torch", "torchmetrics", 4 if settings.device == "cpu" else 1),
         Target("cmcore, torch, portable", "torchmetrics", 0.5),
+        *(
+            Target(f"cmcore, {name}", "np.bincount", 1 / x)
+            for name, x in most_times_as_long.items()
+        ),
         *(
             Target(f"cmcore, {name}, K=1000", f"cmcore, {name}", 0.5)
             for name in settings.frameworks
@@ -126,19 +136,20 @@ def everyone(
 
 
 def scaling(settings: Settings) -> Iterator[Race]:
-    sizes = [
-        ("samples", 4**power, 10) for power in range(3, 13) if 4**power * settings.shrink <= 2**24
-    ]
-    sizes += [("classes", 2**22 // settings.shrink, k) for k in (2, 10, 100, 300, 1000, 3000)]
-    for axis, size, classes in sizes[:: 1 if settings.shrink == 1 else 3]:
-        repeats = max(min(2**22 // size, 1000) // settings.shrink, 1)  # one is too short to time
-        field = Field(settings, *labels(size, classes), classes, repeats=repeats)
-        ours = field.cmcore(settings.frameworks[0])
-        contenders = [ours, *field.one_liners(["numpy", "torch"]), *field.torchmetrics(False)]
-        title = f"{repeats:,} x {size:,} labels, K={classes}"
-        race = _race(title, field, contenders, Target(ours.name, ""))
-        race.axis = (axis, size if axis == "samples" else classes)
-        yield race
+    is_quick = settings.shrink > 1
+    for classes in (10, 1000) if is_quick else (2, 10, 100, 1000, 3000):
+        for size in (2**8, 2**14) if is_quick else (2**8, 2**11, 2**14, 2**17, 2**19, 2**22):
+            # One update may be too short to time.
+            repeats = max(min(2**21 // max(size, classes**2 // 4), 1000) // settings.shrink, 1)
+            field = Field(settings, *labels(size, classes), classes, repeats=repeats)
+            race = _race(
+                f"{repeats:,} x {size:,} labels, K={classes}",
+                field,
+                [*field.ours(), *field.one_liners()],
+                *_each(settings, "one-liner", 1 if size >= 2**14 else None),
+            )
+            race.axis = (f"K={classes}", size)
+            yield race
 
 
 def gpu(settings: Settings) -> Iterator[Race]:

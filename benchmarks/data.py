@@ -55,13 +55,15 @@ class Settings:
         return result
 
 
-def labels(size: int, classes: int, distribution: str = "correct") -> tuple[Any, Any]:
+def labels(
+    size: int, classes: int, distribution: str = "correct", run: int = 256
+) -> tuple[Any, Any]:
     """(preds, targets) as int64."""
     rng = np.random.default_rng(0)
     if distribution == "runs":
         # The prediction's borders lie beside the target's, as a real model's do.
-        runs = size // 200 + 8
-        ends = np.cumsum(rng.integers(1, 512, runs))
+        runs = size * 5 // (4 * run) + 8
+        ends = np.cumsum(rng.integers(1, 2 * run, runs))
         moved = np.sort(np.maximum(ends + rng.integers(-4, 5, runs), 0))
         preds, targets = (
             np.resize(np.repeat(values, np.diff(borders, prepend=0)), size)

@@ -86,6 +86,7 @@ def run_race(
 def _ratio(target: Target, seconds: dict[str, float]) -> dict[str, Any] | None:
     peers = [name for name in seconds if target.peer in name and name != target.ours]
     peers = [name for name in peers if "cmcore" in target.peer or "cmcore" not in name]
+    peers = [target.peer] if target.peer in seconds else peers
     if target.ours not in seconds or not peers:
         return None
     peer = min(peers, key=seconds.__getitem__)

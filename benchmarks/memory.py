@@ -8,7 +8,9 @@ import os
 import resource
 import subprocess
 import sys
+import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,10 @@ import numpy as np
 
 import cmcore
 from benchmarks.data import Settings, labels
+from benchmarks.harness import Contender
 from cmcore_backends.kernels.cpu.launch import thread_limit
+
+READING = "only reading its bytes"
 
 
 def read_speed(settings: Settings) -> float:
@@ -35,6 +40,25 @@ def read_speed(settings: Settings) -> float:
             assert set(pool.map(_largest, parts)) == {1}
             best = min(best, time.perf_counter() - start)
     return values.nbytes / best
+
+
+def reading(arrays: Sequence[Any]) -> Contender:
+    """Only reads the arrays' bytes, on as many threads as cmcore may use."""
+    threads = thread_limit()
+    parts = [np.array_split(x.reshape(-1).view(np.uint8), threads) for x in arrays]
+
+    def share(thread: int) -> int:
+        return max(int(split[thread].max(initial=0)) for split in parts)
+
+    def start() -> ThreadPoolExecutor:
+        pool, barrier = ThreadPoolExecutor(threads), threading.Barrier(threads)
+        list(pool.map(lambda _: barrier.wait(), range(threads)))
+        return pool
+
+    def run(pool: ThreadPoolExecutor) -> int:
+        return max(pool.map(share, range(threads)))
+
+    return Contender(READING, run, max(map(share, range(threads))), set_up=start)
 
 
 def _largest(x: Any) -> int:

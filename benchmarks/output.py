@@ -60,6 +60,6 @@ def save_chart(races: list[dict[str, Any]], path: Path) -> None:
         for name in points[0]["seconds"]:
             rates = [race["samples"] / race["seconds"][name] for race in points]
             ax.loglog([race["axis"][1] for race in points], rates, marker=".", label=name)
-        ax.set(xlabel=f"{axis} in one update", ylabel="labels each second")
+        ax.set(title=axis, xlabel="labels in one update", ylabel="labels each second")
         ax.legend(fontsize=8)
     figure.savefig(path, dpi=110)

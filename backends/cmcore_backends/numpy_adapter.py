@@ -31,6 +31,10 @@ class NumpyOps(HostOps, BatchOps):
         unsigned = numbers.view(np.uint64)  # negative numbers become too large
         return numbers, None if unsigned.max() < size else unsigned >= size
 
+    def add_multiple(self, base: Array, x: Array, factor: int) -> Array:
+        total = x * factor
+        return np.add(total, base, out=total) if total.shape == base.shape != () else total + base
+
 
 class NumpyArrays(Arrays):
     def prepare(self, x: Any) -> Array:
@@ -87,7 +91,14 @@ class NumpyCounters(Counters):
             counts += np.bincount(index, amounts, counts.size)
         else:
             np.add.at(counts, index, 1 if amounts is None else amounts)
-        return self.wrap(state.spec, (counts,), state.witness)
+        return state if consume else self.wrap(state.spec, (counts,), state.witness.copy())
+
+    def merge(self, state: State, other: State, consume: bool) -> State:
+        if not consume:
+            return super().merge(state, other, consume)
+        np.maximum(state.witness, other.witness, out=state.witness)
+        np.add(state.words[0], other.words[0], out=state.words[0])
+        return state
 
     def writable(self, state: State) -> Any:
         return state.words[0]

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
+from cmcore._accumulators.stage import Stage
 from cmcore._backend.backend import Backend
 from cmcore._backend.registry import (
     backend_for,
@@ -45,10 +46,12 @@ class Holder:
         self._lock = threading.RLock()
         self._shortcut: Shortcut = no_shortcut
         self._shortcut_into: State | None = None
+        self._stage = Stage()
         if framework is not None:
             backend = backend_named(framework)
             device = backend.arrays.find_device(device)
             self._keep(backend.keeper.hold(lambda: backend.counters.empty(spec, device)))
+            self._stage_nothing()
         elif device is not None:
             raise ValueError("device= needs framework= as well")
 
@@ -88,16 +91,65 @@ class Holder:
                 self._count(batch)
                 if self.held is not None:
                     self._shortcut_into = self.held
-                    self._shortcut = self.router.shortcut(self.held, batch)
+                    self._shortcut = self._shortcut_after(batch, self.held)
+
+    def _shortcut_after(self, batch: Batch, held: State) -> Shortcut:
+        if self._stage.counts is None:
+            return self.router.shortcut(held, batch)
+        is_tracing = backend_of(held).keeper.is_tracing
+        shortcut = self.router.shortcut(self._stage.counts, batch)
+        return lambda batch: not is_tracing() and shortcut(batch)
 
     def _count(self, batch: Batch) -> None:
         state = self.held if self.is_placed else self._placed_for(batch[PREDS])
         assert state is not None
+        if backend_of(state).keeper.stages:
+            if self._stage.suits(state, batch):
+                self._count_on_stage(state, batch)
+                return
+            state = self._leave_stage(state)
         new = self.router.count(state, batch)
         if new is None:  # an empty list says nothing about where later batches will be
             new = self.held if state.framework == "numpy" else state
         if new is not self.held and new is not None:
             self._keep(new)
+
+    def _count_on_stage(self, state: State, batch: Batch) -> None:
+        stage = self._stage
+        if (counts := stage.counts) is None:
+            counts = stage.start(state, is_empty=self.held is None)
+        else:
+            stage.is_ahead = True
+        self.router.count(counts, batch)  # in place, since it is NumPy's
+        self.held, self.is_placed, stage.counts, stage.is_ahead = state, True, counts, True
+
+    def _settled(self, state: State) -> State:
+        """The held state, or the one that is about to be, with all that the stage has."""
+        stage = self._stage
+        if stage.is_ahead:
+            self._shortcut = no_shortcut
+            self.held = state = stage.brought_up_to_date(state)
+            stage.is_ahead = False
+        if backend_of(state).keeper.is_tracing():
+            stage.close()
+        return state
+
+    def _leave_stage(self, state: State) -> State:
+        state = self._settled(state)
+        self._stage.counts, self._shortcut = None, no_shortcut
+        return state
+
+    def _stage_nothing(self) -> None:
+        """For counts that are known to be empty, which saves fetching them."""
+        held = self.held
+        if held is not None and backend_of(held).keeper.stages and self._stage.suits(held):
+            self._stage.counts = self._stage.start(held, is_empty=True) if self.is_placed else None
+
+    def _assign(self, new: State) -> None:
+        held, keeper = self.held, backend_of(new).keeper
+        if held is not None and keeper.stages:
+            held = self._leave_stage(held)
+        self.held = new if held is None else keeper.assign(held, new)
 
     def _placed_for(self, preds: Any) -> State:
         backend = backend_for(preds)
@@ -110,9 +162,8 @@ class Holder:
         with self.guard():
             if self.held is not None:
                 backend, device = self.location()
-                self.held = backend.keeper.assign(
-                    self.held, backend.counters.empty(self.spec, device)
-                )
+                self._assign(backend.counters.empty(self.spec, device))
+                self._stage_nothing()
 
     def replace(self, stored: Tally) -> None:
         """Takes other counts, and keeps its options and its place."""
@@ -121,8 +172,7 @@ class Holder:
             raise ValueError("the stored counts are weighted; create this with weighted=True")
         with self.guard():
             backend, device = self.location()
-            state = convert(stored, self.spec, backend, device)
-            self.held = state if self.held is None else backend.keeper.assign(self.held, state)
+            self._assign(convert(stored, self.spec, backend, device))
 
     # Reading them
 
@@ -136,7 +186,12 @@ class Holder:
         """The current counts. They may change or vanish once the guard is released."""
         if self.held is None:
             return backend_named("numpy").counters.empty(self.spec, "cpu")
-        return backend_of(self.held).keeper.value(self.held)
+        keeper = backend_of(self.held).keeper
+        return keeper.value(self._settled(self.held) if keeper.stages else self.held)
+
+    def _for_host(self) -> State:
+        """The current counts, in whichever framework has them at hand."""
+        return self._stage.counts or self.state()
 
     def snapshot(self) -> State:
         with self.guard():
@@ -145,15 +200,15 @@ class Holder:
 
     def sides(self) -> list[int]:
         with self.guard():
-            return side_counts(self.state())
+            return side_counts(self._for_host())
 
     def check(self) -> None:
         with self.guard():
-            check(self.state())
+            check(self._for_host())
 
     def tally(self) -> Tally:
         with self.guard():
-            state = self.state()
+            state = self._for_host()
             return backend_of(state).readout.download(state)
 
     def checked_tally(self) -> Tally:
@@ -165,7 +220,7 @@ class Holder:
     def exact(self, pick: Pick, to_host: bool = False, checked: bool = True) -> Array:
         """An exact snapshot, summed on the device unless its integers are too narrow for that."""
         with self.guard():
-            state, spec = self.state(), self.spec
+            state, spec = self._for_host() if to_host else self.state(), self.spec
             backend = backend_of(state)
             if checked and is_readable(state):
                 check(state)

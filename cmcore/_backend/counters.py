@@ -5,6 +5,7 @@ The defaults suit a framework with 64-bit arrays and states that are plain value
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -125,6 +126,17 @@ class Readout:
 
 class Keeper:
     """How an object keeps a state between calls."""
+
+    # Whether a small eager operation costs far more than a count, or compiles for each size.
+    # NumPy then counts what is on the CPU, and the state is brought up to date when it is read.
+    stages = False
+
+    def is_tracing(self) -> bool:
+        return False
+
+    def eagerly(self) -> contextlib.AbstractContextManager[Any]:
+        """A context in which operations run at once, even during a trace."""
+        return contextlib.nullcontext()
 
     def hold(self, make: Callable[[], State]) -> State:
         return make()

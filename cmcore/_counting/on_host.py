@@ -13,57 +13,75 @@ from cmcore._backend.registry import backend_named, backend_of, on_host, place_o
 from cmcore._inputs.advice import UNRECORDED, batch_error
 from cmcore._inputs.host_values import read_on_host
 from cmcore._inputs.locate import CULPRITS, Located, Locator, has_invalid
-from cmcore._inputs.shapes import PREDS, TARGETS, Arrangement, Placement, sample_shape
+from cmcore._inputs.shapes import (
+    OPERAND_NAMES,
+    PREDS,
+    TARGETS,
+    Arrangement,
+    Placement,
+    sample_shape,
+)
 from cmcore._model.arrays import Array
 from cmcore._model.spec import SIDE_BINS, Spec
-from cmcore._model.state import State
+from cmcore._model.state import State, Tally
 
-_PIECE_ENTRIES = 2**17
+_PIECE_ENTRIES = 2**15  # so that a piece and its temporaries stay in the cache
 _SCRATCH_BINS = 2**21
 
 
-def count_on_host(
-    state: State, arrangement: Arrangement, operands: Sequence[Array | None], consume: bool
-) -> State:
+class HostCount:
     """Adds host operands to a state of any framework: all of them, or on an error none."""
-    spec, counters, host = state.spec, backend_of(state).counters, backend_named("numpy")
 
-    def checked(piece: Sequence[Array | None]) -> Located:
-        located = _locate(spec, arrangement, piece)
-        if spec.on_invalid == "raise" and has_invalid(host.ops, spec, located):
-            raise diagnose(spec, arrangement, operands)
-        return Located(located.index, located.amounts)
+    def __init__(self, spec: Spec, arrangement: Arrangement, consume: bool) -> None:
+        self._spec, self._arrangement, self._consume = spec, arrangement, consume
+        self._host = backend_named("numpy")
+        self._locator = _locator(spec, arrangement)
 
-    pieces = list(_pieces(spec, arrangement, operands))
-    if len(pieces) > 1 and spec.bins <= _SCRATCH_BINS:
-        scratch = host.counters.empty(spec, "cpu")
-        for piece in pieces:
-            scratch = host.counters.add(scratch, checked(piece), consume=True)
-        totals = counters.upload(host.readout.download(scratch), place_of(state).device)
-        return counters.merge(state, totals, consume)
-    if len(pieces) > 1:
-        for piece in pieces:
-            checked(piece)
-    for piece in pieces:
-        state = counters.add(state, checked(piece), consume)
-    return state
+    def __call__(self, state: State, operands: Sequence[Array | None]) -> State:
+        spec, counters, host = self._spec, backend_of(state).counters, self._host
+        pieces = list(_pieces(spec, self._arrangement, operands))
+
+        def checked(piece: Sequence[Array | None]) -> Located:
+            located = self._locator.locate(_readings(spec, self._arrangement, piece))
+            if spec.on_invalid == "raise" and has_invalid(host.ops, spec, located):
+                raise diagnose(spec, self._arrangement, operands)
+            return Located(located.index, located.amounts)
+
+        if len(pieces) > 1 and spec.bins <= min(_SCRATCH_BINS, 4 * len(pieces) * _PIECE_ENTRIES):
+            scratch = host.counters.empty(spec, "cpu")
+            for piece in pieces:
+                scratch = host.counters.add(scratch, checked(piece), consume=True)
+            totals = Tally(spec, scratch.words[0], scratch.witness)
+            return counters.merge(
+                state, counters.upload(totals, place_of(state).device), self._consume
+            )
+        if len(pieces) > 1 and spec.on_invalid == "raise":
+            for piece in pieces:
+                checked(piece)
+        for number, piece in enumerate(pieces):
+            state = counters.add(state, checked(piece), self._consume or number > 0)
+        return state
 
 
-def _locate(spec: Spec, arrangement: Arrangement, piece: Sequence[Array | None]) -> Located:
+def _locator(spec: Spec, arrangement: Arrangement) -> Locator:
+    return Locator(backend_named("numpy").ops, spec, arrangement, [None] * len(OPERAND_NAMES))
+
+
+def _readings(spec: Spec, arrangement: Arrangement, piece: Sequence[Array | None]) -> list[Any]:
     ops = backend_named("numpy").ops
-    readings = [
+    return [
         None if placement is None else read_on_host(ops, spec, operand, x, placement.class_axis)
         for operand, (x, placement) in enumerate(zip(piece, arrangement.placements, strict=True))
     ]
-    return Locator(ops, spec, arrangement, [None] * len(piece)).locate(readings)
 
 
 def diagnose(spec: Spec, arrangement: Arrangement, operands: Sequence[Array | None]) -> Exception:
     """The error for a batch on the host that holds invalid samples."""
     sides = np.zeros(SIDE_BINS, np.int64)
     examples: dict[int, Any] = {}
+    locator = _locator(spec, arrangement)
     for piece in _pieces(spec, arrangement, operands):
-        index = np.asarray(_locate(spec, arrangement, piece).index)
+        index = np.asarray(locator.locate(_readings(spec, arrangement, piece)).index)
         side = (index if spec.streams == 1 else index[..., 0]) - spec.cells
         found = np.bincount(side[side > 0], minlength=SIDE_BINS)
         sides += found
@@ -95,7 +113,7 @@ def _pieces(
     operands = [None if x is None else on_host(x) for x in operands]
     shape: Any = sample_shape(operands[TARGETS].shape, arrangement.target)
     has_class_axis = any(p is not None and p.class_axis is not None for p in placements)
-    room = _PIECE_ENTRIES // (spec.classes.size if has_class_axis else 1)
+    room = _PIECE_ENTRIES // (-(-spec.classes.size // 4) if has_class_axis else 1)
     if arrangement.label_axis is not None:
         room //= spec.reported.size
 

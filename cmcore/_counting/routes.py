@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
-from cmcore._backend.kernel import Job, Launch
+from cmcore._backend.kernel import Job, Launch, kernel_choice
 from cmcore._backend.registry import kernels
-from cmcore._counting.on_host import count_on_host, diagnose
+from cmcore._counting.on_host import HostCount, diagnose
 from cmcore._counting.operands import admit, bring, is_text, prepare
 from cmcore._inputs.ops import Reading
 from cmcore._inputs.shapes import TARGETS, Arrangement
@@ -44,7 +44,8 @@ def choose(job: Job, operands: Sequence[Any], may_move: bool) -> Route:
     is_native = is_native and not any(x is not None and is_text(x) for x in operands)
     if job.is_on_host and counts.residence != "traced":
         is_sharded = any(p.spans_devices and p.framework == counts.framework for p in places)
-        stays_native = is_sharded or (is_native and counts.residence == "host")
+        is_native_quick = not job.backend.keeper.stages or kernel_choice() == "portable"
+        stays_native = is_sharded or (is_native and counts.residence == "host" and is_native_quick)
         if counts.framework == "numpy" or not stays_native:
             return OnHost(job)
     is_there = is_native and all(place == counts for place in places)
@@ -74,11 +75,12 @@ class OnHost(Route):
     """NumPy reads the batch, for counts anywhere."""
 
     def __init__(self, job: Job) -> None:
-        self.arrangement, self._consume = job.arrangement, job.consume
+        self.arrangement = job.arrangement
+        self._count = HostCount(job.spec, job.arrangement, job.consume)
 
     def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State:
         operands = prepare(batch)
-        return count_on_host(admit(state, operands), self.arrangement, operands, self._consume)
+        return self._count(admit(state, operands), operands)
 
 
 class Portable(Route):

@@ -9,7 +9,7 @@ import numpy as np
 
 from cmcore._inputs.ops import BatchOps, Reading
 from cmcore._inputs.shapes import GROUP, OPERAND_NAMES, PREDS, TARGETS
-from cmcore._inputs.values import either, label_rules, reader
+from cmcore._inputs.values import Reader, either, label_rules, reader
 from cmcore._model.arrays import Array
 from cmcore._model.classes import Classes
 from cmcore._model.spec import Ignore, Spec
@@ -31,12 +31,19 @@ def read_on_host(
         if holds_labels and class_axis is None:
             return _read_text(x, *label_rules(spec, operand))
         x = _as_numbers(x, OPERAND_NAMES[operand])
-    elif x.dtype.kind == "f" and x.dtype.itemsize > 8:
-        x = x.astype(np.float64)
-    elif x.dtype.name == "bfloat16":
-        x = x.astype(np.float32)
+    read_as, read = spec.derived(_number_reader, ops, operand, x.dtype, class_axis)
     with np.errstate(invalid="ignore"):  # widening a signalling NaN would warn
-        return reader(ops, spec, operand, ops.dtype_name(x), class_axis)(x)
+        return read(x.astype(read_as, copy=False))
+
+
+def _number_reader(
+    spec: Spec, ops: BatchOps, operand: int, dtype: np.dtype[Any], class_axis: int | None
+) -> tuple[np.dtype[Any], Reader]:
+    if dtype.kind == "f" and dtype.itemsize > 8:
+        dtype = np.dtype(np.float64)
+    elif dtype.name == "bfloat16":
+        dtype = np.dtype(np.float32)
+    return dtype.newbyteorder("="), reader(ops, spec, operand, dtype.name, class_axis)
 
 
 def group_values(spec: Spec, group: Any) -> Any:

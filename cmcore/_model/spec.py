@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from cmcore._model.axes import Axes, Axis, GroupAxis, LabelAxis, OneVsRestAxis, PredictedAxis
 from cmcore._model.classes import Classes
@@ -22,6 +22,8 @@ from cmcore._model.storage import MAX_CELLS, Storage
 IGNORED, BAD_TARGET, BAD_PRED, BAD_GROUP, BAD_WEIGHT, SPARE = range(6)
 SIDE_BINS = 6
 INVALID_BINS = (BAD_TARGET, BAD_PRED, BAD_GROUP, BAD_WEIGHT)
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,17 @@ class Spec:
         """The routes chosen so far, for every accumulator and state that shares this spec."""
         return {}
 
+    @cached_property
+    def _derived(self) -> dict[Hashable, Any]:
+        return {}
+
+    def derived(self, make: Callable[..., _T], *arguments: Hashable) -> _T:
+        """`make(self, *arguments)`, made once: a table may be large, and every batch needs it."""
+        key = make, arguments
+        if key not in self._derived:
+            self._derived[key] = make(self, *arguments)
+        return cast(_T, self._derived[key])
+
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Spec) and self.text == other.text)
 
@@ -126,5 +139,5 @@ class Spec:
         return hash(self.text)
 
     def __getstate__(self) -> dict[str, Any]:
-        """JAX pickles specs inside its tree structures. Routes are of this process only."""
-        return {name: value for name, value in vars(self).items() if name != "routes"}
+        """JAX pickles specs inside its tree structures. Caches are of this process only."""
+        return {name: x for name, x in vars(self).items() if name not in ("routes", "_derived")}

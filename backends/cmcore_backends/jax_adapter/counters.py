@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.extend.core
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
@@ -20,6 +21,8 @@ from cmcore._model.state import State, Tally, no_witness
 from cmcore_backends.jax_adapter import wide
 from cmcore_backends.jax_adapter.meshes import mesh_of, on_any_mesh
 from cmcore_backends.jax_adapter.ops import OPS
+
+_current_trace = getattr(jax.extend.core, "find_top_trace", None) or jax.core.find_top_trace
 
 
 class JaxState(State):
@@ -81,6 +84,14 @@ class JaxCounters(Counters):
 
 
 class JaxKeeper(Keeper):
+    stages = True
+
+    def is_tracing(self) -> bool:
+        return type(_current_trace(())).__name__ != "EvalTrace"
+
+    def eagerly(self) -> Any:
+        return jax.ensure_compile_time_eval()
+
     def check_holdable(self, state: State) -> None:
         if isinstance(state.witness, jax.core.Tracer):
             raise TypeError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import weakref
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -14,8 +15,16 @@ from cmcore_backends.tensorflow_adapter.replicas import parts
 
 
 class TensorFlowKeeper(Keeper):
+    stages = True
+
     def __init__(self, counters: Counters) -> None:
         self._counters = counters
+
+    def is_tracing(self) -> bool:
+        return not tf.executing_eagerly()
+
+    def eagerly(self) -> Any:
+        return tf.init_scope()
 
     def hold(self, make: Callable[[], State]) -> State:
         with tf.init_scope():

@@ -48,11 +48,73 @@ def label_cases(rng):
             one_fault = [x.copy() for x in clean]
             one_fault[side][size // 2] = np.array(value).astype(dtype)
             yield ConfusionMatrix, {"num_classes": classes, "ignore_index": -100}, *one_fault, {}
-        yield ConfusionMatrix, {"labels": [255, 1, -1, 0]}, preds, targets, {}
+        for values in ([255, 1, -1, 0], [1, 2, 3], [-1, 0, 1], [300, 301], [2, 10**9, -(10**6), 0]):
+            yield ConfusionMatrix, {"labels": values, "ignore_index": 2}, preds, targets, {}
+
+
+def float_label_cases(rng):
+    odd = [0.5, -0.0, -1, np.nan, np.inf, -np.inf, 2**31, -(2**31), 2**24 + 2, 1e-7, 255, 2**40]
+    for dtype, ignore in itertools.product(FLOATS, (None, [np.nan, 255, 2**40, 2**24 + 1])):
+        with np.errstate(over="ignore"):
+            preds, targets = (
+                spoilt(rng, x, odd, 0.2).astype(dtype) for x in oracle.labels(3000, 3)
+            )
+        for values in ([0, 1, 2], [2**24 + 2, -1, 1], [2**24 + 1, 2**24 + 2]):
+            yield ConfusionMatrix, {"labels": values, "ignore_index": ignore}, preds, targets, {}
+
+
+def two_class_cases(rng):
+    for dtype, ignore, fault in itertools.product(["?", "u1", "i1", "f4"], (None, 1, 9), (0, 2)):
+        preds, targets = oracle.labels(9000, 2)
+        targets = spoilt(rng, targets, [ignore or 0]).astype(dtype)
+        preds = preds.astype(dtype)
+        (preds.view("u1") if dtype == "?" else preds)[7000] = fault  # a true bool need not be 1
+        options = {"num_classes": 2, "ignore_index": ignore}
+        yield ConfusionMatrix, options, preds, targets, {}
+        yield ConfusionMatrix, options, np.ones_like(preds), np.ones_like(targets), {}
+        scores = spoilt(rng, rng.random(9000), [np.nan], fault / 9000).astype("f4")
+        yield ConfusionMatrix, options | {"threshold": 0.3}, scores, targets, {"mask": preds}
+
+
+def threshold_cases(rng):
+    grids = [200, 2, 3000, np.linspace(-7, 9, 33), 1e6 + np.arange(9) / 16, [-1e300, 0, 1e300]]
+    for dtype, thresholds in itertools.product(FLOATS, [*grids, np.geomspace(1e-9, 1, 50)]):
+        cuts = ThresholdSweep(thresholds).thresholds
+        with np.errstate(over="ignore"):
+            on = np.concatenate([cuts, [np.inf, -np.inf, np.nan, -3, 77]]).astype(dtype)
+            scores = np.concatenate(
+                [on, *(np.nextafter(on, on.dtype.type(x)) for x in (-np.inf, np.inf))]
+            )
+        yield (
+            ThresholdSweep,
+            {"thresholds": thresholds},
+            scores,
+            rng.integers(2, size=scores.size),
+            {},
+        )
+    for labels in (1, 3, 80, 1100):
+        scores = rng.random((4000 // labels, labels), np.float32)
+        options = {"num_labels": labels, "threshold": rng.random(labels)}
+        for x in (scores, np.asfortranarray(scores), np.tile(scores, 2)[:, :labels]):
+            yield MultilabelConfusionMatrix, options, x, scores[::-1].round(), {}
+            yield MultilabelConfusionMatrix, options, x, scores > 0.3, {"mask": scores[:, 0] > 0.2}
+
+
+def one_hot_cases(rng):
+    dtypes = [*FLOATS, *INTEGERS[:-1], "?"]
+    for dtype, classes in itertools.product(dtypes, (1, 3, 10, 60, 300)):
+        size = 1100 if classes < 40 else 40
+        odd = [0, 1, 2, -1, 127, -128] + [np.nan, -0.0, np.inf] * (dtype in FLOATS)
+        rows = np.eye(classes, dtype=int)[rng.integers(classes, size=size)]
+        rows = spoilt(rng, rows, odd, 0.3 / classes).astype(dtype)
+        options = {"num_classes": classes, "class_axis": 1, "one_hot": True}
+        for x in layouts(rows)[1:]:
+            yield ConfusionMatrix, options, x[::-1], x, {}
+        yield ConfusionMatrix, options | {"ignore_index": [0, np.nan]}, rows[::-1], rows, {}
 
 
 def run_cases(rng):
-    for dtype, length in itertools.product(["u1", "i2", "i4", "i8", "f4"], (1, 30, 700)):
+    for dtype, length in itertools.product(["u1", "i2", "i4", "i8", "f4"], (1, 6, 30, 700)):
         preds, targets = (
             np.repeat(spoilt(rng, x, [255, 19], 0.1), rng.integers(1, 2 * length + 1, 400))
             for x in oracle.labels(400, 19)
@@ -66,7 +128,7 @@ def run_cases(rng):
 
 
 def score_cases(rng):
-    for dtype, classes in itertools.product(FLOATS, (1, 2, 5, 8, 19, 32, 33, 127, 129, 1000)):
+    for dtype, classes in itertools.product(FLOATS, (1, 2, 5, 8, 19, 47, 48, 127, 129, 1000)):
         size = 1100 if classes < 40 else 30
         odd = [np.nan, -np.nan, np.inf, -np.inf, -0.0, 0.0]
         scores = rng.normal(size=(size, classes)).round(1) - rng.choice([0, 9], (size, 1))
@@ -90,8 +152,7 @@ def option_cases(rng):
         yield MultilabelConfusionMatrix, {"num_labels": 4}, tags[::-1], tags, {}
         yield ThresholdSweep, {"thresholds": 200}, scores, tags, {}
         yield ThresholdSweep, {"thresholds": [0.5, 0.01, 0.02]} | weighted, scores, tags, extras
-        if dtype in FLOATS:  # integer scores with a class axis take the portable path
-            yield ThresholdSweep, {"num_classes": 4, "class_axis": 1}, scores, tags[:, 0], {}
+        yield ThresholdSweep, {"num_classes": 4, "class_axis": 1}, scores, tags[:, 0], {}
         groups = {"group": rng.integers(-1, 3, shape)}
         for store in ("dense", "classwise"):
             options = {"num_classes": 2, "threshold": 0.5, "groups": 3, "store": store}
@@ -159,7 +220,8 @@ def compare(kind, options, preds, targets, extras):
             )
 
 
-FAMILIES = (label_cases, run_cases, score_cases, option_cases, threaded_cases)
+FAMILIES = (label_cases, float_label_cases, two_class_cases, threshold_cases, one_hot_cases)
+FAMILIES += (run_cases, score_cases, option_cases, threaded_cases)
 
 
 def compare_family(family):

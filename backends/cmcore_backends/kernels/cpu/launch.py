@@ -58,8 +58,10 @@ class CpuLaunch(Launch):
 
     def straight_into(self, state: State) -> Callable[[list[Any]], bool] | None:
         table = self._counters.writable(state) if self._consume else None
-        if table is None or self._own_sources or self._useful_threads > 1:
+        if table is None:
             return None
+        if self._own_sources or self._useful_threads > 1:
+            return lambda memory: self.count(state, (), memory) is not None
         (fields, lookup, cuts), count, is_strict = self._plan[:3], _cpu.count, self._is_strict
         return lambda memory: (
             not (

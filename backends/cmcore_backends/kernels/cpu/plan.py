@@ -20,16 +20,16 @@ from cmcore._inputs.shapes import (
     sample_shape,
 )
 from cmcore._inputs.values import as_signed, integer_range, label_rules
-from cmcore._model.axes import LabelAxis, OneVsRestAxis
-from cmcore._model.classes import Classes
+from cmcore._model.axes import OneVsRestAxis
 from cmcore._model.spec import Spec
 from cmcore._model.storage import Classwise
-from cmcore_backends.kernels.layout import dense_table, label_positions, nested_loops
+from cmcore_backends.kernels.cpu.tables import BAD_CODES, Span, cut_table, label_tables
+from cmcore_backends.kernels.layout import label_positions, nested_loops
 
-# These mirror csrc/plan.h.
+# These mirror csrc/plan.h and csrc/read.h.
 _MAX_DIMS = _MAX_IGNORED = 8
-_OPERAND_FIELDS = 10 + _MAX_IGNORED + _MAX_DIMS
-_LABELS, _ARGMAX, _SHARED_CUTS, _GROUP_CUTS = range(4)
+_OPERAND_FIELDS = 14 + _MAX_IGNORED + _MAX_DIMS
+_BLOCK = 1024
 _DENSE, _CLASSWISE, _ONE_VS_REST = range(3)
 _TYPES = {
     "bool": (1, 1),
@@ -38,6 +38,7 @@ _TYPES = {
     **{f"float{8 * size}": (4, size) for size in (2, 4, 8)},
     "bfloat16": (5, 2),
 }
+_NO_LABELS = [0] * 6
 
 _SHORT_ROW = 32
 _ONE = np.ones(())
@@ -55,54 +56,55 @@ class Plan(NamedTuple):
 def make_plan(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None]) -> Plan | None:
     """None where only the portable path reads such a batch."""
     layouts, placements = list(given), list(arrangement.placements)
-    preds, targets, pred, target = layouts[PREDS], layouts[TARGETS], *placements[:2]
-    assert preds and targets and pred and target  # noqa: PT018
-    if spec.one_hot or (pred.class_axis is not None and "float" not in preds.dtype_name):
-        return None
-    shape = [int(size or 0) for size in sample_shape(targets.shape, target)]
+    preds, targets = layouts[PREDS], layouts[TARGETS]
+    assert preds and targets  # noqa: PT018
+    shape = [int(size or 0) for size in sample_shape(targets.shape, arrangement.target)]
 
     own_sources: dict[int, Any] = {}
     if spec.weighted and layouts[WEIGHTS] is None:
         own_sources[WEIGHTS], placements[WEIGHTS] = _ONE, Placement((None,) * len(shape))
         layouts[WEIGHTS] = Layout(_ONE.dtype, (), (), 1, None)
+    loops, periods = nested_loops(shape, layouts, placements), [0] * len(layouts)
     if arrangement.label_axis is not None:
-        own_sources[GROUP] = np.arange(spec.reported.size, dtype=np.int32)
+        own_sources[GROUP] = spec.derived(_repeating_positions)
         layouts[GROUP], placements[GROUP] = label_positions(spec, arrangement)
-
-    loops = nested_loops(shape, layouts, placements)
+        by_label = nested_loops(shape, layouts, placements)
+        step = by_label[-1][1][GROUP]
+        if step and loops[-1][0] >= _SHORT_ROW:  # one loop may run through many rows of labels
+            periods[GROUP], loops[-1][1][GROUP] = spec.shape[0], step
+        else:
+            loops = by_label
     if len(loops) > _MAX_DIMS:
         return None
     if loops[-1][0] < _SHORT_ROW:
         loops.sort(key=lambda loop: loop[0])
 
     operand_fields: list[int] = []
-    lookup = array.array("i")
     sample_bytes = 0
     for operand, (layout, placement) in enumerate(zip(layouts, placements, strict=True)):
         if layout is None or placement is None:
             operand_fields += [0] * _OPERAND_FIELDS
             continue
-        fields = _operand_fields(spec, operand, layout, placement, lookup)
+        fields = _operand_fields(spec, operand, layout, placement.class_axis, periods[operand])
         if fields is None:
             return None
         operand_fields += fields + _padded([steps[operand] for _, steps in loops], _MAX_DIMS)
         sample_bytes += fields[1] * (1 if placement.class_axis is None else spec.classes.size)
 
-    reading, cuts, cut_step = _reading(spec, pred)
+    fits_float = preds.dtype_name in ("float16", "bfloat16", "float32")
+    cut_kind, cuts = spec.derived(cut_table, fits_float)
     samples = math.prod(shape)
     header = [
         *(samples, len(loops), *_padded([size for size, _ in loops], _MAX_DIMS)),
-        *(reading, _store(spec), spec.streams),
-        *(spec.shape[2], spec.shape[1] * spec.shape[2], spec.cells, cut_step, sample_bytes),
+        *(_store(spec), spec.streams, spec.shape[2], spec.shape[1] * spec.shape[2], spec.cells),
+        *(cut_kind, len(spec.cuts or ()), sample_bytes),
     ]
-    return Plan(
-        array.array("q", header + operand_fields).tobytes(),
-        lookup.tobytes(),
-        array.array("d", cuts).tobytes(),
-        samples,
-        sample_bytes,
-        own_sources,
-    )
+    packed = array.array("q", header + operand_fields).tobytes()
+    return Plan(packed, spec.derived(label_tables)[1], cuts, samples, sample_bytes, own_sources)
+
+
+def _repeating_positions(spec: Spec) -> Any:
+    return np.arange(spec.shape[0] + _BLOCK, dtype=np.int32) % spec.shape[0]
 
 
 def _store(spec: Spec) -> int:
@@ -116,43 +118,51 @@ def _padded(values: list[int], length: int) -> list[int]:
 
 
 def _operand_fields(
-    spec: Spec, operand: int, layout: Layout, placement: Placement, lookup: array.array[int]
+    spec: Spec, operand: int, layout: Layout, class_axis: int | None, period: int
 ) -> list[int] | None:
-    """An Operand up to its strides. Appends its table of label values to `lookup`."""
-    if layout.dtype_name not in _TYPES or layout.strides is None:
+    """An Operand up to its strides."""
+    dtype = layout.dtype_name
+    if dtype not in _TYPES or layout.strides is None:
         return None
-    classes, ignore = label_rules(spec, operand)
-    if operand == GROUP and spec.has(LabelAxis):
-        classes = Classes(spec.reported.size)
-    lowest, highest = integer_range(layout.dtype_name, 64)
-    ignored = [as_signed(value, 64) for value in ignore.values if lowest <= value <= highest]
+    ignore = label_rules(spec, operand)[1]
+    along_classes, labels, ignored = [0, 0], _NO_LABELS, []
+    if class_axis is not None:
+        if dtype == "uint64":  # which the portable path compares as floats
+            return None
+        along_classes = [spec.classes.size, layout.strides[class_axis] * layout.stride_unit]
+        ignored = list(spec.ignored_positions) if operand == TARGETS else []
+    elif operand in BAD_CODES and not (operand == PREDS and spec.cuts is not None):
+        span = spec.derived(label_tables)[0].get(operand)
+        if span is None or ("float" in dtype and max(-span.lowest, span.highest) >= 2**31):
+            return None
+        labels, ignored = (
+            _label_fields(span, dtype, BAD_CODES[operand]),
+            _ignored(ignore.values, dtype),
+        )
     if len(ignored) > _MAX_IGNORED:
         return None
-
-    start, span, first_value = len(lookup), 0, 0
-    holds_labels = operand in (TARGETS, GROUP) or (operand == PREDS and spec.cuts is None)
-    if classes.values is not None and holds_labels and placement.class_axis is None:
-        if (found := dense_table(classes)) is None:
-            return None
-        first_value, table = found
-        span = table.size
-        lookup.frombytes(table.tobytes())
-
-    class_stride = 0 if placement.class_axis is None else layout.strides[placement.class_axis]
     is_swapped = not getattr(layout.dtype, "isnative", True)
     return [
-        *(*_TYPES[layout.dtype_name], is_swapped, class_stride * layout.stride_unit),
-        *(classes.size, start, span, first_value),
+        *(*_TYPES[dtype], is_swapped, period, *along_classes, *labels),
         *(ignore.nan, len(ignored), *_padded(ignored, _MAX_IGNORED)),
     ]
 
 
-def _reading(spec: Spec, pred: Placement) -> tuple[int, list[float], int]:
-    """How to read preds, the cuts, and the first step of a search among them."""
-    if spec.cuts is None:
-        return _LABELS if pred.class_axis is None else _ARGMAX, [], 0
-    if spec.has(LabelAxis) and len(spec.cuts) > 1:
-        return _GROUP_CUTS, list(spec.cuts), 0
-    step = 1 << (len(spec.cuts).bit_length() - 1)
-    cuts = [*spec.cuts, *[math.nan] * (2 * step - 1 - len(spec.cuts))]
-    return _SHARED_CUTS if pred.class_axis is None else _ARGMAX, cuts, step
+def _label_fields(span: Span, dtype: str, bad: int) -> list[int]:
+    """The span, as far as the dtype reaches."""
+    least, most = integer_range(dtype, 64)
+    lowest, highest = max(span.lowest, least), min(span.highest, most)
+    if lowest > highest:
+        return [0, 0, bad, 0, 0, 0]
+    return [lowest, highest - lowest, lowest - span.lowest, *span[2:]]
+
+
+def _ignored(values: Sequence[int], dtype: str) -> list[int]:
+    """Those that the dtype can hold."""
+    least, most = integer_range(dtype, 64)
+    values = [value for value in values if least <= value <= most]
+    if "float" not in dtype:
+        return [as_signed(value, 64) for value in values]
+    compared = np.float64 if dtype == "float64" else np.float32
+    held = [value for value in values if int(compared(value)) == value]
+    return list(np.array(held, np.float64).view(np.int64))

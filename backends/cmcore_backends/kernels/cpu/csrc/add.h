@@ -42,7 +42,32 @@ INLINE void add_ones(Sink *sink, const int32_t *index, int64_t n, Ahead ahead) {
     }
 }
 
-INLINE void add_repeats(Sink *sink, const int32_t *index, int64_t n, const int64_t *repeats) {
+INLINE void add_amounts(Sink *sink, const int32_t *index, int64_t n, const double *amount, Ahead ahead) {
+    double *table = sink->table;
+    const int64_t lane = sink->lane_stride;
+    int64_t i = 0;
+    for (; i + STEP <= n; i += STEP) {
+        fetch_ahead(ahead, i);
+        UNROLL EACH(j, STEP) (table + j % LANES * lane)[(uint32_t)index[i + j]] += amount[i + j];
+    }
+    for (; i < n; i++) table[index[i]] += amount[i];
+}
+
+/* Two classes need no indices: these sums give all four cells. */
+typedef struct {
+    int64_t counted, preds, targets, both, ignored;
+} Sums;
+
+INLINE void add_sums(Sink *sink, Sums sums) {
+    uint64_t *table = sink->table;
+    table[0] += sums.counted - sums.preds - sums.targets + sums.both;
+    table[1] += sums.targets - sums.both;
+    table[2] += sums.preds - sums.both;
+    table[3] += sums.both;
+    table[4 + SPARE + IGNORED] += sums.ignored;
+}
+
+INLINE void add_repeats(Sink *sink, const int32_t *index, int64_t n, const int32_t *repeats) {
     if (!sink->carries) EACH(i, n) ((uint64_t *)sink->table)[index[i]] += repeats[i];
     else EACH(i, n) {
         uint8_t *counter = (uint8_t *)sink->table + index[i];

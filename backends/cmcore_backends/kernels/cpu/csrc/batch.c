@@ -11,7 +11,8 @@ enum {
     SHARE_BYTES = 1 << 20,   /* of input, taken by a thread at a time */
     TABLE_BUDGET = 32 << 20, /* for all threads' private tables */
     ROUND_ENTRIES = 1 << 21, /* indices held at once where tables would be too large */
-    FEW_ENTRIES = 512,       /* too few to repay setting a table up */
+    FEW_ENTRIES = 1024,      /* too few to repay setting a table up */
+    INDICES_AHEAD = 24,
     LANED_BINS = 4096,
     MOST_CARRIES = 1 << 24,
     STACK_BYTES = 1 << 20,
@@ -78,6 +79,24 @@ int64_t locate_batch(const Batch *batch, int32_t *indices, double *amounts) {
     return locate(batch, 0, batch->plan->samples, indices, is_weighted(batch) ? amounts : NULL);
 }
 
+static void add_at(void *table, const int32_t *indices, const double *amounts, int64_t n) {
+    EACH(i, n) {
+        if (i + INDICES_AHEAD < n) prefetch(table, 8 * (int64_t)indices[i + INDICES_AHEAD]);
+        if (amounts) ((double *)table)[indices[i]] += amounts[i];
+        else ((uint64_t *)table)[indices[i]]++;
+    }
+}
+
+/* No allocation and no thread. */
+static int64_t count_few(const Batch *batch, void *table, int strict) {
+    int32_t indices[FEW_ENTRIES];
+    double amounts[FEW_ENTRIES];
+    Sink sink = {.indices = indices, .amounts = is_weighted(batch) ? amounts : NULL};
+    scan(batch, 0, batch->plan->samples, &sink);
+    if (!strict || !sink.invalid) add_at(table, indices, sink.amounts, sink.written);
+    return sink.invalid;
+}
+
 /* For a table that is large beside the batch: the cost does not depend on the table's size. */
 static int64_t count_by_indices(const Batch *batch, void *table, int strict) {
     const int64_t samples = batch->plan->samples, streams = batch->plan->streams;
@@ -93,18 +112,19 @@ static int64_t count_by_indices(const Batch *batch, void *table, int strict) {
         const int64_t end = MIN(begin + round, samples), entries = (end - begin) * streams;
         invalid += locate(batch, begin, end, indices, amounts);
         if (strict && invalid) break;
-        if (weighted) EACH(i, entries) ((double *)table)[indices[i]] += amounts[i];
-        else EACH(i, entries) ((uint64_t *)table)[indices[i]]++;
+        add_at(table, indices, amounts, entries);
     }
     free(indices);
     free(amounts);
     return invalid;
 }
 
+static int64_t lanes_of(const Batch *batch) { return batch->plan->cells + SIDE_BINS > LANED_BINS ? 1 : LANES; }
+
 static int is_narrow(const Batch *batch) {
     const Plan *plan = batch->plan;
     const int has_few_carries = plan->samples * plan->streams >> NARROW_BITS <= MOST_CARRIES;
-    return !is_weighted(batch) && plan->cells + SIDE_BINS > LANED_BINS && has_few_carries;
+    return !is_weighted(batch) && lanes_of(batch) == 1 && has_few_carries;
 }
 
 /* How many counters a narrow table has after its side bins. */
@@ -116,8 +136,7 @@ static int64_t diagonal_counters(const Plan *plan) {
 static int64_t table_bytes(const Batch *batch) {
     const int64_t bins = batch->plan->cells + SIDE_BINS;
     const int64_t bytes = is_narrow(batch) ? bins + diagonal_counters(batch->plan) : 8 * bins;
-    const int64_t lanes = is_narrow(batch) || is_weighted(batch) ? 1 : LANES;
-    return lanes * (bytes / CACHE_LINE + 2) * CACHE_LINE;
+    return lanes_of(batch) * (bytes / CACHE_LINE + 2) * CACHE_LINE;
 }
 
 /* Adds bins `begin` to `end` of a thread's table to `total`, which starts at bin `begin`. */
@@ -125,10 +144,11 @@ static void add_table(const Batch *batch, const Sink *sink, int64_t begin, int64
     const int64_t bins = batch->plan->cells + SIDE_BINS, n = end - begin;
     uint64_t *counts = total;
     if (is_weighted(batch)) {
-        EACH(i, n) ((double *)total)[i] += ((const double *)sink->table)[begin + i];
+        const double *own = sink->table;
+        EACH(lane, lanes_of(batch)) EACH(i, n) ((double *)total)[i] += own[lane * sink->lane_stride + begin + i];
     } else if (!sink->carries) {
         const uint64_t *own = sink->table;
-        EACH(lane, LANES) EACH(i, n) counts[i] += own[lane * sink->lane_stride + begin + i];
+        EACH(lane, lanes_of(batch)) EACH(i, n) counts[i] += own[lane * sink->lane_stride + begin + i];
     } else {
         const uint8_t *own = sink->table;
         const int64_t beside = diagonal_counters(batch->plan);
@@ -152,7 +172,7 @@ static int64_t count_by_tables(const Batch *batch, void *table, int strict, int 
     Worker workers[MAX_THREADS];
     EACH(t, threads)
         workers[t].sink = (Sink){.table = memory + t * bytes,
-                                 .lane_stride = bytes / LANES / 8,
+                                 .lane_stride = lanes_of(batch) > 1 ? bytes / LANES / 8 : 0,
                                  .carries = most_carries ? carries + t * most_carries : NULL};
     run(batch, 0, plan->samples, workers, threads);
 
@@ -173,10 +193,12 @@ static int64_t count_by_tables(const Batch *batch, void *table, int strict, int 
 int64_t count_batch(const Batch *batch, void *table, int strict) {
     const Plan *plan = batch->plan;
     const int64_t entries = plan->samples * plan->streams;
-    const int64_t worthwhile = entries <= FEW_ENTRIES ? 0 : entries / (2 * (plan->cells + SIDE_BINS));
+    if (entries <= FEW_ENTRIES && batch->threads == 1) return count_few(batch, table, strict);
+    const int64_t worthwhile = entries / (2 * (plan->cells + SIDE_BINS));
     const int64_t affordable = MIN(TABLE_BUDGET / table_bytes(batch), worthwhile);
     /* An argmax is worth every thread even where each cannot have a table. */
-    if (affordable < (plan->reading == ARGMAX ? batch->threads : 1))
+    const int has_argmax = plan->operand[PREDS].classes || plan->operand[TARGETS].classes;
+    if (affordable < (has_argmax ? batch->threads : 1))
         return count_by_indices(batch, table, strict);
     return count_by_tables(batch, table, strict, (int)MIN(batch->threads, affordable));
 }

@@ -14,9 +14,7 @@ enum { CHUNK = 64, CHUNK_LOOKAHEAD_BYTES = 2048 };
     INLINE int64_t chunks##bits(const Plan *plan, const char *preds, const char *targets, \
                                 int64_t n, Sink *sink, const int ignores, const int narrow) { \
         const Operand *op = plan->operand; \
-        const int is_signed = op[PREDS].type == SIGNED || op[TARGETS].type == SIGNED; \
-        const uint64_t largest = is_signed ? INT##bits##_MAX : UINT##bits##_MAX; \
-        const Low last = (Low)MIN((uint64_t)plan->columns - 1, largest); \
+        const Low last = (Low)MIN(op[PREDS].last, op[TARGETS].last); \
         const uint##bits##_t ignored = (uint##bits##_t)op[TARGETS].ignored[0]; \
         const uint32_t columns = (uint32_t)plan->columns, cells = (uint32_t)plan->cells; \
         _Alignas(CACHE_LINE) int32_t index[CHUNK]; \
@@ -48,6 +46,31 @@ DEFINE_DIRECT(16, uint16_t)
 DEFINE_DIRECT(32, uint32_t)
 DEFINE_DIRECT(64, uint32_t)
 
+/* Two classes in bytes, whose sums over a chunk fit a byte too. */
+INLINE int64_t sum_bytes(const Plan *plan, const char *preds, const char *targets, int64_t n,
+                         Sink *sink, const int ignores) {
+    enum { BYTES = 224 };
+    const uint8_t ignored = (uint8_t)plan->operand[TARGETS].ignored[0];
+    Sums sums = {0};
+    int64_t done = 0;
+    for (; done + BYTES <= n; done += BYTES) {
+        uint8_t any_bits = 0, counted = 0, said = 0, true_ones = 0, both = 0;
+        prefetch_lines(preds, done + CHUNK_LOOKAHEAD_BYTES, BYTES);
+        prefetch_lines(targets, done + CHUNK_LOOKAHEAD_BYTES, BYTES);
+        EACH(i, BYTES) {
+            const uint8_t given = load8(targets, done + i);
+            const uint8_t kept = -(uint8_t)(!ignores || given != ignored);
+            const uint8_t p = load8(preds, done + i) & kept, t = given & kept;
+            any_bits |= p | t, counted -= kept, said += p, true_ones += t, both += p & t;
+        }
+        if (any_bits > 1) break;
+        sums.counted += counted, sums.preds += said, sums.targets += true_ones, sums.both += both;
+    }
+    sums.ignored = done - sums.counted;
+    add_sums(sink, sums);
+    return done;
+}
+
 /* Returns how many of the `n` samples it has counted. */
 LOOP int64_t count_directly(const Plan *plan, const Block *block, int64_t n, Sink *sink) {
     const char *preds = block->data[PREDS], *targets = block->data[TARGETS];
@@ -56,6 +79,9 @@ LOOP int64_t count_directly(const Plan *plan, const Block *block, int64_t n, Sin
                    : chunks##bits(plan, preds, targets, n, sink, ignores, 0))
 #define WIDTH(bits) (plan->operand[TARGETS].ignored_count ? FORM(bits, 1) : FORM(bits, 0))
     const int64_t size = plan->operand[PREDS].size;
+    if (size == 1 && has_four_cells(plan, sink))
+        return plan->operand[TARGETS].ignored_count ? sum_bytes(plan, preds, targets, n, sink, 1)
+                                                    : sum_bytes(plan, preds, targets, n, sink, 0);
     return size == 1 ? WIDTH(8) : size == 2 ? WIDTH(16) : size == 4 ? WIDTH(32) : WIDTH(64);
 }
 

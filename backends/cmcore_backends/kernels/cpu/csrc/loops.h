@@ -2,7 +2,10 @@
    compiled once for each instruction set, under the name LOOPS. */
 #include "add.h"
 #include "argmax.h"
+#include "cuts.h"
 #include "direct.h"
+#include "labels.h"
+#include "runs.h"
 
 LOOP void emit(const Plan *plan, Sink *sink, const Block *block, const int32_t *index,
                  const double *amount) {
@@ -15,10 +18,35 @@ LOOP void emit(const Plan *plan, Sink *sink, const Block *block, const int32_t *
         if (sink->indices) memcpy(sink->indices + sink->written, index, n * sizeof *index);
         if (sink->amounts) memcpy(sink->amounts + sink->written, amount, n * sizeof *amount);
         sink->written += n;
-    } else if (amount) EACH(i, n) ((double *)sink->table)[index[i]] += amount[i];
+        return;
+    }
+    const Ahead ahead = {block->data[PREDS], block->data[TARGETS], block->stride[PREDS],
+                         block->stride[TARGETS], n};
+    if (amount) add_amounts(sink, index, n, amount, ahead);
     else if (block->repeats) add_repeats(sink, index, n, block->repeats);
-    else add_ones(sink, index, n, (Ahead){block->data[PREDS], block->data[TARGETS],
-                                          block->stride[PREDS], block->stride[TARGETS], n});
+    else add_ones(sink, index, n, ahead);
+}
+
+/* Adds a block of two classes, unless it has an invalid sample. */
+INLINE int sum_block(const int32_t *pred, const int32_t *target, int64_t n, Sink *sink) {
+    int32_t any_bits = 0, counted = 0, said = 0, true_ones = 0, both = 0;
+    EACH(i, n) {
+        const int32_t kept = -(int32_t)(target[i] != IGNORED), p = pred[i] & kept, t = target[i] & kept;
+        any_bits |= p | t, counted -= kept, said += p, true_ones += t, both += p & t;
+    }
+    if (any_bits >= 0) add_sums(sink, (Sums){counted, said, true_ones, both, n - counted});
+    return any_bits >= 0;
+}
+
+/* Side bins count samples, so one that reaches no cell weighs 1. */
+INLINE void read_weights(const char *given, const int32_t *pred, int64_t n, int32_t *restrict target,
+                         double *restrict weight) {
+    EACH(i, n) {
+        const double x = load_double(given, i);
+        const int32_t t = MIN(target[i], ((x >= 0) & (x < INFINITY)) ? INT32_MAX : BAD_WEIGHT);
+        weight[i] = (t | pred[i]) < 0 ? 1 : x;
+        target[i] = t;
+    }
 }
 
 LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
@@ -27,48 +55,46 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
     const int64_t n = block->n;
     const int32_t cells = (int32_t)plan->cells, spare = cells + SPARE;
     _Alignas(CACHE_LINE) char room[BLOCK * 8];
-    _Alignas(CACHE_LINE) int32_t pred[BLOCK], target[BLOCK], group[BLOCK], index[BLOCK];
+    _Alignas(CACHE_LINE) int32_t pred[BLOCK], target[BLOCK], index[BLOCK], group_codes[BLOCK];
     _Alignas(CACHE_LINE) double real[BLOCK], weight[BLOCK];
     const double *amount = op[WEIGHTS].type ? weight : NULL;
+    const int32_t *group = NULL;
 #define FETCH(which) fetch(&op[which], block->data[which], block->stride[which], n, room)
 
     /* Whatever keeps a sample out of the cells is gathered in `target`. */
-    read_labels(&op[TARGETS], batch->lookup, FETCH(TARGETS), n, BAD_TARGET, target);
+    if (op[TARGETS].classes) read_one_hot(&op[TARGETS], block->data[TARGETS], block->stride[TARGETS], n, target);
+    else read_labels(&op[TARGETS], batch->lookup, FETCH(TARGETS), n, BAD_TARGET, target);
     if (op[MASK].type && op[MASK].size == 1) {
         const char *mask = FETCH(MASK);
         EACH(i, n) target[i] = mask[i] ? target[i] : IGNORED;
     } else if (op[MASK].type) {
-        to_doubles(&op[MASK], FETCH(MASK), n, real);
-        EACH(i, n) target[i] = real[i] != 0 ? target[i] : IGNORED;
+        const char *mask = as_doubles(&op[MASK], FETCH(MASK), n, real);
+        EACH(i, n) target[i] = load_double(mask, i) != 0 ? target[i] : IGNORED;
     }
-    if (op[GROUP].type) {
-        read_labels(&op[GROUP], batch->lookup, FETCH(GROUP), n, BAD_GROUP, group);
-        EACH(i, n) target[i] = MIN(target[i], group[i] < 0 ? BAD_GROUP : INT32_MAX);
-        EACH(i, n) group[i] = MAX(group[i], 0);
-    }
-
-    if (plan->reading == LABELS) {
-        read_labels(&op[PREDS], batch->lookup, FETCH(PREDS), n, BAD_PRED, pred);
-    } else if (plan->reading == ARGMAX) {
-        read_argmax(&op[PREDS], block->data[PREDS], block->stride[PREDS], n, room, pred);
-    } else {
-        to_doubles(&op[PREDS], FETCH(PREDS), n, real);
-        if (plan->reading == SHARED_CUTS) read_cuts(batch->cuts, plan->cut_step, real, n, pred);
-        else EACH(i, n) pred[i] = real[i] != real[i] ? BAD_PRED : real[i] >= batch->cuts[group[i]];
-    }
-
-    if (amount) {
-        to_doubles(&op[WEIGHTS], FETCH(WEIGHTS), n, weight);
+    if (op[GROUP].period) { /* multilabel data's own positions need no check */
+        group = (const int32_t *)block->data[GROUP];
+    } else if (op[GROUP].type) {
+        read_labels(&op[GROUP], batch->lookup, FETCH(GROUP), n, BAD_GROUP, group_codes);
         EACH(i, n) {
-            if (!(weight[i] >= 0 && weight[i] < INFINITY)) target[i] = MIN(target[i], BAD_WEIGHT);
-            if ((target[i] | pred[i]) < 0) weight[i] = 1; /* side bins count samples */
+            target[i] = MIN(target[i], group_codes[i] < 0 ? BAD_GROUP : INT32_MAX);
+            group_codes[i] = MAX(group_codes[i], 0);
         }
+        group = group_codes;
     }
+
+    if (op[PREDS].classes) read_argmax(&op[PREDS], block->data[PREDS], block->stride[PREDS], n, pred);
+    else if (plan->cut_kind) read_cuts(batch, FETCH(PREDS), group, n, pred);
+    else read_labels(&op[PREDS], batch->lookup, FETCH(PREDS), n, BAD_PRED, pred);
+
+    if (amount) read_weights(as_doubles(&op[WEIGHTS], FETCH(WEIGHTS), n, real), pred, n, target, weight);
+    if (has_four_cells(plan, sink) && !block->repeats && sum_block(pred, target, n, sink)) return;
 
     const int32_t columns = (int32_t)plan->columns, group_cells = (int32_t)plan->group_cells;
     for (int32_t stream = 0; stream < plan->streams; stream++) {
         /* Only a sample's first stream reaches its side bin. */
 #define LOCATE(cell) \
+    if (group) LOCATE_IN(group[i] * group_cells + (cell)) else LOCATE_IN(cell)
+#define LOCATE_IN(cell) \
     EACH(i, n) { \
         const int32_t p = pred[i], t = target[i], worst = MIN(p, t), found = (cell); \
         index[i] = worst >= 0 ? found : spare + (stream ? 0 : worst); \
@@ -76,18 +102,20 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
         if (plan->store == DENSE) {
             LOCATE(p * columns + t)
         } else if (plan->store == CLASSWISE) { /* rows: tp, fp, fn */
-            if (stream == 0) LOCATE(p == t ? t : 2 * columns + t)
-            else LOCATE(p == t ? spare : columns + p)
+            if (stream == 0) {
+                LOCATE(p == t ? t : 2 * columns + t)
+            } else {
+                LOCATE(columns + p)
+                EACH(i, n) index[i] = pred[i] == target[i] ? spare : index[i];
+            }
         } else { /* the argmax served only to find NaN */
             int32_t row[BLOCK];
             const char *scores = block->data[PREDS] + stream * op[PREDS].class_stride;
-            to_doubles(&op[PREDS], fetch(&op[PREDS], scores, block->stride[PREDS], n, room), n, real);
-            read_cuts(batch->cuts, plan->cut_step, real, n, row);
-            LOCATE(stream * group_cells + 2 * row[i] + (t == stream))
+            read_cuts(batch, fetch(&op[PREDS], scores, block->stride[PREDS], n, room), NULL, n, row);
+            LOCATE_IN(stream * group_cells + 2 * row[i] + (t == stream))
         }
-        if (op[GROUP].type) EACH(i, n) index[i] += index[i] < cells ? group[i] * group_cells : 0;
         emit(plan, sink, block, index, amount);
     }
 }
 
-const Loops LOOPS = {count_block, count_directly};
+const Loops LOOPS = {count_block, count_directly, take_runs};

@@ -40,7 +40,7 @@ static int read_batch(PyObject *const *args, Py_ssize_t count, Batch *batch, Bor
     }
     batch->plan = (const Plan *)PyBytes_AsString(args[0]);
     batch->lookup = (const int32_t *)PyBytes_AsString(args[1]);
-    batch->cuts = (const double *)PyBytes_AsString(args[2]);
+    batch->cuts = PyBytes_AsString(args[2]);
     const long threads = PyLong_AsLong(args[4]);
     batch->threads = threads < 1 ? 1 : threads > MAX_THREADS ? MAX_THREADS : (int)threads;
     batch->vectors = args[5] == Py_True && has_vectors();

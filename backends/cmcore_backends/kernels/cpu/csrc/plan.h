@@ -7,7 +7,7 @@
 enum { MAX_DIMS = 8, MAX_IGNORED = 8, MAX_THREADS = 64 };
 enum { PREDS, TARGETS, MASK, WEIGHTS, GROUP, OPERANDS };
 enum { ABSENT, BOOL, SIGNED, UNSIGNED, FLOAT, BFLOAT };
-enum { LABELS, ARGMAX, SHARED_CUTS, GROUP_CUTS };
+enum { NO_CUTS, ONE_CUT, GROUP_CUTS, EVEN_CUTS, ANY_CUTS };
 enum { DENSE, CLASSWISE, ONE_VS_REST };
 
 /* A sample that reaches no cell has a negative code, and the lowest code wins.
@@ -17,20 +17,23 @@ enum { SPARE = 5, SIDE_BINS = 6 };
 
 typedef struct {
     int64_t type, size, swapped;
-    int64_t class_stride;
-    int64_t classes;
-    /* Labels other than 0..classes-1 go through Batch.lookup; a length of 0 means they don't. */
-    int64_t lookup_start, lookup_length, lookup_lowest;
+    int64_t period; /* if set, the innermost axis repeats so many values, and BLOCK more follow */
+    int64_t classes, class_stride; /* of a class axis; 0 classes if there is none */
+    /* The labels lowest..lowest+last have the codes shift..shift+last. If `lookup_start` is set,
+       those and the negative codes then go through Batch.lookup from there: straight, or with a
+       `hash`, to the pair (code, new code) at place code * hash >> hash_shift. */
+    int64_t lowest, last, shift, lookup_start, hash, hash_shift;
+    /* Labels; among floats, as the bits of doubles; with a class axis, positions along it. */
     int64_t ignore_nan, ignored_count, ignored[MAX_IGNORED];
     int64_t stride[MAX_DIMS]; /* in bytes; 0 repeats a value */
 } Operand;
 
 typedef struct {
     int64_t samples, ndim, shape[MAX_DIMS];
-    int64_t reading, store;
+    int64_t store;
     int64_t streams; /* how many counters one sample adds to */
     int64_t columns, group_cells, cells;
-    int64_t cut_step; /* shared cuts are padded with NaN to 2 * cut_step - 1 entries */
+    int64_t cut_kind, cut_count;
     int64_t sample_bytes;
     Operand operand[OPERANDS];
 } Plan;
@@ -38,7 +41,7 @@ typedef struct {
 typedef struct {
     const Plan *plan;
     const int32_t *lookup;
-    const double *cuts;
+    const void *cuts; /* see cuts.h */
     const char *data[OPERANDS];
     int threads;
     int vectors; /* whether AVX2 may be used */

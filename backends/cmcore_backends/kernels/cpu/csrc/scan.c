@@ -1,15 +1,23 @@
 #include "scan.h"
 
-#include "runs.h"
-
 enum { SAMPLES_BETWEEN_TRIALS = 32 * BLOCK };
 
 #ifdef __x86_64__
-int has_vectors(void) { return __builtin_cpu_supports("avx2") != 0; }
+int has_vectors(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi"); }
 #else
 #define avx2_loops plain_loops
 int has_vectors(void) { return 0; }
 #endif
+
+static int may_skip_runs(const Plan *plan, const Sink *sink) {
+    if (!sink->table || plan->cut_kind || plan->operand[WEIGHTS].type) return 0;
+    EACH(o, OPERANDS) {
+        const Operand *op = &plan->operand[o];
+        const int64_t stride = op->stride[plan->ndim - 1];
+        if (op->classes || op->period || (stride && stride != op->size)) return 0;
+    }
+    return 1;
+}
 
 /* Whether direct.h can take a batch whose runs may be skipped. */
 static int is_direct(const Plan *plan) {
@@ -17,8 +25,8 @@ static int is_direct(const Plan *plan) {
     if (plan->store != DENSE || op[TARGETS].ignored_count > 1) return 0;
     if (op[MASK].type || op[GROUP].type) return 0;
     for (int o = PREDS; o <= TARGETS; o++) {
-        if ((op[o].type != SIGNED && op[o].type != UNSIGNED) || op[o].swapped) return 0;
-        if (op[o].lookup_length || op[o].size != op[PREDS].size) return 0;
+        if (op[o].type >= FLOAT || op[o].swapped || op[o].size != op[PREDS].size) return 0;
+        if (op[o].lowest || op[o].shift || op[o].lookup_start) return 0;
         if (op[o].stride[plan->ndim - 1] != op[o].size) return 0;
     }
     return 1;
@@ -29,7 +37,9 @@ void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
     const int64_t inner = plan->ndim - 1, row_length = plan->shape[inner];
     const Loops *loops = batch->vectors ? &avx2_loops : &plain_loops;
     const int skips = may_skip_runs(plan, sink), direct = skips && is_direct(plan);
-    int64_t until_trial = 0; /* samples, before runs are looked for again */
+    const int is_summed = direct && has_four_cells(plan, sink); /* which is as quick as any run */
+    /* Samples, before runs are looked for again. */
+    int64_t until_trial = is_summed || row_length < BLOCK / 2 ? INT64_MAX : 0;
     Runs runs;
 
     while (begin < end) {
@@ -42,12 +52,14 @@ void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
         for (int64_t done = 0; done < length;) {
             Block block = {.n = MIN(BLOCK, length - done)};
             EACH(o, OPERANDS) if (plan->operand[o].type) {
+                const int64_t period = plan->operand[o].period;
                 block.stride[o] = plan->operand[o].stride[inner];
-                block.data[o] = batch->data[o] + (offset[o] + done * block.stride[o]);
+                block.data[o] = batch->data[o] + (period ? (begin + done) % period * block.stride[o]
+                                                         : offset[o] + done * block.stride[o]);
             }
             int64_t covered = 0;
             if (skips && until_trial <= 0) {
-                covered = take_runs(&block, length - done, &runs);
+                covered = loops->take_runs(&block, length - done, &runs);
                 if (covered < block.n * WORTHWHILE_RUN) until_trial = SAMPLES_BETWEEN_TRIALS;
                 loops->block(batch, &block, sink);
             } else {

@@ -2,7 +2,7 @@
 #ifndef CMCORE_SCAN_H
 #define CMCORE_SCAN_H
 
-#include "plan.h"
+#include "read.h"
 
 /* Neighbouring samples go to different copies of a busy counter, so that an increment does not
    wait for the one before it. */
@@ -13,15 +13,15 @@ typedef struct {
     const char *data[OPERANDS];
     int64_t stride[OPERANDS];
     int64_t n;
-    const int64_t *repeats; /* if set, sample i stands for this many equal ones */
+    const int32_t *repeats; /* if set, sample i stands for this many equal ones */
 } Block;
 
 /* Where counter indices go: into `table` if there is one, else into `indices` if there are any,
    else nowhere, which only checks them.
 
-   A table holds doubles (with weights), or LANES copies of 64-bit counters, or, to stay in the
-   cache when there are many, narrow ones of 8 bits. A narrow counter that wraps appends its index
-   to `carries`. After its side bins, a narrow table has LANES more counters for each diagonal
+   A small table holds LANES copies of 64-bit counters, or of doubles with weights. A large one holds
+   one copy: of doubles or, to stay in the cache, of narrow counters of 8 bits. One of those that wraps
+   appends its index to `carries`. After its side bins, a narrow table has LANES more counters for each diagonal
    cell, side by side, since most samples land there. */
 typedef struct {
     void *table;
@@ -35,10 +35,24 @@ typedef struct {
 
 enum { NARROW_BITS = 8 };
 
+/* The first values and the lengths of runs of equal samples. Shorter ones cost more than they save. */
+enum { WORTHWHILE_RUN = 8 };
+typedef struct {
+    char values[OPERANDS][BLOCK * 8];
+    int32_t lengths[BLOCK];
+} Runs;
+
 typedef struct {
     void (*block)(const Batch *, const Block *, Sink *);
     int64_t (*directly)(const Plan *, const Block *, int64_t, Sink *);
+    int64_t (*take_runs)(Block *, int64_t, Runs *);
 } Loops;
+
+/* Whether four sums can stand in for the sink's table. */
+INLINE int has_four_cells(const Plan *plan, const Sink *sink) {
+    return plan->cells == 4 && plan->columns == 2 && plan->store == DENSE && sink->table &&
+           !plan->operand[WEIGHTS].type;
+}
 
 extern const Loops plain_loops, avx2_loops;
 

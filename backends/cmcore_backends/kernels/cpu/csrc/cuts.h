@@ -1,0 +1,48 @@
+/* How many cuts each score reaches, or BAD_PRED for NaN.
+
+   The cuts are floats where the scores fit one, and doubles otherwise. EVEN_CUTS are followed by
+   the inverse of their spacing. ANY_CUTS are padded with NaN to one less than a power of two. */
+#ifndef CMCORE_CUTS_H
+#define CMCORE_CUTS_H
+
+#include "read.h"
+
+#define DEFINE_CUTS(T) \
+    INLINE void T##_cuts(const Plan *plan, const T *restrict cuts, const char *scores, \
+                         const int32_t *group, int64_t n, int32_t *restrict code) { \
+        const T first = cuts[0]; \
+        if (plan->cut_kind == ONE_CUT) { \
+            EACH(i, n) code[i] = isnan(load_##T(scores, i)) ? BAD_PRED : load_##T(scores, i) >= first; \
+            return; \
+        } \
+        if (plan->cut_kind == GROUP_CUTS) { \
+            EACH(i, n) code[i] = load_##T(scores, i) >= cuts[group[i]]; \
+        } else if (plan->cut_kind == EVEN_CUTS) { /* find the nearest cut, and ask only that one */ \
+            const T scale = cuts[plan->cut_count], last = (T)(plan->cut_count - 1); \
+            EACH(i, n) { \
+                const T place = (load_##T(scores, i) - first) * scale + (T)0.5; \
+                const T above = place > 0 ? place : 0; \
+                code[i] = (int32_t)(above < last ? above : last); \
+            } \
+            EACH(i, n) code[i] += load_##T(scores, i) >= cuts[code[i]]; \
+        } else { /* the searches advance together, so none waits on a branch */ \
+            EACH(i, n) code[i] = 0; \
+            for (int32_t step = 1 << (63 - __builtin_clzll(plan->cut_count)); step; step /= 2) \
+                EACH(i, n) code[i] += step & -(int32_t)(load_##T(scores, i) >= cuts[code[i] + step - 1]); \
+        } \
+        EACH(i, n) code[i] = isnan(load_##T(scores, i)) ? BAD_PRED : code[i]; \
+    }
+DEFINE_CUTS(float)
+DEFINE_CUTS(double)
+
+LOOP void read_cuts(const Batch *batch, const char *data, const int32_t *group, int64_t n,
+                    int32_t *restrict code) {
+    const Plan *plan = batch->plan;
+    const Operand *op = &plan->operand[PREDS];
+    float floats[BLOCK];
+    double doubles[BLOCK];
+    if (fits_float(op)) float_cuts(plan, batch->cuts, as_floats(op, data, n, floats), group, n, code);
+    else double_cuts(plan, batch->cuts, as_doubles(op, data, n, doubles), group, n, code);
+}
+
+#endif

@@ -1,0 +1,90 @@
+"""What the C code looks labels and scores up in. Each is made once for a spec."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cmcore._inputs.shapes import GROUP, PREDS, TARGETS
+from cmcore._inputs.values import label_rules
+from cmcore._model.arrays import HostArray
+from cmcore._model.axes import LabelAxis
+from cmcore._model.classes import Classes
+from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, SPARE, Spec
+from cmcore_backends.kernels.layout import dense_table
+
+# These mirror csrc/plan.h.
+NO_CUTS, _ONE_CUT, _GROUP_CUTS, _EVEN_CUTS, _ANY_CUTS = range(5)
+BAD_CODES = {TARGETS: BAD_TARGET - SPARE, PREDS: BAD_PRED - SPARE, GROUP: BAD_GROUP - SPARE}
+_NEGATIVE_CODES = np.arange(-SPARE, 0, dtype=np.int32)
+
+_MOST_HASH_BITS = 18
+
+
+class Span(NamedTuple):
+    """The values that hold an operand's classes, and how to get from there to positions."""
+
+    lowest: int
+    highest: int
+    lookup_start: int = 0
+    hash: int = 0
+    hash_shift: int = 0
+
+
+def label_tables(spec: Spec) -> tuple[dict[int, Span], bytes]:
+    """A span for each operand whose labels the kernel can read, and the lookup of them all."""
+    spans, parts, length = {}, [], 0
+    for operand, bad in BAD_CODES.items():
+        classes = label_rules(spec, operand)[0]
+        if operand == GROUP and spec.groups is None:
+            classes = Classes(spec.shape[0])
+        values = np.arange(1) if classes.values is None else np.array(classes.values)
+        lowest = int(values.min())
+        if (np.diff(values) == 1).all():
+            spans[operand] = Span(lowest, lowest + classes.size - 1)
+            continue
+        highest = int(values.max())
+        if (dense := dense_table(classes)) is not None:
+            parts += [_NEGATIVE_CODES, np.where(dense[1] < 0, np.int32(bad), dense[1])]
+            spans[operand] = Span(lowest, highest, length + SPARE)
+        elif highest - lowest < 2**31 and (hashed := _hashed(values - lowest, bad)) is not None:
+            parts += [_NEGATIVE_CODES, hashed[0]]
+            spans[operand] = Span(lowest, highest, length + SPARE, *hashed[1:])
+        length = sum(part.size for part in parts)
+    return spans, b"".join(part.tobytes() for part in parts)
+
+
+def _hashed(offsets: HostArray, bad: int) -> tuple[HostArray, int, int] | None:
+    """Pairs of (offset, position), under a multiplier that gives each a place of its own."""
+    keys = np.concatenate([_NEGATIVE_CODES, offsets.astype(np.int32)])
+    positions = np.arange(-SPARE, offsets.size)
+    bits = min(2 * keys.size.bit_length(), _MOST_HASH_BITS)
+    if keys.size**2 > 4 << bits:
+        return None
+    for multiplier in np.random.default_rng(0).integers(2**32, size=200, dtype=np.uint32) | 1:
+        places = keys.view(np.uint32) * multiplier >> (32 - bits)
+        if np.unique(places).size == keys.size:
+            pairs = np.full((1 << bits, 2), bad, np.int32)
+            pairs[places] = np.stack([keys, positions], 1)
+            return pairs.ravel(), int(multiplier), 32 - bits
+    return None
+
+
+def cut_table(spec: Spec, fits_float: bool) -> tuple[int, bytes]:
+    """The kind of cuts, and the cuts as csrc/cuts.h wants them."""
+    if spec.cuts is None:
+        return NO_CUTS, b""
+    cuts = exact = np.array(spec.cuts)
+    with np.errstate(all="ignore"):
+        if fits_float:  # a float32 score reaches a cut exactly when it reaches it rounded up
+            cuts = exact.astype(np.float32)
+            cuts = np.where(cuts < exact, np.nextafter(cuts, np.float32(np.inf)), cuts)
+        if cuts.size == 1 or spec.has(LabelAxis):
+            return _ONE_CUT if cuts.size == 1 else _GROUP_CUTS, cuts.tobytes()
+        scale = (cuts.size - 1) / (cuts[-1:] - cuts[0])
+        # If the guess is right at every cut, then between two it can only be one of them.
+        if (abs((cuts - cuts[0]) * scale - np.arange(cuts.size)) < 0.25).all():
+            return _EVEN_CUTS, cuts.tobytes() + scale.tobytes()
+    padding = np.full((1 << cuts.size.bit_length()) - 1 - cuts.size, np.nan, cuts.dtype)
+    return _ANY_CUTS, cuts.tobytes() + padding.tobytes()
