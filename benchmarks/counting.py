@@ -30,7 +30,7 @@ def large_batches(settings: Settings) -> Iterator[Race]:
             targets.append(Target("cmcore, torch", "torchmetrics, defaults", 50))
             targets.append(Target("cmcore, numpy", "scikit-learn", 50))
         targets.append(
-            Target("cmcore, numpy, portable", "np.bincount", 1 if classes == 10 else 1 / 1.5)
+            Target("cmcore, numpy, portable", ": np.bincount", 1 if classes == 10 else 1 / 1.5)
         )
         yield _race(f"{size:,} int64 labels, 80% correct, K={classes}", field, contenders, *targets)
 

@@ -90,7 +90,7 @@ class NumpyCounters(Counters):
         if index.size >= counts.size:
             counts += np.bincount(index, amounts, counts.size)
         else:
-            np.add.at(counts, index, 1 if amounts is None else amounts)
+            np.add.at(counts, index, np.int64(1) if amounts is None else amounts)
         return state if consume else self.wrap(state.spec, (counts,), state.witness.copy())
 
     def merge(self, state: State, other: State, consume: bool) -> State:

@@ -25,7 +25,7 @@ from cmcore._model.arrays import Array
 from cmcore._model.spec import SIDE_BINS, Spec
 from cmcore._model.state import State, Tally
 
-_PIECE_ENTRIES = 2**15  # so that a piece and its temporaries stay in the cache
+_PIECE_ENTRIES = 2**17  # enough to hide Python's share, and few enough to stay in the cache
 _SCRATCH_BINS = 2**21
 
 
@@ -113,7 +113,7 @@ def _pieces(
     operands = [None if x is None else on_host(x) for x in operands]
     shape: Any = sample_shape(operands[TARGETS].shape, arrangement.target)
     has_class_axis = any(p is not None and p.class_axis is not None for p in placements)
-    room = _PIECE_ENTRIES // (-(-spec.classes.size // 4) if has_class_axis else 1)
+    room = _PIECE_ENTRIES // (spec.classes.size if has_class_axis else 1)
     if arrangement.label_axis is not None:
         room //= spec.reported.size
 

@@ -15,3 +15,6 @@ def play_accelerator(framework, monkeypatch):
         return found._replace(residence="device") if found.residence == "host" else found
 
     monkeypatch.setattr(arrays, "place", place)
+    if framework == "tensorflow":
+        eager = module._eager_place
+        monkeypatch.setattr(module, "_eager_place", lambda x: eager(x)._replace(residence="device"))

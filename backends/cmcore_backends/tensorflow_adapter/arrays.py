@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,9 @@ class TensorFlowArrays(Arrays):
         return x
 
     def glance(self, x: Any) -> Glance | None:
-        place = self.place(x)
-        if place.residence == "traced":
+        if not tf.executing_eagerly():
             return None
+        place = _eager_place(local_part(x).device)
         if place.residence == "device":
             return (x.dtype, tuple(x.shape), None, 1, place), None
         array = np.asarray(x)
@@ -36,7 +37,7 @@ class TensorFlowArrays(Arrays):
         device = local_part(x).device
         if not tf.executing_eagerly():
             return Place("tensorflow", device or None, "traced")
-        return Place("tensorflow", device, "host" if ":CPU:" in device else "device")
+        return _eager_place(device)
 
     def find_device(self, device: Any) -> Device:
         return getattr(device, "name", device)
@@ -49,3 +50,8 @@ class TensorFlowArrays(Arrays):
             x = np.array(x, x.dtype.newbyteorder("="))  # a tensor may share memory with its source
         with tf.device(device):
             return tf.identity(x)
+
+
+@functools.cache
+def _eager_place(device: str) -> Place:
+    return Place("tensorflow", device, "host" if ":CPU:" in device else "device")

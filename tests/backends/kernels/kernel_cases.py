@@ -63,6 +63,22 @@ def float_label_cases(rng):
             yield ConfusionMatrix, {"labels": values, "ignore_index": ignore}, preds, targets, {}
 
 
+def direct_cases(rng):
+    """Long stretches without a fault, in each form that has a loop of its own."""
+    widths = [("i8", "u1"), ("u8", "i1"), ("i8", "?"), ("i8", "i8"), ("i1", "u1"), ("i4", "u4")]
+    forms = itertools.product(widths, (2, 90), (0, 1, -1), ("all", "mask", "ignore"))
+    for dtypes, classes, lowest, leaving in forms:
+        sides = [x + lowest for x in oracle.labels(40_000, classes)]
+        sides[1][::9] = 127 if leaving == "ignore" else lowest
+        for side, place in itertools.product((0, 1), range(5)):
+            fault = (classes + lowest, lowest - 1, 2**32, 256, -(2**63))[place]
+            sides[side][7000 * place + 3001 * side + 500] = fault
+        ignore = 127 if leaving == "ignore" else None
+        options = {"labels": range(lowest, lowest + classes), "ignore_index": ignore}
+        extras = {"mask": rng.random(40_000) < 0.9} if leaving == "mask" else {}
+        yield ConfusionMatrix, options, *map(np.ndarray.astype, sides, dtypes), extras
+
+
 def two_class_cases(rng):
     for dtype, ignore, fault in itertools.product(["?", "u1", "i1", "f4"], (None, 1, 9), (0, 2)):
         preds, targets = oracle.labels(9000, 2)
@@ -164,6 +180,9 @@ def threaded_cases(rng):
         preds, targets = oracle.labels(size, classes)
         yield ConfusionMatrix, {"num_classes": classes}, preds, targets, {}
         yield ConfusionMatrix, {"num_classes": classes}, preds, spoilt(rng, targets, [-1]), {}
+    for options in ({}, {"store": "classwise"}):  # added in place, and taken back if refused
+        runs = [np.repeat(x[:300], 20) for x in (preds, spoilt(rng, targets, [-1]))]
+        yield ConfusionMatrix, {"num_classes": 2500} | options, *runs, {}
     for dtype in ("u1", "i2", "i4", "i8"):  # narrow counters wrap, on and off the diagonal
         few_preds, few_targets = (
             x.astype(dtype) % 3 * 40 for x in (preds[:99_999], targets[:99_999])
@@ -221,7 +240,7 @@ def compare(kind, options, preds, targets, extras):
 
 
 FAMILIES = (label_cases, float_label_cases, two_class_cases, threshold_cases, one_hot_cases)
-FAMILIES += (run_cases, score_cases, option_cases, threaded_cases)
+FAMILIES += (direct_cases, run_cases, score_cases, option_cases, threaded_cases)
 
 
 def compare_family(family):

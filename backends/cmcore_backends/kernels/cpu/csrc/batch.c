@@ -14,6 +14,7 @@ enum {
     FEW_ENTRIES = 1024,      /* too few to repay setting a table up */
     INDICES_AHEAD = 24,
     LANED_BINS = 4096,
+    CACHED_BINS = 1 << 16, /* past this, 64-bit counters no longer stay in a core's cache */
     MOST_CARRIES = 1 << 24,
     STACK_BYTES = 1 << 20,
 };
@@ -97,7 +98,30 @@ static int64_t count_few(const Batch *batch, void *table, int strict) {
     return sink.invalid;
 }
 
-/* For a table that is large beside the batch: the cost does not depend on the table's size. */
+static uint64_t faults_in(const Plan *plan, const uint64_t *table) {
+    uint64_t faults = 0;
+    for (int code = BAD_TARGET; code < 0; code++) faults += table[plan->cells + SPARE + code];
+    return faults;
+}
+
+/* For a table that is large beside the batch. Integers can be taken back exactly, so one pass adds
+   them where they belong, and only a refused batch takes a second. */
+static int64_t count_in_place(const Batch *batch, uint64_t *table, int strict) {
+    const Plan *plan = batch->plan;
+    const uint64_t before = faults_in(plan, table);
+    scan(batch, 0, plan->samples, &(Sink){.table = table});
+    const int64_t invalid = (int64_t)(faults_in(plan, table) - before);
+    const int64_t step = FEW_ENTRIES / plan->streams;
+    for (int64_t begin = 0; strict && invalid && begin < plan->samples; begin += step) {
+        int32_t indices[FEW_ENTRIES];
+        Sink sink = {.indices = indices};
+        scan(batch, begin, MIN(begin + step, plan->samples), &sink);
+        EACH(i, sink.written) table[indices[i]]--;
+    }
+    return invalid;
+}
+
+/* The same for weights, or where finding the indices is worth several threads. */
 static int64_t count_by_indices(const Batch *batch, void *table, int strict) {
     const int64_t samples = batch->plan->samples, streams = batch->plan->streams;
     const int64_t round = MIN(samples, MAX(ROUND_ENTRIES / streams, 1));
@@ -194,11 +218,15 @@ int64_t count_batch(const Batch *batch, void *table, int strict) {
     const Plan *plan = batch->plan;
     const int64_t entries = plan->samples * plan->streams;
     if (entries <= FEW_ENTRIES && batch->threads == 1) return count_few(batch, table, strict);
-    const int64_t worthwhile = entries / (2 * (plan->cells + SIDE_BINS));
+    const int64_t bins = plan->cells + SIDE_BINS;
+    const int64_t worthwhile = MAX(entries / (2 * bins), is_narrow(batch) && entries > bins / 2 && bins > CACHED_BINS);
     const int64_t affordable = MIN(TABLE_BUDGET / table_bytes(batch), worthwhile);
     /* An argmax is worth every thread even where each cannot have a table. */
     const int has_argmax = plan->operand[PREDS].classes || plan->operand[TARGETS].classes;
-    if (affordable < (has_argmax ? batch->threads : 1))
-        return count_by_indices(batch, table, strict);
+    const int useful_threads = has_argmax || plan->streams > 1 ? batch->threads : 1;
+    if (affordable < useful_threads) {
+        const int is_simple = useful_threads == 1 && !is_weighted(batch) && plan->streams <= FEW_ENTRIES;
+        return is_simple ? count_in_place(batch, table, strict) : count_by_indices(batch, table, strict);
+    }
     return count_by_tables(batch, table, strict, (int)MIN(batch->threads, affordable));
 }

@@ -1,4 +1,5 @@
-/* The most common batch by its shortest way: contiguous labels 0..K-1 of one integer width.
+/* The most common batch by its shortest way: contiguous, consecutive labels of one integer width, or
+   64-bit predictions with 8-bit targets, as argmax and image files give them.
 
    Chunks are so short that the processor counts one while it loads the next. A chunk is checked as
    a whole, and one with any fault is left to the general loops. */
@@ -8,43 +9,53 @@
 #include "add.h"
 
 enum { CHUNK = 64, CHUNK_LOOKAHEAD_BYTES = 2048 };
+enum { BY_VALUE = 1, BY_MASK }; /* how samples are left out, if any are */
 
-/* `Low` holds a valid label. Read as unsigned, a negative one is above `last`. */
-#define DEFINE_DIRECT(bits, Low) \
-    INLINE int64_t chunks##bits(const Plan *plan, const char *preds, const char *targets, \
-                                int64_t n, Sink *sink, const int ignores, const int narrow) { \
+/* `Low` holds a valid label. Read as unsigned, one below the lowest is above `last`. */
+#define DEFINE_DIRECT(bits, target_bits, Low) \
+    INLINE int64_t chunks##bits##_##target_bits(const Plan *plan, const Block *block, int64_t n, \
+                                                Sink *sink, const int leaving, const int narrow) { \
+        typedef uint##bits##_t Pred; \
+        typedef uint##target_bits##_t Target; \
         const Operand *op = plan->operand; \
         const Low last = (Low)MIN(op[PREDS].last, op[TARGETS].last); \
-        const uint##bits##_t ignored = (uint##bits##_t)op[TARGETS].ignored[0]; \
+        const Pred lowest = (Pred)op[TARGETS].lowest; \
+        const Target ignored = (Target)(op[TARGETS].ignored[0] - (uint64_t)op[TARGETS].lowest); \
         const uint32_t columns = (uint32_t)plan->columns, cells = (uint32_t)plan->cells; \
         _Alignas(CACHE_LINE) int32_t index[CHUNK]; \
         int64_t done = 0; \
         for (; done + CHUNK <= n; done += CHUNK) { \
-            const char *ps = preds + done * (bits / 8), *ts = targets + done * (bits / 8); \
-            uint##bits##_t any_bits = 0; \
+            const char *ps = block->data[PREDS] + done * sizeof(Pred); \
+            const char *ts = block->data[TARGETS] + done * sizeof(Target); \
+            const char *mask = leaving == BY_MASK ? block->data[MASK] + done : NULL; \
+            Pred any_bits = 0; \
             Low top = 0; \
             _Pragma("GCC unroll 1") /* or it runs out of registers */ \
             for (int32_t i = 0; i < CHUNK; i++) { \
-                const uint##bits##_t pred = load##bits(ps, i), given = load##bits(ts, i); \
-                const uint##bits##_t kept = -(uint##bits##_t)(!ignores || given != ignored); \
-                const Low p = (Low)(pred & kept), t = (Low)(given & kept), larger = MAX(p, t); \
-                any_bits |= (pred | given) & kept; \
+                const Pred pred = load##bits(ps, i) - lowest; \
+                const Target given = load##target_bits(ts, i) - (Target)lowest; \
+                const int is_kept = leaving == BY_MASK ? mask[i] != 0 : !leaving || given != ignored; \
+                const Low kept = -(Low)is_kept, p = (Low)pred & kept, t = (Low)given & kept; \
+                const Low larger = MAX(p, t); \
+                const Pred wide = bits == target_bits ? pred | given : pred; \
+                any_bits |= leaving == BY_VALUE && bits == target_bits ? wide & -(Pred)is_kept : wide; \
                 top = MAX(top, larger); \
                 uint32_t cell = p * columns + t; \
                 const uint32_t beside = cells + SIDE_BINS + (uint32_t)p * LANES + (i & (LANES - 1)); \
                 if (narrow) cell = p == t ? beside : cell; \
-                index[i] = (int32_t)((Low)kept ? cell : cells + SPARE + IGNORED); \
+                index[i] = (int32_t)(kept ? cell : cells + SPARE + IGNORED); \
             } \
             if (top > last || (uint64_t)any_bits >> 32) break; \
-            const int64_t distance = CHUNK_LOOKAHEAD_BYTES / (bits / 8); \
-            add_ones(sink, index, CHUNK, (Ahead){ps, ts, bits / 8, bits / 8, distance}); \
+            const int64_t distance = CHUNK_LOOKAHEAD_BYTES / sizeof(Pred); \
+            add_ones(sink, index, CHUNK, (Ahead){ps, ts, sizeof(Pred), sizeof(Target), distance}); \
         } \
         return done; \
     }
-DEFINE_DIRECT(8, uint8_t)
-DEFINE_DIRECT(16, uint16_t)
-DEFINE_DIRECT(32, uint32_t)
-DEFINE_DIRECT(64, uint32_t)
+DEFINE_DIRECT(8, 8, uint8_t)
+DEFINE_DIRECT(16, 16, uint16_t)
+DEFINE_DIRECT(32, 32, uint32_t)
+DEFINE_DIRECT(64, 64, uint32_t)
+DEFINE_DIRECT(64, 8, uint32_t)
 
 /* Two classes in bytes, whose sums over a chunk fit a byte too. */
 INLINE int64_t sum_bytes(const Plan *plan, const char *preds, const char *targets, int64_t n,
@@ -63,7 +74,7 @@ INLINE int64_t sum_bytes(const Plan *plan, const char *preds, const char *target
             const uint8_t p = load8(preds, done + i) & kept, t = given & kept;
             any_bits |= p | t, counted -= kept, said += p, true_ones += t, both += p & t;
         }
-        if (any_bits > 1) break;
+        if (any_bits > plan->operand[TARGETS].last) break;
         sums.counted += counted, sums.preds += said, sums.targets += true_ones, sums.both += both;
     }
     sums.ignored = done - sums.counted;
@@ -73,16 +84,19 @@ INLINE int64_t sum_bytes(const Plan *plan, const char *preds, const char *target
 
 /* Returns how many of the `n` samples it has counted. */
 LOOP int64_t count_directly(const Plan *plan, const Block *block, int64_t n, Sink *sink) {
-    const char *preds = block->data[PREDS], *targets = block->data[TARGETS];
-#define FORM(bits, ignores) \
-    (sink->carries ? chunks##bits(plan, preds, targets, n, sink, ignores, 1) \
-                   : chunks##bits(plan, preds, targets, n, sink, ignores, 0))
-#define WIDTH(bits) (plan->operand[TARGETS].ignored_count ? FORM(bits, 1) : FORM(bits, 0))
-    const int64_t size = plan->operand[PREDS].size;
-    if (size == 1 && has_four_cells(plan, sink))
-        return plan->operand[TARGETS].ignored_count ? sum_bytes(plan, preds, targets, n, sink, 1)
-                                                    : sum_bytes(plan, preds, targets, n, sink, 0);
-    return size == 1 ? WIDTH(8) : size == 2 ? WIDTH(16) : size == 4 ? WIDTH(32) : WIDTH(64);
+    const Operand *op = plan->operand;
+    const int64_t size = op[PREDS].size;
+    const int leaving = op[MASK].type ? BY_MASK : op[TARGETS].ignored_count ? BY_VALUE : 0;
+    if (size == 1 && has_four_cells(plan, sink) && !op[TARGETS].lowest && leaving != BY_MASK) {
+        const char *preds = block->data[PREDS], *targets = block->data[TARGETS];
+        return leaving ? sum_bytes(plan, preds, targets, n, sink, 1) : sum_bytes(plan, preds, targets, n, sink, 0);
+    }
+#define FORM(widths, leaving) \
+    (sink->carries ? chunks##widths(plan, block, n, sink, leaving, 1) : chunks##widths(plan, block, n, sink, leaving, 0))
+#define WIDTHS(widths) \
+    (leaving == BY_MASK ? FORM(widths, BY_MASK) : leaving ? FORM(widths, BY_VALUE) : FORM(widths, 0))
+    if (size != op[TARGETS].size) return WIDTHS(64_8);
+    return size == 1 ? WIDTHS(8_8) : size == 2 ? WIDTHS(16_16) : size == 4 ? WIDTHS(32_32) : WIDTHS(64_64);
 }
 
 #endif

@@ -4,13 +4,34 @@
 
 #include "read.h"
 
+/* Reads the first of some 64-bit labels, and says how many. Compilers take twice the shuffles. */
+INLINE int64_t wide_labels(const Operand *op, const char *data, int64_t n, int32_t bad, int32_t *code) {
+    int64_t i = 0;
+#ifdef HAS_AVX2
+    const __m256i lowest = _mm256_set1_epi64x(op->lowest), last = _mm256_set1_epi32((int)op->last);
+    const __m256i shift = _mm256_set1_epi32((int)op->shift), if_bad = _mm256_set1_epi32(bad);
+    for (; i + 8 <= n; i += 8) {
+        const __m256i_u *at = (const __m256i_u *)(data + 8 * i);
+        const __m256 a = (__m256)_mm256_sub_epi64(at[0], lowest), b = (__m256)_mm256_sub_epi64(at[1], lowest);
+        const __m256i low = (__m256i)_mm256_shuffle_ps(a, b, 0x88), high = (__m256i)_mm256_shuffle_ps(a, b, 0xdd);
+        const __m256i excess = high | (_mm256_min_epu32(low, last) ^ low);
+        const __m256i is_good = _mm256_cmpeq_epi32(excess, _mm256_setzero_si256());
+        const __m256i found = _mm256_blendv_epi8(if_bad, _mm256_add_epi32(low, shift), is_good);
+        *(__m256i_u *)(code + i) = _mm256_permute4x64_epi64(found, 0xd8);
+    }
+#else
+    (void)op, (void)data, (void)n, (void)bad, (void)code;
+#endif
+    return i;
+}
+
 /* In unsigned arithmetic, a label below the lowest is far above the last. */
 #define DEFINE_INTEGER_LABELS(name, T, load) \
     INLINE void name(const Operand *op, const char *data, int64_t n, int32_t bad, \
                      int32_t *restrict code) { \
         const T lowest = (T)op->lowest; \
         const uint32_t last = (uint32_t)op->last, shift = (uint32_t)op->shift; \
-        EACH(i, n) { \
+        for (int64_t i = sizeof(T) == 8 ? wide_labels(op, data, n, bad, code) : 0; i < n; i++) { \
             const uint64_t offset = (T)(load(data, i) - lowest); \
             const uint32_t low = (uint32_t)offset, high = (uint32_t)(offset >> 32); \
             code[i] = ((low <= last) & (high == 0)) ? (int32_t)(low + shift) : bad; \
@@ -47,6 +68,12 @@ DEFINE_INTEGER_LABELS(labels64, uint64_t, load64)
 DEFINE_FLOAT_LABELS(float, fabsf)
 DEFINE_FLOAT_LABELS(double, fabs)
 
+/* Keeps its loop from being vectorised, which makes looking up slower. */
+INLINE int32_t scalar(int32_t value) {
+    __asm__("" : "+r"(value));
+    return value;
+}
+
 LOOP void read_labels(const Operand *op, const int32_t *lookup, const char *data, int64_t n,
                       int32_t bad, int32_t *restrict code) {
     float room[BLOCK];
@@ -61,10 +88,10 @@ LOOP void read_labels(const Operand *op, const int32_t *lookup, const char *data
     if (!op->lookup_start) return;
     const int32_t *restrict table = lookup + op->lookup_start;
     const uint32_t hash = (uint32_t)op->hash, hash_shift = (uint32_t)op->hash_shift;
-    if (!hash) UNROLL EACH(i, n) code[i] = table[code[i]];
+    if (!hash) UNROLL EACH(i, n) code[i] = scalar(table[code[i]]);
     else UNROLL EACH(i, n) {
         const int32_t *pair = table + 2 * (uint64_t)((uint32_t)code[i] * hash >> hash_shift);
-        const int32_t found = pair[1];
+        const int32_t found = scalar(pair[1]);
         code[i] = pair[0] == code[i] ? found : bad;
     }
 }

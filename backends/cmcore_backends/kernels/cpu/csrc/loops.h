@@ -39,14 +39,25 @@ INLINE int sum_block(const int32_t *pred, const int32_t *target, int64_t n, Sink
 }
 
 /* Side bins count samples, so one that reaches no cell weighs 1. */
-INLINE void read_weights(const char *given, const int32_t *pred, int64_t n, int32_t *restrict target,
-                         double *restrict weight) {
-    EACH(i, n) {
-        const double x = load_double(given, i);
-        const int32_t t = MIN(target[i], ((x >= 0) & (x < INFINITY)) ? INT32_MAX : BAD_WEIGHT);
-        weight[i] = (t | pred[i]) < 0 ? 1 : x;
-        target[i] = t;
+#define DEFINE_WEIGHTS(T) \
+    INLINE void T##_weights(const char *given, const int32_t *pred, int64_t n, \
+                            int32_t *restrict target, double *restrict weight) { \
+        EACH(i, n) { \
+            const T x = load_##T(given, i); \
+            const int32_t t = MIN(target[i], ((x >= 0) & (x < INFINITY)) ? INT32_MAX : BAD_WEIGHT); \
+            weight[i] = (t | pred[i]) < 0 ? (T)1 : x; \
+            target[i] = t; \
+        } \
     }
+DEFINE_WEIGHTS(float)
+DEFINE_WEIGHTS(double)
+
+LOOP void read_weights(const Operand *op, const char *data, const int32_t *pred, int64_t n,
+                       int32_t *restrict target, double *restrict weight) {
+    float floats[BLOCK];
+    double doubles[BLOCK];
+    if (fits_float(op)) float_weights(as_floats(op, data, n, floats), pred, n, target, weight);
+    else double_weights(as_doubles(op, data, n, doubles), pred, n, target, weight);
 }
 
 LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
@@ -59,7 +70,12 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
     _Alignas(CACHE_LINE) double real[BLOCK], weight[BLOCK];
     const double *amount = op[WEIGHTS].type ? weight : NULL;
     const int32_t *group = NULL;
-#define FETCH(which) fetch(&op[which], block->data[which], block->stride[which], n, room)
+    const int is_summed = has_four_cells(plan, sink) && !block->repeats;
+    /* What the additions will not fetch ahead is fetched as it is read. */
+#define FETCH(which) \
+    ((is_summed || which > TARGETS) && block->stride[which] == op[which].size \
+         ? prefetch_lines(block->data[which], 2 * n * op[which].size, n * op[which].size) : (void)0, \
+     fetch(&op[which], block->data[which], block->stride[which], n, room))
 
     /* Whatever keeps a sample out of the cells is gathered in `target`. */
     if (op[TARGETS].classes) read_one_hot(&op[TARGETS], block->data[TARGETS], block->stride[TARGETS], n, target);
@@ -86,8 +102,8 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
     else if (plan->cut_kind) read_cuts(batch, FETCH(PREDS), group, n, pred);
     else read_labels(&op[PREDS], batch->lookup, FETCH(PREDS), n, BAD_PRED, pred);
 
-    if (amount) read_weights(as_doubles(&op[WEIGHTS], FETCH(WEIGHTS), n, real), pred, n, target, weight);
-    if (has_four_cells(plan, sink) && !block->repeats && sum_block(pred, target, n, sink)) return;
+    if (amount) read_weights(&op[WEIGHTS], FETCH(WEIGHTS), pred, n, target, weight);
+    if (is_summed && sum_block(pred, target, n, sink)) return;
 
     const int32_t columns = (int32_t)plan->columns, group_cells = (int32_t)plan->group_cells;
     for (int32_t stream = 0; stream < plan->streams; stream++) {

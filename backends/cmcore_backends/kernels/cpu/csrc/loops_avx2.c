@@ -1,5 +1,6 @@
 /* Called only once the processor is known to have AVX2. */
 #ifdef __x86_64__
+#include <immintrin.h>
 #include <math.h>
 #include <string.h>
 
@@ -9,6 +10,7 @@
 #pragma GCC target("avx2,bmi")
 #endif
 
+#define HAS_AVX2
 #define LOOPS avx2_loops
 #include "loops.h"
 

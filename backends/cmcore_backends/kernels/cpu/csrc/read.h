@@ -1,5 +1,5 @@
-/* Loads a block of raw values of any dtype and stride. Here and in the other headers, every
-   loop is plain C that the compiler vectorises. */
+/* Loads a block of raw values of any dtype and stride. Here and in the other headers, nearly
+   every loop is plain C that the compiler vectorises. */
 #ifndef CMCORE_READ_H
 #define CMCORE_READ_H
 

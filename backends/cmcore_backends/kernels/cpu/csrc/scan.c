@@ -22,11 +22,13 @@ static int may_skip_runs(const Plan *plan, const Sink *sink) {
 /* Whether direct.h can take a batch whose runs may be skipped. */
 static int is_direct(const Plan *plan) {
     const Operand *op = plan->operand;
-    if (plan->store != DENSE || op[TARGETS].ignored_count > 1) return 0;
-    if (op[MASK].type || op[GROUP].type) return 0;
+    const int has_mask = op[MASK].type != ABSENT;
+    if (plan->store != DENSE || op[GROUP].type || op[TARGETS].ignored_count + has_mask > 1) return 0;
+    if (has_mask && op[MASK].stride[plan->ndim - 1] != 1) return 0;
+    if (op[PREDS].size != op[TARGETS].size && (op[PREDS].size != 8 || op[TARGETS].size != 1)) return 0;
     for (int o = PREDS; o <= TARGETS; o++) {
-        if (op[o].type >= FLOAT || op[o].swapped || op[o].size != op[PREDS].size) return 0;
-        if (op[o].lowest || op[o].shift || op[o].lookup_start) return 0;
+        if (op[o].type >= FLOAT || op[o].swapped) return 0;
+        if (op[o].lowest != op[PREDS].lowest || op[o].shift || op[o].lookup_start) return 0;
         if (op[o].stride[plan->ndim - 1] != op[o].size) return 0;
     }
     return 1;
@@ -37,9 +39,11 @@ void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
     const int64_t inner = plan->ndim - 1, row_length = plan->shape[inner];
     const Loops *loops = batch->vectors ? &avx2_loops : &plain_loops;
     const int skips = may_skip_runs(plan, sink), direct = skips && is_direct(plan);
-    const int is_summed = direct && has_four_cells(plan, sink); /* which is as quick as any run */
+    const int is_summed = direct && has_four_cells(plan, sink) && !plan->operand[MASK].type; /* which is as quick as any run */
     /* Samples, before runs are looked for again. */
     int64_t until_trial = is_summed || row_length < BLOCK / 2 ? INT64_MAX : 0;
+    /* Planes of scores like long blocks. Short ones mix reading and counting more finely. */
+    const int64_t most = plan->operand[PREDS].classes ? BLOCK : has_four_cells(plan, sink) ? BLOCK / 4 : BLOCK / 2;
     Runs runs;
 
     while (begin < end) {
@@ -50,7 +54,7 @@ void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
         }
         const int64_t length = MIN(end - begin, row_length - begin % row_length);
         for (int64_t done = 0; done < length;) {
-            Block block = {.n = MIN(BLOCK, length - done)};
+            Block block = {.n = MIN(most, length - done)};
             EACH(o, OPERANDS) if (plan->operand[o].type) {
                 const int64_t period = plan->operand[o].period;
                 block.stride[o] = plan->operand[o].stride[inner];
