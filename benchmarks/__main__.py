@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks import counting, memory, neighbours, other_jobs, output
+from benchmarks import columns, counting, memory, neighbours, other_jobs, output
 from benchmarks.data import DISTRIBUTIONS, FRAMEWORKS, Settings
 from benchmarks.devices import is_installed, sees_gpu
 from benchmarks.harness import Race, run_race
@@ -38,6 +38,9 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "groups": other_jobs.groups,
     "classwise": other_jobs.classwise,
     "sklearn": other_jobs.scikit_learn,
+    "columns": columns.columns,
+    "files": columns.files,
+    "drop-ins": columns.drop_ins,
     "plot": other_jobs.plot,
     "scaling": counting.scaling,
     "gpu": counting.gpu,
@@ -46,6 +49,7 @@ _ON_GPU = ("gpu", "scores", "small")
 _BATCH_OPTIONS = ("size", "classes", "dtype", "distribution")
 _DTYPES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _VERSIONED = {*FRAMEWORKS, "triton", "torchmetrics", "torcheval", "sklearn", "keras", "matplotlib"}
+_VERSIONED |= {"pandas", "polars", "pyarrow", "duckdb", "scipy"}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -3,7 +3,9 @@
 from cmcore import _old_pickles, functional, metrics
 from cmcore._accumulators.load import load
 from cmcore._accumulators.matrix import ConfusionMatrix, plot_difference
+from cmcore._accumulators.merging import merge
 from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
+from cmcore._accumulators.read import read
 from cmcore._accumulators.sweep import ThresholdSweep
 from cmcore._config import __version__, show_config
 from cmcore._display.report import Report
@@ -25,7 +27,9 @@ __all__ = [
     "__version__",
     "functional",
     "load",
+    "merge",
     "metrics",
     "plot_difference",
+    "read",
     "show_config",
 ]

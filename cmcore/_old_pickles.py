@@ -42,7 +42,8 @@ class _OldSpec:
             "ignore_index": [*ignore.values, *ignore.names, *([math.nan] if ignore.nan else [])],
         }
         preset = PRESETS[old["kind"]]
-        spec = preset(**{name: candidates[name] for name in inspect.signature(preset).parameters})
+        names = inspect.signature(preset).parameters.keys() & candidates.keys()
+        spec = preset(**{name: candidates[name] for name in names})
         vars(self).update(vars(spec))
         self.__class__ = Spec  # type: ignore[assignment]
 

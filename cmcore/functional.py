@@ -14,11 +14,13 @@ from __future__ import annotations
 from typing import Any, Unpack
 
 from cmcore._backend.registry import backend_named, backend_of, place_of
-from cmcore._backend.tracing import runs_as_written
+from cmcore._backend.tracing import python_is_traced, runs_as_written
+from cmcore._containers.batches import plain_batch
 from cmcore._counting.router import Router
+from cmcore._counting.routes import Batch
 from cmcore._counting.sums import convert, reconcile
 from cmcore._model.arrays import Device
-from cmcore._model.classes import Labels
+from cmcore._model.classes import Labels, warn_if_positive_is_unclear
 from cmcore._model.options import Framework
 from cmcore._model.presets import MatrixOptionsWithRows, matrix_spec, spec_from_text
 from cmcore._model.state import State
@@ -39,6 +41,8 @@ def empty(
 ) -> State:
     """A state without counts. It takes the arguments of `ConfusionMatrix`."""
     backend, spec = backend_named(framework), matrix_spec(num_classes, labels, **options)
+    if spec.cuts is not None and spec.positive is None and not python_is_traced():
+        warn_if_positive_is_unclear(spec.classes)
     return backend.counters.empty(spec, backend.arrays.find_device(device))
 
 
@@ -58,7 +62,10 @@ def update(
     `class_axis`.
     """
     _check_single(state)
-    new = Router(consume=False).count(state, (preds, targets, mask, weights, group))
+    batch: Batch = preds, targets, mask, weights, group
+    new = Router(consume=False).count(
+        state, batch if python_is_traced() else plain_batch(state.spec, batch)
+    )
     return state if new is None else new
 
 

@@ -65,6 +65,17 @@ def test_wheel_holds_the_kernel(source, tmp_path):
     }
     assert "cmcore/py.typed" in files
 
+    (tmp_path / "a.csv").write_text("p,t\na,a\nb,a\n")
+    words = ["report", "a.csv", "--pred", "p", "--true", "t"]
+    watched = "import atexit, runpy, sys; atexit.register(lambda: print(*sys.modules)); "
+    script = watched + "runpy.run_path('site/bin/cmcore', run_name='__main__')"
+    path = os.pathsep.join([str(tmp_path / "site"), sysconfig.get_path("purelib")])
+    commands = [("-S", "-c", script, *words), ("-S", "-m", "cmcore", *words)]
+    by_script, by_module = processes.run_together(commands, cwd=tmp_path, PYTHONPATH=path)
+    assert by_module.startswith("Accuracy: 0.500")
+    assert by_script.startswith(by_module)
+    assert not {"torch", "jax", "tensorflow", "matplotlib"} & set(by_script.split())
+
 
 def test_install_without_a_compiler(source, tmp_path):
     _, output = install_and_use(source, tmp_path, CC="false")

@@ -36,7 +36,8 @@ def collapse(tally: Tally, merged: Mapping[str, Label | Iterable[Label]]) -> Tal
         members.append([position])
 
     ignored = [i for i, group in enumerate(members) if set(group) <= set(old.ignored_positions)]
-    new = empty_tally(_derived_spec(old, names, ignored))
+    new = empty_tally(_derived_spec(old, names, ignored, old.reported.extra))
+    members += [[position] for position in range(classes.size, old.reported.size)]
     order = np.concatenate(members)
     starts = np.cumsum([0, *map(len, members[:-1])])
     by_row = np.add.reduceat(tally.cells[:, order], starts, axis=1)
@@ -62,7 +63,13 @@ def one_vs_rest(holder: Holder, position: int) -> Tally:
         return tally._replace(witness=np.array(on_host(holder.state().witness), np.float64))
 
 
-def _derived_spec(spec: Spec, names: list[str], ignored: list[int]) -> Spec:
-    return changed(
-        spec, num_classes=None, labels=names, ignore_index=ignored, threshold=None, store="dense"
-    )
+def _derived_spec(
+    spec: Spec, names: list[str], ignored: list[int], catch_all: str | None = None
+) -> Spec:
+    classes = {
+        "num_classes": None,
+        "labels": names,
+        "ignore_index": ignored,
+        "catch_all": catch_all,
+    }
+    return changed(spec, **classes, threshold=None, positive=None, store="dense")

@@ -17,6 +17,7 @@ from cmcore._backend.registry import (
     place_of,
 )
 from cmcore._backend.tracing import python_is_traced, runs_as_written
+from cmcore._containers.batches import plain_batch
 from cmcore._counting.checks import check, is_readable, side_counts
 from cmcore._counting.processes import all_reduce
 from cmcore._counting.router import Router
@@ -86,12 +87,17 @@ class Holder:
             return
         with self._lock:
             # A shortcut adds to one state, which a reset or a compiled step may have replaced.
-            if self.held is not self._shortcut_into or not self._shortcut(batch):
-                self._shortcut = no_shortcut
-                self._count(batch)
-                if self.held is not None:
-                    self._shortcut_into = self.held
-                    self._shortcut = self._shortcut_after(batch, self.held)
+            is_armed = self.held is self._shortcut_into
+            if is_armed and self._shortcut(batch):
+                return
+            plain = plain_batch(self.spec, batch)
+            if is_armed and plain is not batch and self._shortcut(plain):
+                return
+            self._shortcut = no_shortcut
+            self._count(plain)
+            if self.held is not None:
+                self._shortcut_into = self.held
+                self._shortcut = self._shortcut_after(plain, self.held)
 
     def _shortcut_after(self, batch: Batch, held: State) -> Shortcut:
         if self._stage.counts is None:

@@ -9,24 +9,25 @@ import numpy as np
 
 from cmcore._accumulators import derived
 from cmcore._accumulators.base import Accumulator
+from cmcore._accumulators.from_data import holder_from_data
 from cmcore._accumulators.holder import Holder
 from cmcore._accumulators.showing import as_html, as_text
 from cmcore._backend.registry import backend_for, backend_of
 from cmcore._backend.tracing import runs_as_written
+from cmcore._containers.tables import read_matrix
 from cmcore._display.preview import axis_names
 from cmcore._display.report import Report
 from cmcore._display.reporting import DEFAULT_METRICS, Metrics, build_report
-from cmcore._inputs.host_values import group_values
 from cmcore._inputs.matrices import as_counts, spec_for_counts
 from cmcore._model.arrays import HOST_OPS, Array, Device, HostArray
-from cmcore._model.classes import Label, Labels
+from cmcore._model.classes import Label, Labels, warn_if_positive_is_unclear
 from cmcore._model.naming import exported_from
 from cmcore._model.options import FilePath, Framework, OnInvalid, Over, Rows, check_choice
 from cmcore._model.presets import IgnoreIndex, MatrixOptions, changed, matrix_spec
 from cmcore._model.state import Tally, tally_of_cells
 from cmcore.metrics._cells import checked_cells, in_layout, pooled
 from cmcore.metrics._confusions import Confusion, most_confused
-from cmcore.metrics._define import divide
+from cmcore.metrics._define import coverage, divide
 
 if TYPE_CHECKING:
     import pandas
@@ -37,6 +38,12 @@ if TYPE_CHECKING:
 class _PlacedOptions(MatrixOptions, total=False):
     framework: Framework | None
     device: Device
+
+
+class DataOptions(_PlacedOptions, total=False):
+    num_classes: int | None
+    labels: Labels | None
+    rows: Rows
 
 
 @exported_from("cmcore")
@@ -50,12 +57,15 @@ class ConfusionMatrix(Accumulator[Never, Never]):
         rows: "pred" for `matrix[pred, true]`; "true" for scikit-learn's layout.
         ignore_index: targets to drop: integers, names or NaN.
         class_axis: where scores hold their classes. By default axis 1 or -1, whichever fits.
-        threshold: with two classes, `preds` are scores, and `score >= threshold` is the second.
+        threshold: with two classes, `preds` are scores, and `score >= threshold` is positive.
         one_hot: whether targets have a class axis too.
         weighted: allows `weights=`, and makes the counts floats.
         on_invalid: "raise" or "skip", for labels outside the classes and NaN scores.
         groups: a number of groups, or their labels, to keep a matrix for each.
         store: "classwise" keeps 3 counters for each class in place of the K x K cells.
+        positive: of two classes, the one that `threshold` and `average="binary"` are about. By
+            default the second.
+        catch_all: the name of a last class, which takes every prediction outside the classes.
         framework: where to create the counts. By default, where the first `preds` are.
         device: a device of that framework.
 
@@ -81,6 +91,8 @@ class ConfusionMatrix(Accumulator[Never, Never]):
         on_invalid: OnInvalid = "raise",
         groups: int | Labels | None = None,
         store: Literal["dense", "classwise"] = "dense",
+        positive: Label | None = None,
+        catch_all: str | None = None,
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
@@ -96,8 +108,38 @@ class ConfusionMatrix(Accumulator[Never, Never]):
             on_invalid=on_invalid,
             groups=groups,
             store=store,
+            positive=positive,
+            catch_all=catch_all,
         )
+        if threshold is not None and positive is None:
+            warn_if_positive_is_unclear(spec.classes)
         self._holder = Holder(spec, framework, device)
+
+    @classmethod
+    def from_data(
+        cls,
+        *,
+        preds: Any,
+        targets: Any,
+        group: Any = None,
+        counts: Any = None,
+        mask: Any = None,
+        weights: Any = None,
+        **options: Unpack[DataOptions],
+    ) -> Self:
+        """Counts data that is all at hand, and finds the classes and groups that are not given.
+
+        Classes are the sorted union of both sides, or an ordered categorical's own; with
+        `catch_all`, those of the targets. Scores declare them by their width. `counts` says how
+        many samples each row stands for. `options` are the constructor's.
+
+        >>> cm = ConfusionMatrix.from_data(preds=["b", "a", "b"], targets=["a", "a", "b"])
+        >>> cm.labels, cm.total
+        (['a', 'b'], 3)
+        """
+        return cls._over(
+            holder_from_data((preds, targets, mask, weights, group), counts, dict(options))
+        )
 
     @classmethod
     def from_matrix(
@@ -110,10 +152,13 @@ class ConfusionMatrix(Accumulator[Never, Never]):
     ) -> Self:
         """A matrix with stored counts, whose rows are `rows`. `options` are the constructor's.
 
-        It is weighted if a count is fractional, unless `weighted` says otherwise.
+        A labelled table (a frame, or a dict of dicts) keeps its labels, need not be square, and
+        loses its totals. It is weighted if a count is fractional, unless `weighted` says otherwise.
         """
+        check_choice("rows", rows, ("pred", "true"))
         owner = backend_for(matrix)
-        counts = as_counts(owner.arrays.to_numpy(owner.arrays.prepare(matrix)))
+        cells, labels = read_matrix(matrix, rows, labels, options.get("catch_all"))
+        counts = as_counts(cells)
         framework, device = options.pop("framework", None), options.pop("device", None)
         spec = spec_for_counts(counts, labels, rows, dict(options))
         tally = tally_of_cells(spec, in_layout(HOST_OPS, counts, rows))
@@ -136,14 +181,17 @@ class ConfusionMatrix(Accumulator[Never, Never]):
             group: each sample's group, shaped like `mask`; or one for each entry of the first
                 axis; or one for the whole batch.
         """
-        if group is not None:
-            group = group_values(self._spec, group)
         self._holder.update((preds, targets, mask, weights, group))
 
     @property
     def num_classes(self) -> int:
-        """How many classes there are."""
-        return self._spec.classes.size
+        """How many classes there are, a catch-all included."""
+        return self._spec.reported.size
+
+    @runs_as_written
+    def coverage(self, *, by_group: bool = False) -> Array:
+        """The share of samples whose prediction is one of the classes, not the catch-all."""
+        return coverage(self.outcomes(by_group=by_group))
 
     @property
     def rows(self) -> Rows:
@@ -188,7 +236,7 @@ class ConfusionMatrix(Accumulator[Never, Never]):
     def most_confused(self, n: int = 10) -> list[Confusion]:
         """The `n` largest errors, as (true, predicted, count), largest first."""
         self._spec.storage.check_whole("most_confused")
-        return most_confused(self._spec.classes, self.to_numpy("true"), n)
+        return most_confused(self._spec.reported, self.to_numpy("true"), n)
 
     def collapse(self, merged: Mapping[str, Label | Iterable[Label]]) -> Self:
         """A matrix in which each entry's classes are one. Other classes follow, as they were."""
@@ -298,7 +346,7 @@ class ConfusionMatrix(Accumulator[Never, Never]):
         """Draws the `n` largest confusions as bars. The other arguments are as in `plot`."""
         from cmcore._display.plots.errors import draw_errors
 
-        confusions = most_confused(self._spec.classes, self.to_numpy("true"), n)
+        confusions = most_confused(self._spec.reported, self.to_numpy("true"), n)
         return draw_errors(confusions, self._spec.weighted, (ax, path, show))
 
     def __repr__(self) -> str:
@@ -331,7 +379,7 @@ def plot_difference(
 
     if not isinstance(a, ConfusionMatrix) or not isinstance(b, ConfusionMatrix):
         raise TypeError("plot_difference takes two ConfusionMatrix objects")
-    mine, theirs = a._spec.classes, b._spec.classes
+    mine, theirs = a._spec.reported, b._spec.reported
     if mine != theirs:
         raise ValueError(
             f"a and b have different classes ({mine.describe()} and {theirs.describe()})"

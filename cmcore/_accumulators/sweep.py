@@ -17,6 +17,7 @@ from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.checks import is_readable
 from cmcore._model.arrays import Array, ArrayOps, Device
 from cmcore._model.classes import Labels
+from cmcore._model.errors import warn
 from cmcore._model.naming import exported_from
 from cmcore._model.options import FilePath, Framework, OnInvalid
 from cmcore._model.presets import IgnoreIndex, sweep_spec
@@ -73,6 +74,14 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
             weighted=weighted,
             on_invalid=on_invalid,
         )
+        if (
+            spec.axes.lead is None
+            and spec.classes.values
+            and spec.classes.values[0] == 1 > spec.classes.values[1]
+        ):
+            warn(
+                "scores are about the second of the labels, which here is not 1; check their order"
+            )
         self._holder = Holder(spec, framework, device)
 
     @runs_as_written

@@ -101,6 +101,22 @@ def kernels() -> list[Kernel]:
     return [triton.KERNEL, cpu.KERNEL]
 
 
+def encode_text(source: Any, codes: Array) -> list[bytes | None] | None:
+    """Fills uint16 `codes` from an Arrow stream or from texts of one width, and lists the texts.
+
+    None if there is no C kernel, or there are thousands of distinct texts.
+    """
+    from cmcore_backends.kernels import cpu
+
+    return cpu.encode_text(source, codes)
+
+
+def thread_limit() -> int:
+    from cmcore_backends.kernels import cpu
+
+    return cpu.threads()
+
+
 def tensorflow_trace_type(holder: object) -> object:
     from cmcore_backends.tensorflow_adapter import ByIdentity
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from cmcore._backend.registry import backend_named, backend_of, on_host, place_of
-from cmcore._inputs.advice import UNRECORDED, batch_error
+from cmcore._containers.misuse import looks_one_hot
+from cmcore._inputs.advice import UNRECORDED, Clues, batch_error
 from cmcore._inputs.host_values import read_on_host
 from cmcore._inputs.locate import CULPRITS, Located, Locator, has_invalid
 from cmcore._inputs.shapes import (
@@ -27,6 +28,7 @@ from cmcore._model.state import State, Tally
 
 _PIECE_ENTRIES = 2**17  # enough to hide Python's share, and few enough to stay in the cache
 _SCRATCH_BINS = 2**21
+_MOST_CLUES = 1000
 
 
 class HostCount:
@@ -63,6 +65,10 @@ class HostCount:
         return state
 
 
+def locate_on_host(spec: Spec, arrangement: Arrangement, operands: Sequence[Any]) -> Located:
+    return _locator(spec, arrangement).locate(_readings(spec, arrangement, operands))
+
+
 def _locator(spec: Spec, arrangement: Arrangement) -> Locator:
     return Locator(backend_named("numpy").ops, spec, arrangement, [None] * len(OPERAND_NAMES))
 
@@ -75,9 +81,15 @@ def _readings(spec: Spec, arrangement: Arrangement, piece: Sequence[Array | None
     ]
 
 
-def diagnose(spec: Spec, arrangement: Arrangement, operands: Sequence[Array | None]) -> Exception:
+def diagnose(
+    spec: Spec,
+    arrangement: Arrangement,
+    operands: Sequence[Array | None],
+    side_counts: list[int] | None = None,
+) -> Exception:
     """The error for a batch on the host that holds invalid samples."""
     sides = np.zeros(SIDE_BINS, np.int64)
+    seen: list[set[float]] = [set(), set()]
     examples: dict[int, Any] = {}
     locator = _locator(spec, arrangement)
     for piece in _pieces(spec, arrangement, operands):
@@ -85,12 +97,26 @@ def diagnose(spec: Spec, arrangement: Arrangement, operands: Sequence[Array | No
         side = (index if spec.streams == 1 else index[..., 0]) - spec.cells
         found = np.bincount(side[side > 0], minlength=SIDE_BINS)
         sides += found
+        for x, placement, values in zip(piece, arrangement.placements, seen, strict=False):
+            is_number = x is not None and x.dtype.kind in "biuf" and type(x) is np.ndarray
+            if (
+                is_number
+                and placement
+                and placement.class_axis is None
+                and len(values) < _MOST_CLUES
+            ):
+                values.update(np.unique(np.asarray(x))[:_MOST_CLUES].tolist())
         for culprit, operand in CULPRITS.items():
             placement = arrangement.placements[operand]
             if found[culprit] and culprit not in examples and placement is not None:
                 sample = np.unravel_index(np.argmax(side == culprit), side.shape)
                 examples[culprit] = _example(piece[operand], placement, sample, operand)
-    return batch_error(spec, sides.tolist(), examples)
+    clues = Clues(
+        seen[PREDS] if spec.cuts is None else set(),
+        seen[TARGETS],
+        looks_one_hot(spec, operands[TARGETS]),
+    )
+    return batch_error(spec, side_counts or sides.tolist(), examples, clues)
 
 
 def _example(x: Array, placement: Placement, sample: Sequence[Any], operand: int) -> Any:

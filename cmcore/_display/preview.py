@@ -49,8 +49,8 @@ def _cells(spec: Spec, corner: Array) -> Table:
         (tn, fn), (fp, tp) = corner.transpose(1, 2, 0)
         return _columns(spec.reported, "Label", {"TP": tp, "FP": fp, "FN": fn, "TN": tn})
     if isinstance(spec.storage, Classwise):
-        return _columns(spec.classes, "Class", dict(zip(("TP", "FP", "FN"), corner, strict=True)))
-    return _matrix(spec.classes, spec.rows, in_layout(HOST_OPS, corner, spec.rows))
+        return _columns(spec.reported, "Class", dict(zip(("TP", "FP", "FN"), corner, strict=True)))
+    return _matrix(spec.reported, spec.rows, in_layout(HOST_OPS, corner, spec.rows))
 
 
 def _matrix(classes: Classes, rows: Rows, corner: Array) -> Table:

@@ -15,7 +15,7 @@ from cmcore._model.spec import IGNORED, INVALID_BINS, Spec
 from cmcore._model.state import Tally
 from cmcore._statistics.intervals import check_unweighted, has_interval, interval
 from cmcore.metrics._cells import outcomes_of_tally
-from cmcore.metrics._define import DEFINITIONS, weighted_mean
+from cmcore.metrics._define import DEFINITIONS, coverage, weighted_mean
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import Metric, MetricLike, resolve
 
@@ -76,6 +76,8 @@ def build_report(
             Column("accuracy", "Accuracy over all entries"), resolve("accuracy", average="micro")
         )
     overall = [accuracy, *(m for m in measures if m not in by_class and m.column.key != "accuracy")]
+    if spec.catch_all is not None:
+        overall.insert(1, _Measure(Column("coverage", "Coverage"), resolve(coverage)))
     total = pooled.support.sum().item()
 
     if by_group:
@@ -110,6 +112,8 @@ def build_report(
             raise ValueError(f"sort_by must be one of {', '.join(keys)}, not {sort_by!r}")
         badness = np.where(np.isnan(badness), np.nan, keys[sort_by])
         order = np.argsort(-badness, kind="stable")
+    if not by_group:
+        order = order[order < spec.reported.proper]
     columns = [list(map(tuple, column[order].tolist())) for column in figures]
     rows = [
         Row(names[position], line, count)

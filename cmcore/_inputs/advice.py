@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from cmcore._model.axes import LabelAxis
 from cmcore._model.errors import InvalidLabelError
+from cmcore._model.labels import is_missing, label_or_none
 from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, BAD_WEIGHT, INVALID_BINS, Spec
 from cmcore._model.state import WITNESS_LIMIT, WITNESS_NAN
 
@@ -17,17 +19,45 @@ UNRECORDED = object()
 _NOUNS = {BAD_TARGET: "target", BAD_PRED: "prediction", BAD_GROUP: "group", BAD_WEIGHT: "weight"}
 
 
-def batch_error(spec: Spec, sides: Sequence[int], examples: dict[int, Any]) -> InvalidLabelError:
+# What people write for a sample that has no class. Anything else may be a class that is missing.
+_MARKERS = (99, 255, 999, 9999, 65535)
+_MARKER_WORDS = (
+    "",
+    "-",
+    "?",
+    "n/a",
+    "na",
+    "none",
+    "null",
+    "unknown",
+    "unlabeled",
+    "void",
+    "ignore",
+)
+
+
+class Clues(NamedTuple):
+    """What a whole batch shows. An error that comes later has none."""
+
+    preds: Set[float] = frozenset()  # distinct numbers, if they are few
+    targets: Set[float] = frozenset()
+    looks_one_hot: bool = False
+
+
+def batch_error(
+    spec: Spec, sides: Sequence[int], examples: dict[int, Any], clues: Clues
+) -> InvalidLabelError:
+    # Skipping a model's failures would flatter it.
+    skipping = "" if sides[BAD_PRED] else '; on_invalid="skip" would count its valid samples'
     return InvalidLabelError(
-        f"{_describe(spec, sides, examples)} Nothing from this batch was counted; "
-        'on_invalid="skip" would count its valid samples.'
+        f"{_describe(spec, sides, examples, clues)} Nothing from this batch was counted{skipping}."
     )
 
 
 def late_error(spec: Spec, sides: Sequence[int], witness: Sequence[float]) -> InvalidLabelError:
     examples = dict(zip(INVALID_BINS, map(_decode, witness), strict=True))
     return InvalidLabelError(
-        f"{_describe(spec, sides, examples)} They came in earlier updates "
+        f"{_describe(spec, sides, examples, Clues())} They came in earlier updates "
         'and are in no cell; copy(on_invalid="skip") reads the valid counts.'
     )
 
@@ -45,7 +75,7 @@ def _decode(witness: float) -> Any:
     return float(str(narrow)) if float(narrow) == witness else witness  # 0.9, not 0.89999998
 
 
-def _describe(spec: Spec, sides: Sequence[int], examples: dict[int, Any]) -> str:
+def _describe(spec: Spec, sides: Sequence[int], examples: dict[int, Any], clues: Clues) -> str:
     sentences = []
     for side in INVALID_BINS:
         if count := sides[side]:
@@ -53,12 +83,12 @@ def _describe(spec: Spec, sides: Sequence[int], examples: dict[int, Any]) -> str
             quoted = "" if example is UNRECORDED else f", such as {example!r}"
             sentences.append(
                 f"{count:,} invalid {_NOUNS[side]}{'s' * (count != 1)}{quoted}: "
-                f"{_cure(spec, side, example)}."
+                f"{_cure(spec, side, example, clues)}."
             )
     return " ".join(sentences)
 
 
-def _cure(spec: Spec, side: int, example: Any) -> str:
+def _cure(spec: Spec, side: int, example: Any, clues: Clues) -> str:
     if side == BAD_WEIGHT:
         return "weights must be finite and not negative"
     if side == BAD_GROUP and spec.groups is not None:
@@ -71,22 +101,62 @@ def _cure(spec: Spec, side: int, example: Any) -> str:
         classes += f", with the values {replace(spec.classes, names=None).describe()}"
     if example is UNRECORDED and side == BAD_TARGET:
         return classes
-    is_number = isinstance(example, (int, float))
-    is_missing = not isinstance(example, (str, bytes)) and (not is_number or example != example)
-    if is_missing and side == BAD_PRED:
-        return "a score is NaN, or a label is missing or unknown; check the model's output"
-    if is_missing:
+    catching = '; catch_all="other" counts such answers as wrong' * ("catch_all" in spec.arguments)
+    if example is UNRECORDED or is_missing(example):
+        if side == BAD_PRED:
+            return (
+                f"a score is NaN, or a label is missing or unknown; check the model's "
+                f"output{catching}"
+            )
         return "a label is missing or unknown; ignore_index=float('nan') drops missing targets"
-    if is_number and math.isfinite(example) and example != int(example):
-        if side == BAD_TARGET:
-            return "labels are whole numbers; the order is (preds, targets), and see one_hot=True"
-        if spec.classes.size == 2:
-            return "labels are whole numbers; for scores give threshold=0.5, or 0 for logits"
-        return (
-            "labels are whole numbers; scores need a class axis, and one-hot targets one_hot=True"
-        )
-    if isinstance(example, (str, bytes)) and spec.classes.names is None:
+    label = label_or_none(example)
+    if isinstance(label, float) and label % 1 and spec.classes.is_whole:
+        return f"labels are whole numbers; {_cure_for_fraction(spec, side, clues)}"
+    if isinstance(label, int) and (renumbering := _renumbering(spec, label, clues)):
+        return f"{classes}; {renumbering}"
+    is_unnamed_text = isinstance(label, str) and spec.classes.names is None
+    if side == BAD_PRED:
+        cure = "give labels=[...] to match text to them" if is_unnamed_text else "check the labels"
+        return f"{classes}; {cure}{catching}"
+    if _is_marker(label):
+        return f"{classes}; if it marks samples to drop, give ignore_index={label!r}"
+    if is_unnamed_text:
         return f"{classes}; give labels=[...] to match text to them"
+    return f"{classes}; if it is a class too, add it to num_classes or labels"
+
+
+def _cure_for_fraction(spec: Spec, side: int, clues: Clues) -> str:
     if side == BAD_TARGET:
-        return f"{classes}; if it marks samples to drop, give ignore_index={example!r}"
-    return f"{classes}; check num_classes and labels (ignore_index applies to targets only)"
+        return "the order is (preds, targets), and see one_hot=True"
+    if clues.looks_one_hot:
+        return "these are scores beside one-hot targets, so give one_hot=True"
+    if spec.classes.size > 2:
+        return "scores need a class axis, and one-hot targets one_hot=True"
+    unless = "" if clues.targets or spec.has(LabelAxis) else "; for two columns, one_hot=True"
+    return f"for scores give threshold=0.5, or 0 for logits{unless}"
+
+
+def _renumbering(spec: Spec, label: int, clues: Clues) -> str | None:
+    """The cure if the data numbers its classes in another way."""
+    size, ignored = spec.classes.size, set(spec.ignore.values)
+    if spec.classes.values is not None or spec.has(LabelAxis):
+        return None
+    seen = sorted(int(x) for x in (clues.preds | clues.targets) - ignored if float(x).is_integer())
+    if label == size and all(1 <= x <= size for x in seen):
+        listed = list(range(1, size + 1)) if size <= 10 else f"range(1, {size + 1})"
+        return f"if they are numbered from 1, give labels={listed}"
+    if len(seen) == size <= 10 and label in clues.preds & clues.targets:
+        return f"if they have other values, give labels={seen}"
+    strays = [x for x in seen if x in clues.targets and not 0 <= x < size and not _is_marker(x)]
+    if len(strays) > 1:
+        return (
+            f"the targets hold many distinct values outside them, from {strays[0]} to "
+            f"{strays[-1]}; map the values to classes with labels={{value: name, ...}}"
+        )
+    return None
+
+
+def _is_marker(label: Any) -> bool:
+    if isinstance(label, str):
+        return label.strip().casefold() in _MARKER_WORDS
+    return label is not None and (label < 0 or label in _MARKERS or label >= 2**31 - 1)

@@ -55,6 +55,7 @@ class Locator:
         self._cuts = None if spec.cuts is None else Cuts(ops, spec.cuts, arrangement.label_axis)
         self._has_scores = spec.cuts is not None or arrangement.pred.class_axis is not None
         self._is_single = spec.streams == 1
+        self._is_flipped, self._catch_all = spec.positive == 0, spec.catch_all
         self._has_lead = spec.groups is not None or arrangement.label_axis is not None
         # A sample with several faults goes to the first side bin, so that one is written last.
         self._culprits = [
@@ -71,6 +72,10 @@ class Locator:
         target: Array = readings[TARGETS].value
         if self._cuts is not None:
             pred = self._cuts.reached_by(pred)
+            pred = 1 - pred if self._is_flipped else pred
+        if self._catch_all is not None and (is_stray := readings[PREDS].invalid) is not None:
+            pred = ops.overwrite(pred, is_stray, self._catch_all)
+            readings[PREDS] = readings[PREDS]._replace(invalid=None)
         lead = self._lead(readings) if self._has_lead else None
         if self._is_single:
             fate = ops.add_multiple(target, pred, spec.shape[2])
@@ -149,7 +154,7 @@ def _several_streams(
     ops: BatchOps, spec: Spec, pred: Array, target: Array, lead: Array | None, fate: Array
 ) -> Array:
     """Indices with a last axis of streams. Only the first stream reaches a sample's side bin."""
-    xp, size, spare = ops.xp, spec.classes.size, spec.cells + SPARE
+    xp, size, spare = ops.xp, spec.reported.size, spec.cells + SPARE
     counted = fate == 0
     if isinstance(spec.storage, Classwise):  # the rows are tp, fp, fn
         hit, start = pred == target, 0 if lead is None else lead * (3 * size)

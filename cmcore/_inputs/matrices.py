@@ -30,7 +30,10 @@ def spec_for_counts(
     for name in options.keys() & {"groups", "store"}:
         raise TypeError(f"from_matrix makes one dense matrix, so it takes no {name}=")
     is_whole = counts.dtype.kind in "biu" or bool((counts == np.floor(counts)).all())
-    spec = matrix_spec(len(counts), labels, rows=rows, **{"weighted": not is_whole, **options})
+    size = len(counts) - (options.get("catch_all") is not None)
+    spec = matrix_spec(size, labels, rows=rows, **{"weighted": not is_whole, **options})
+    if (counts[size:] if rows == "true" else counts[:, size:]).any():
+        raise ValueError("the last class is the catch-all, which is never a true class; check rows")
     if not spec.weighted and not is_whole:
         raise ValueError("fractional counts need weighted=True")
     if not spec.weighted:

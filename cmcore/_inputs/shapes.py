@@ -56,7 +56,10 @@ def arrange(
     samples = sample_shape(targets, target)
 
     pred, pred_lesson = _place_preds(spec, preds, samples, lambda: lesson or known_axis())
-    is_declared = spec.class_axis is not None or spec.one_hot
+    # K integers beside one target are labels by mistake, not a sample with a spare axis.
+    is_declared = (spec.class_axis is not None or spec.one_hot) and not (
+        len(preds) == 1 and samples
+    )
     if pred.class_axis is not None and "float" not in preds_dtype and not is_declared:
         raise ValueError(
             f"preds of shape {preds} and dtype {preds_dtype} are not labels for targets of shape "
@@ -146,8 +149,7 @@ def _wanted_axis(spec: Spec) -> str:
 def _score_placements(spec: Spec, preds: Shape, samples: Shape) -> dict[int, Placement]:
     if spec.cuts is not None and not spec.has(OneVsRestAxis):
         return {}
-    # K labels beside one target are a mistake, not a sample with a spare axis.
-    if spec.has(LabelAxis) or (len(preds) == 1 and samples):
+    if spec.has(LabelAxis):
         return {}
     found = {
         axis: _match(preds, samples, axis)
@@ -178,9 +180,16 @@ def _place_preds(
         rule = "a threshold takes one score for each target, that of the second class: preds[:, 1]"
     else:
         rule = f"they must be labels of the same shape, or scores with {_wanted_axis(spec)}"
-        if len(samples) > len(preds) and not spec.one_hot:
+        if _differ_in_resolution(spec, preds, samples):
+            rule += ". Upsample the scores to the size of the targets first"
+        elif len(samples) > len(preds) and not spec.one_hot:
             rule += ". The order is update(preds, targets); one-hot targets need one_hot=True"
     raise ValueError(f"preds of shape {preds} do not fit targets of shape {samples}: {rule}")
+
+
+def _differ_in_resolution(spec: Spec, preds: Shape, samples: Shape) -> bool:
+    is_image = len(preds) == len(samples) + 1 > 3 and preds[0] == samples[0]
+    return is_image and spec.classes.size in (preds[1], preds[-1])
 
 
 def _one_hot_axis(

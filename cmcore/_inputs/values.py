@@ -18,6 +18,7 @@ from cmcore._model.spec import NOTHING_IGNORED, Ignore, Spec
 Reader: TypeAlias = Callable[[Array], Reading]
 
 _FLOAT32_MAX = (2 - 2**-23) * 2.0**127
+FLOAT32_OVERFLOW = (2 - 2**-24) * 2.0**127  # from here on, a number rounds to infinity
 
 
 def reader(ops: BatchOps, spec: Spec, operand: int, dtype: str, class_axis: int | None) -> Reader:
@@ -29,7 +30,8 @@ def reader(ops: BatchOps, spec: Spec, operand: int, dtype: str, class_axis: int 
     if operand == PREDS and spec.cuts is not None:
         return lambda x: _read_scores(ops, x, dtype, class_axis)
     if class_axis is None:
-        return _label_reader(ops, dtype, *label_rules(spec, operand))
+        classes, ignore = label_rules(spec, operand)
+        return (_label_reader if classes.is_whole else _real_reader)(ops, dtype, classes, ignore)
     if operand == PREDS:
         return lambda x: Reading(*ops.argmax(_comparable(ops, x, dtype), class_axis))
     ignored = spec.ignored_positions
@@ -80,11 +82,41 @@ def _label_reader(ops: BatchOps, dtype: str, classes: Classes, ignore: Ignore) -
         whole = (xp.floor(x) == x) & (x >= float(lowest)) & (x < float(highest + 1))
         position, invalid, ignored, _ = read_integers(xp.where(whole, x, 0.0))
         ignored = None if ignored is None else ignored & whole
-        if ignore.nan:
-            ignored = either(ignored, xp.isnan(x))
+        ignored = either(ignored, _ignored_floats(ops, x, ignore.reals, ignore.nan))
         return Reading(position, either(invalid, ~whole), ignored, x)
 
     return read_floats if "float" in dtype else read_integers
+
+
+def _real_reader(ops: BatchOps, dtype: str, classes: Classes, ignore: Ignore) -> Reader:
+    """For classes such as half stars. Their values are rounded to the labels' own precision."""
+    order = sorted(range(classes.size), key=classes.value)
+    positions_on = ops.keep(order, ops.wide_integer()[0])
+    ascending = [float(classes.value(position)) for position in order]
+
+    def read(x: Array) -> Reading:
+        x = _as_real(ops, x, dtype)
+        keys = ops.constant(ascending, x.dtype, x)
+        place = ops.count_reached(keys[1:], x)
+        ignored = _ignored_floats(ops, x, [*ignore.values, *ignore.reals], ignore.nan)
+        return Reading(ops.gather(positions_on(x), place), ops.gather(keys, place) != x, ignored, x)
+
+    return read
+
+
+def _ignored_floats(ops: BatchOps, x: Array, values: Sequence[float], nan: bool) -> Array | None:
+    ignored = ops.xp.isnan(x) if nan else None
+    for value in values:
+        if x.dtype != ops.xp.float32:
+            ignored = either(ignored, x == float(value))
+        elif abs(value) < FLOAT32_OVERFLOW:
+            ignored = either(ignored, x == max(min(float(value), _FLOAT32_MAX), -_FLOAT32_MAX))
+    return ignored
+
+
+def _as_real(ops: BatchOps, x: Array, dtype: str) -> Array:
+    is_narrow = "float" in dtype and dtype != "float64"
+    return ops.cast(x, ops.xp.float32) if is_narrow else ops.as_float(x)
 
 
 def _class_finder(
@@ -142,8 +174,7 @@ def _read_one_hot(
 
 
 def _read_scores(ops: BatchOps, x: Array, dtype: str, class_axis: int | None) -> Reading:
-    xp, is_narrow = ops.xp, "float" in dtype and dtype != "float64"
-    scores = ops.cast(x, xp.float32) if is_narrow else ops.as_float(x)
+    xp, scores = ops.xp, _as_real(ops, x, dtype)
     if class_axis is None:
         return Reading(scores, xp.isnan(scores))
     scores = xp.moveaxis(scores, class_axis, -1)

@@ -1,1 +1,1 @@
-"""Files: cmcore's stored formats."""
+"""Files: cmcore's stored formats, and users' tables of predictions."""

@@ -15,7 +15,6 @@ from cmcore._model.presets import spec_from_text
 from cmcore._model.spec import Spec
 from cmcore._model.state import Tally, check_total, empty_tally, no_witness, tally_dtype
 
-VERSION = 1
 _COUNTS = "counts.bin"
 _CHUNK_BYTES = 2**24
 

@@ -14,6 +14,7 @@ from cmcore._io import format_v1
 from cmcore._io.atomic import replacing
 from cmcore._model.errors import FormatError
 from cmcore._model.options import FilePath
+from cmcore._model.spec import LATER_OPTIONS, Spec
 from cmcore._model.state import Tally
 
 FORMAT = "cmcore"
@@ -25,8 +26,6 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Runtim
 class Codec(Protocol):
     """Reading runs no code from the file."""
 
-    VERSION: int
-
     def header(self, tally: Tally) -> dict[str, Any]: ...
     def write_members(self, tally: Tally, archive: zipfile.ZipFile) -> None: ...
     def read_members(self, stored_header: Mapping[str, Any], archive: zipfile.ZipFile) -> Tally: ...
@@ -34,8 +33,15 @@ class Codec(Protocol):
     def from_dict(self, stored: Mapping[str, Any]) -> Tally: ...
 
 
-_CODECS: dict[int, Codec] = {1: format_v1}
-_WRITTEN = _CODECS[1]
+_CODECS: dict[int, Codec] = {1: format_v1, 2: format_v1}
+
+
+def _version_for(spec: Spec) -> int:
+    """The oldest that holds it, so that older releases open what they can."""
+    has_later_options = LATER_OPTIONS.keys() & json.loads(spec.text).keys()
+    sets = [spec.classes, spec.reported, spec.groups or spec.classes]
+    has_fractions = spec.ignore.reals or not all(classes.is_whole for classes in sets)
+    return 2 if has_later_options or has_fractions else 1
 
 
 def save(tally: Tally, path: FilePath) -> None:
@@ -62,7 +68,8 @@ def from_bytes(data: bytes) -> Tally:
 
 
 def to_dict(tally: Tally) -> dict[str, Any]:
-    return {"format": FORMAT, "version": _WRITTEN.VERSION, **_WRITTEN.to_dict(tally)}
+    version = _version_for(tally.spec)
+    return {"format": FORMAT, "version": version, **_CODECS[version].to_dict(tally)}
 
 
 def from_dict(stored: Mapping[str, Any]) -> Tally:
@@ -84,14 +91,15 @@ def _codec_for(header: Any) -> Codec:
 
 
 def _write(tally: Tally, file: IO[bytes]) -> None:
-    fields = {"format": FORMAT, "version": _WRITTEN.VERSION, **_WRITTEN.header(tally)}
+    version = _version_for(tally.spec)
+    fields = {"format": FORMAT, "version": version, **_CODECS[version].header(tally)}
     header = json.dumps(fields, allow_nan=False).encode()
     if len(header) > MAX_HEADER_BYTES:
         raise ValueError(f"the names take more than the limit of {MAX_HEADER_BYTES:,} bytes")
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open(_HEADER, "w") as member:
             member.write(header)
-        _WRITTEN.write_members(tally, archive)
+        _CODECS[version].write_members(tally, archive)
 
 
 def _read(file: IO[bytes]) -> Tally:

@@ -28,6 +28,7 @@ class Namespace(Protocol):
     argmax: _Function
     asarray: _Function
     astype: _Function
+    broadcast_to: _Function
     clip: _Function
     concat: _Function
     cumulative_sum: _Function

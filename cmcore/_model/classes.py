@@ -2,39 +2,66 @@
 
 from __future__ import annotations
 
-import operator
+import enum
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from cmcore._model.errors import warn
+from cmcore._model.labels import Label, as_label, as_number_if_spelt
 from cmcore._model.options import as_count, one_or_several
 
-Label: TypeAlias = int | str
-Labels: TypeAlias = Iterable[Label] | Mapping[int, str]
+__all__ = ["Classes", "Label", "Labels", "parse_classes", "warn_if_positive_is_unclear"]
+
+# Numbers or names; Enum members, bins and dates, which stand for their names; or a mapping.
+Labels: TypeAlias = Iterable[Any] | Mapping[Any, Any]
 
 
 @dataclass(frozen=True)
 class Classes:
     size: int
-    values: tuple[int, ...] | None = None  # None stands for 0..size-1
+    values: tuple[Any, ...] | None = None  # None stands for 0..size-1
     names: tuple[str, ...] | None = None
+    extra: str | None = None  # the name of a last class, which has no value and is never averaged
 
-    def value(self, position: int) -> int:
+    @property
+    def proper(self) -> int:
+        """How many classes there are without the extra one."""
+        return self.size - (self.extra is not None)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.values is None or float not in map(type, self.values)
+
+    def with_extra(self, name: str) -> Classes:
+        if self.find(name) is not None:
+            raise ValueError(f"{name!r} is added as a last class, so it cannot be among the labels")
+        return Classes(self.size + 1, self.values, self.names, name)
+
+    def value(self, position: int) -> Any:
         return position if self.values is None else self.values[position]
 
     def label(self, position: int) -> Label:
+        if self.extra is not None and position == self.proper:
+            return self.extra
         return self.value(position) if self.names is None else self.names[position]
 
     def labels(self) -> list[Any]:
-        return list(self.names or self.values or range(self.size))
+        proper: list[Any] = list(self.names or self.values or range(self.proper))
+        return proper if self.extra is None else [*proper, self.extra]
+
+    def distinct_labels(self) -> list[Any]:
+        return self.labels() if self.names is None else self.distinct_names()
 
     def distinct_names(self, reserved: Iterable[str] = ()) -> list[str]:
         """Text for each class, where a repeated or reserved name is told apart by its value."""
         names = [str(label) for label in self.labels()]
         while clashes := {name for name, uses in Counter([*names, *reserved]).items() if uses > 1}:
             names = [
-                f"{name} ({self.value(position)})" if name in clashes else name
+                f"{name} ({self.value(position) if position < self.proper else 'last'})"
+                if name in clashes
+                else name
                 for position, name in enumerate(names)
             ]
         return names
@@ -42,13 +69,18 @@ class Classes:
     def find(self, label: Label) -> int | None:
         """The position of a value or a name, if it has one."""
         if isinstance(label, str):
-            if self.names is None or label not in self.names:
+            if label == self.extra:
+                return self.proper
+            if self.names is None:
                 return None
+            if label not in self.names:
+                told_apart = self.distinct_names() if label.endswith(")") else []
+                return told_apart.index(label) if label in told_apart else None
             if self.names.count(label) > 1:
                 raise ValueError(f"{label!r} names several classes; give its integer value instead")
             return self.names.index(label)
         if self.values is None:
-            return label if 0 <= label < self.size else None
+            return label if isinstance(label, int) and 0 <= label < self.proper else None
         return self.values.index(label) if label in self.values else None
 
     def position(self, label: Any, noun: str = "class") -> int:
@@ -61,7 +93,7 @@ class Classes:
         return [self.position(label) for label in one_or_several(labels)]
 
     def describe(self) -> str:
-        if self.names is None and self.values is None:
+        if self.names is None and self.values is None and self.extra is None:
             return f"0..{self.size - 1}"
         shown = ", ".join(repr(self.label(position)) for position in range(min(self.size, 6)))
         return f"[{shown}, ...]" if self.size > 6 else f"[{shown}]"
@@ -73,23 +105,13 @@ class Classes:
         return self.names or self.values
 
 
-def as_label(given: Any, what: str) -> Label:
-    if isinstance(given, str):
-        return str.__str__(given)
-    if isinstance(given, int):
-        return int(given)
-    if hasattr(given, "numpy"):
-        given = given.numpy()
-    if hasattr(given, "item"):
-        given = given.item()
-    if isinstance(given, bytes):
-        return given.decode()
-    if isinstance(given, float) and given.is_integer():
-        return int(given)
-    try:
-        return int(operator.index(given))
-    except TypeError:
-        raise TypeError(f"{what} must be an integer or a string, not {given!r}") from None
+def warn_if_positive_is_unclear(classes: Classes) -> None:
+    if classes.values is not None and classes.values[0] == 1 > classes.values[1]:
+        warn(
+            f"the positive class is the second of the labels, which here is {classes.label(1)!r}; "
+            f"give positive={classes.label(0)!r} or positive={classes.label(1)!r} to say which "
+            f"you mean"
+        )
 
 
 def parse_classes(
@@ -102,7 +124,9 @@ def parse_classes(
         count = as_count(count, count_name)
     if labels is None:
         if count is None:
-            raise ValueError(f"give {count_name} or {labels_name}; they are never taken from data")
+            raise ValueError(
+                f"give {count_name} or {labels_name}; only from_data takes them from data"
+            )
         return Classes(count)
 
     values, names = _values_and_names(labels, labels_name)
@@ -120,19 +144,33 @@ def parse_classes(
     return Classes(size, None if is_plain else tuple(values), tuple(names) or None)
 
 
-def _values_and_names(labels: Labels, what: str) -> tuple[list[int], list[str]]:
+def _values_and_names(labels: Labels, what: str) -> tuple[list[Any], list[str]]:
     if isinstance(labels, Mapping):
-        pairs = [(as_label(key, f"each key of {what}"), name) for key, name in labels.items()]
-        named = sorted((v, n) for v, n in pairs if isinstance(v, int) and isinstance(n, str))
-        if len(named) < len(pairs):
-            raise TypeError(f"a mapping given as {what} must map integers to names")
-        return [value for value, _ in named], [str.__str__(name) for _, name in named]
+        return _of_mapping(labels, what)
     is_unordered = isinstance(labels, Set) and not hasattr(labels, "mapping")  # not a dict's keys
     if is_unordered or isinstance(labels, (str, bytes, int)):
         raise TypeError(f"{what} must be an ordered collection, not a {type(labels).__name__}")
-    entries = [as_label(entry, f"each entry of {what}") for entry in one_or_several(labels)]
-    values = [entry for entry in entries if isinstance(entry, int)]
+    given = one_or_several(labels)
+    if given and all(_is_numbered_member(entry) for entry in given):
+        return _of_mapping({member.value: member.name for member in given}, what)
+    entries = [as_label(entry, f"each entry of {what}") for entry in given]
+    values = [entry for entry in entries if not isinstance(entry, str)]
     names = [entry for entry in entries if isinstance(entry, str)]
     if values and names:
         raise TypeError(f"{what} mixes integers and strings; a mapping gives values and names")
     return values, names
+
+
+def _is_numbered_member(entry: Any) -> bool:
+    return isinstance(entry, enum.Enum) and not isinstance(entry, int) and type(entry.value) is int
+
+
+def _of_mapping(labels: Mapping[Any, Any], what: str) -> tuple[list[Any], list[str]]:
+    """Values to names, also with the values as text, as JSON has them; or names to values."""
+    pairs = [
+        [as_label(x, f"each key and entry of {what}") for x in pair] for pair in labels.items()
+    ]
+    for candidates in ([[as_number_if_spelt(a), b] for a, b in pairs], [x[::-1] for x in pairs]):
+        if all(not isinstance(v, str) and isinstance(n, str) for v, n in candidates):
+            return [v for v, _ in sorted(candidates)], [str(n) for _, n in sorted(candidates)]
+    raise TypeError(f"a mapping given as {what} must map integers to names, or names to integers")

@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 Framework: TypeAlias = Literal["numpy", "torch", "tensorflow", "jax"]
 Rows: TypeAlias = Literal["pred", "true"]
 Over: TypeAlias = Literal["true", "pred", "all"]
@@ -31,9 +33,11 @@ def as_count(given: Any, what: str, least: int = 1) -> int:
 def one_or_several(given: Any) -> list[Any]:
     """A scalar, a collection or an array as a list of Python values."""
     if type(given) not in (list, tuple, str, int):
+        if getattr(getattr(given, "dtype", None), "kind", None) == "M":  # tolist may give integers
+            return list(given) if given.shape else [given]
         if hasattr(given, "to_pylist"):
             given = given.to_pylist()
-        elif hasattr(given, "tolist"):
+        elif hasattr(given, "tolist") and not isinstance(given, np.floating):
             given = given.tolist()
     if isinstance(given, (str, bytes)) or not isinstance(given, Iterable):
         return [given]

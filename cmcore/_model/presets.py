@@ -16,12 +16,13 @@ from cmcore._model.axes import (
     ThresholdAxis,
     TrueAxis,
 )
-from cmcore._model.classes import Classes, Label, Labels, as_label, parse_classes
+from cmcore._model.classes import Classes, Labels, parse_classes
+from cmcore._model.labels import Label, as_label, is_missing
 from cmcore._model.options import OnInvalid, Rows, as_count, check_choice, one_or_several
 from cmcore._model.spec import NOTHING_IGNORED, Ignore, Spec
 from cmcore._model.storage import DENSE, STORAGES, Storage
 
-IgnoreIndex: TypeAlias = Label | float | Iterable[Label | float] | None
+IgnoreIndex: TypeAlias = Label | Iterable[Label | None] | None
 
 MAX_THRESHOLDS = 2**20
 BINARY = Classes(2)
@@ -38,6 +39,8 @@ class MatrixOptions(TypedDict, total=False):
     on_invalid: OnInvalid
     groups: int | Labels | None
     store: Literal["dense", "classwise"]
+    positive: Label | None
+    catch_all: str | None
 
 
 class MatrixOptionsWithRows(MatrixOptions, total=False):
@@ -57,6 +60,8 @@ def matrix_spec(
     on_invalid: OnInvalid = "raise",
     groups: int | Labels | None = None,
     store: Literal["dense", "classwise"] = "dense",
+    positive: Label | None = None,
+    catch_all: str | None = None,
 ) -> Spec:
     check_choice("store", store, tuple(STORAGES))
     classes = parse_classes(num_classes, labels, "num_classes")
@@ -66,17 +71,22 @@ def matrix_spec(
             f"threshold is one number, for exactly 2 classes, and there are {classes.size}; "
             "see MultilabelConfusionMatrix and ThresholdSweep"
         )
-    named = _parse_groups(groups)
+    if catch_all is not None and not isinstance(catch_all, str):
+        raise TypeError(f"catch_all is the name of a last class, not {catch_all!r}")
+    named, favoured = _parse_groups(groups), _parse_positive(positive, classes)
+    reported = classes if catch_all is None else classes.with_extra(catch_all)
     own = {
         "num_classes": classes.size,
         "labels": classes.as_argument(),
         "threshold": None if cuts is None else cuts[0],
         "groups": None if named is None else named.as_argument() or named.size,
         "store": store,
+        "catch_all": catch_all,
     }
     lead = None if named is None else GroupAxis(named)
-    axes = Axes(lead, PredictedAxis(classes, cuts), TrueAxis(classes))
-    rules = {"rows": rows, "one_hot": one_hot, "weighted": weighted, "on_invalid": on_invalid}
+    axes = Axes(lead, PredictedAxis(reported, cuts), TrueAxis(reported))
+    rules: dict[str, Any] = {"rows": rows, "one_hot": one_hot, "positive": favoured}
+    rules |= {"weighted": weighted, "on_invalid": on_invalid}
     return _spec("matrix", own, axes, classes, STORAGES[store], ignore_index, class_axis, **rules)
 
 
@@ -166,10 +176,12 @@ def _spec(
     **rules: Any,
 ) -> Spec:
     ignore, rules["class_axis"] = _parse_ignore(ignore_index, classes), _parse_axis(class_axis)
-    ignored = [*ignore.values, *ignore.names]
+    ignored = [*ignore.values, *ignore.reals, *ignore.names]
     if ignore.nan:
         ignored.append(math.nan)
     arguments = {**own_arguments, **rules, "ignore_index": ignored}
+    if rules.get("positive") is not None:
+        arguments["positive"] = classes.value(rules["positive"])
     return Spec(kind, arguments, axes, classes, storage, ignore=ignore, **rules)
 
 
@@ -182,6 +194,16 @@ def _parse_thresholds(thresholds: int | Iterable[float]) -> tuple[float, ...]:
     if len(set(cuts)) < len(cuts):
         raise ValueError("thresholds holds a value more than once")
     return cuts or tuple(step / (count - 1) for step in range(count))
+
+
+def _parse_positive(positive: Label | None, classes: Classes) -> int | None:
+    if positive is None:
+        return None
+    if classes.size != 2:
+        raise ValueError(
+            f"positive names one of 2 classes, and there are {classes.size}; see one_vs_rest"
+        )
+    return classes.position(positive)
 
 
 def _parse_groups(groups: Any) -> Classes | None:
@@ -210,15 +232,17 @@ def _parse_ignore(given: IgnoreIndex, classes: Classes) -> Ignore:
     if given is None:
         return NOTHING_IGNORED
     entries = one_or_several(given)
-    labels = [as_label(entry, "ignore_index") for entry in entries if entry == entry]
-    values, names = set(), set()
+    labels = [as_label(entry, "ignore_index") for entry in entries if not is_missing(entry)]
+    numbers, names = set(), set()
     for label in labels:
-        if isinstance(label, int):
-            values.add(label)
+        if not isinstance(label, str):
+            numbers.add(label)
         elif (position := classes.find(label)) is None:
             names.add(label)
         else:
-            values.add(classes.value(position))
+            numbers.add(classes.value(position))
+    values = sorted(number for number in numbers if isinstance(number, int))
     if any(not -(2**63) <= value < 2**64 for value in values):
         raise ValueError("ignore_index must fit in a 64-bit integer")
-    return Ignore(tuple(sorted(values)), tuple(sorted(names)), nan=len(labels) < len(entries))
+    reals = tuple(sorted(numbers.difference(values)))
+    return Ignore(tuple(values), tuple(sorted(names)), len(labels) < len(entries), reals)

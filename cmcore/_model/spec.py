@@ -23,6 +23,9 @@ IGNORED, BAD_TARGET, BAD_PRED, BAD_GROUP, BAD_WEIGHT, SPARE = range(6)
 SIDE_BINS = 6
 INVALID_BINS = (BAD_TARGET, BAD_PRED, BAD_GROUP, BAD_WEIGHT)
 
+# Options that version 1 of the stored form lacks, and their defaults, which are not stored.
+LATER_OPTIONS: dict[str, Any] = {"positive": None, "catch_all": None}
+
 _T = TypeVar("_T")
 
 
@@ -31,6 +34,7 @@ class Ignore:
     values: tuple[int, ...] = ()
     names: tuple[str, ...] = ()
     nan: bool = False
+    reals: tuple[float, ...] = ()  # fractional, or past 64 bits
 
 
 NOTHING_IGNORED = Ignore()
@@ -49,6 +53,7 @@ class Spec:
     one_hot: bool = False
     weighted: bool = False
     on_invalid: OnInvalid = "raise"
+    positive: int | None = None  # a position among two classes; None is the second, unsaid
     shape: tuple[int, int, int] = field(init=False)
     cells: int = field(init=False)
 
@@ -95,21 +100,36 @@ class Spec:
     @property
     def reported(self) -> Classes:
         """What results by class run over."""
-        lead = self.axes.lead
-        return lead.classes if isinstance(lead, LabelAxis) else self.classes
+        lead, _, column = self.axes
+        if isinstance(lead, LabelAxis):
+            return lead.classes
+        return self.classes if column.classes.extra is None else column.classes
+
+    @property
+    def catch_all(self) -> int | None:
+        """The position that takes predictions outside the classes, which are then not invalid."""
+        return None if self.arguments.get("catch_all") is None else self.classes.size
+
+    @property
+    def unaveraged(self) -> list[int]:
+        return [*self.ignored_positions, *range(self.reported.proper, self.reported.size)]
 
     @property
     def ignored_positions(self) -> tuple[int, ...]:
         """The reported classes that `ignore_index` names, which averages leave out."""
         if self.has(LabelAxis):
             return ()
-        found = [self.classes.find(value) for value in self.ignore.values]
+        found = [self.classes.find(value) for value in (*self.ignore.values, *self.ignore.reals)]
         return tuple(sorted(position for position in found if position is not None))
 
     @cached_property
     def text(self) -> str:
         """The preset and its arguments as strict JSON, which `spec_from_text` reads."""
-        arguments = dict(self.arguments)
+        arguments = {
+            name: given
+            for name, given in self.arguments.items()
+            if name not in LATER_OPTIONS or given is not LATER_OPTIONS[name]
+        }
         arguments["ignore_index"] = [None if v != v else v for v in arguments["ignore_index"]]
         for name in ("labels", "groups"):
             if isinstance(mapping := arguments.get(name), dict):

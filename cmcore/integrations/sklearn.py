@@ -2,7 +2,7 @@
 
 cmcore condenses the samples, where they are, to one for each pair of labels that occurs, weighted
 by its count. scikit-learn makes its result from those, so layouts, warnings and errors are its own.
-Text labels and indicator matrices go to it whole.
+Indicator matrices, and labels that are missing or of mixed types, go to it whole.
 """
 
 from __future__ import annotations
@@ -15,12 +15,18 @@ import sklearn.metrics
 
 from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._backend.registry import backend_for, on_host
+from cmcore._containers.columns import Frame
+from cmcore._containers.unpack import Pieces, unpack
+from cmcore._counting.rows import condense
+from cmcore._inputs.coded import Coded
 from cmcore._model.arrays import Array
 
 __all__ = ["classification_report", "confusion_matrix", "multilabel_confusion_matrix"]
 
 _FIRST_GUESS = 32  # most label sets fit, and then no pass is spent on finding them
 _MOST_CLASSES = 4096
+
+_Pairs = tuple[Array, Array, Array]  # the true and the predicted label of each, and its total
 
 
 def confusion_matrix(
@@ -84,39 +90,80 @@ def classification_report(
 
 def _condense(y_true: Any, y_pred: Any, weights: Any) -> tuple[dict[str, Any], bool]:
     """Arguments for scikit-learn, and whether its counts must be made integers again."""
-    targets, preds, amounts = (_as_vector(x) for x in (y_true, y_pred, weights))
-    given = [targets, preds] if weights is None else [targets, preds, amounts]
-    is_countable = all(x is not None for x in given) and len({x.shape[0] for x in given}) == 1
-    found = _count_pairs(preds, targets) if is_countable else None
-    sums = found
-    if found is not None and weights is not None:
-        sums = ConfusionMatrix(labels=found.labels, weighted=True, on_invalid="skip")
-        sums.update(preds, targets, weights=amounts)
-    if found is None or sums is None or sums.invalid:
+    given = [y_true, y_pred] if weights is None else [y_true, y_pred, weights]
+    columns = [_as_column(x) for x in given]
+    found = None
+    if all(x is not None for x in columns) and len({x.shape[0] for x in columns}) == 1:
+        vectors = [x.reshape(-1) if isinstance(x, Coded) else _flat(x) for x in columns]
+        is_text = [isinstance(x, Coded) for x in vectors]
+        if not any(is_text) or is_text == [True, True, False][: len(given)]:
+            found = (_text_pairs if any(is_text) else _number_pairs)(*vectors)
+    are_whole = (
+        weights is not None and found is not None and on_host(columns[2][:1]).dtype.kind in "biu"
+    )
+    if found is None or (are_whole and found[2].sum() >= 2**53):  # where floats would round them
         whole = {"y_true": y_true, "y_pred": y_pred, "sample_weight": weights}
         return {name: on_host(x) for name, x in whole.items()}, False
 
-    true, predicted = np.nonzero(found.to_numpy("true"))
-    values, totals = np.array(found.labels), sums.to_numpy("true")[true, predicted]
-    if weights is not None and on_host(amounts[:1]).dtype.kind in "biu":
-        totals = totals.astype(np.int64)
-    return {
-        "y_true": values[true].astype(on_host(targets[:1]).dtype),
-        "y_pred": values[predicted].astype(on_host(preds[:1]).dtype),
-        "sample_weight": totals,
-    }, weights is None and bool((true == predicted).any())  # without a hit it gives floats anyway
+    true, predicted, totals = found
+    has_hit = bool((true == predicted).any())  # without one it gives floats anyway
+    samples = {
+        "y_true": true.reshape(-1, *columns[0].shape[1:]),
+        "y_pred": predicted.reshape(-1, *columns[1].shape[1:]),
+        "sample_weight": totals.astype(np.int64) if are_whole else totals,
+    }
+    return samples, weights is None and has_hit
 
 
-def _as_vector(x: Any) -> Array:
-    """`x` as an array of its framework if it is one or more plain numbers in a row, else None."""
-    backend = backend_for(x)
+def _as_column(x: Any) -> Any:
+    """Plain numbers in their framework, or coded text, of shape (N,) or (N, 1). Else None."""
     try:
-        x = backend.arrays.prepare(x)
+        x = unpack(x)
+        x = x.array() if isinstance(x, Frame) and x.shape[1] == 1 else x
+        if isinstance(x, (Frame, Pieces, np.ma.MaskedArray)) or x is None:
+            return None
+        x = x if isinstance(x, Coded) else backend_for(x).arrays.prepare(x)
     except (TypeError, ValueError):  # scikit-learn will read it, or say what is wrong with it
         return None
-    is_numeric = backend.ops.dtype_name(x).startswith(("bool", "int", "uint", "float", "bfloat"))
-    is_plain = is_numeric and not isinstance(x, np.ma.MaskedArray)
-    return x if is_plain and len(x.shape) == 1 and x.shape[0] > 0 else None
+    if not (tuple(x.shape[1:]) in ((), (1,)) and len(x.shape) and x.shape[0]):
+        return None
+    if isinstance(x, Coded):
+        return None if x.uses(np.array([not isinstance(c, str) for c in x.categories])) else x
+    return (
+        x
+        if backend_for(x).ops.dtype_name(x).startswith(("bool", "int", "uint", "float", "bfloat"))
+        else None
+    )
+
+
+def _flat(x: Array) -> Array:
+    return x if len(x.shape) == 1 else x[:, 0]
+
+
+def _text_pairs(targets: Coded, preds: Coded, weights: Array = None) -> _Pairs | None:
+    weights = on_host(weights)
+    # A pair whose weights are all 0 still names its classes.
+    found = condense([preds, targets], weights) if weights is None or weights.all() else None
+    if found is None:
+        return None
+    (predicted, true), totals = found
+    return true.decode(), predicted.decode(), totals
+
+
+def _number_pairs(targets: Array, preds: Array, weights: Array = None) -> _Pairs | None:
+    sums = found = _count_pairs(preds, targets)
+    if found is not None and weights is not None:
+        sums = ConfusionMatrix(labels=found.labels, weighted=True, on_invalid="skip")
+        sums.update(preds, targets, weights=weights)
+    if found is None or sums is None or sums.invalid:
+        return None
+    true, predicted = np.nonzero(found.to_numpy("true"))
+    values = np.array(found.labels)
+    return (
+        values[true].astype(on_host(targets[:1]).dtype),
+        values[predicted].astype(on_host(preds[:1]).dtype),
+        sums.to_numpy("true")[true, predicted],
+    )
 
 
 def _count_pairs(preds: Array, targets: Array) -> ConfusionMatrix | None:

@@ -45,8 +45,8 @@ def outcomes_of_cells(ops: ArrayOps, spec: Spec, cells: Array, by_group: bool = 
         outcomes = Outcomes(tp, fp, fn, tn, exclusive=False, rows=spec.rows)
     else:
         outcomes = _of_table(ops, spec, cells if by_group else pooled(ops, spec, cells))
-    included = without(ops, spec.reported.size, list(spec.ignored_positions), cells)
-    return with_fields(outcomes, included=included, classes=spec.reported)
+    included = without(ops, spec.reported.size, spec.unaveraged, cells)
+    return with_fields(outcomes, included=included, classes=spec.reported, positive=spec.positive)
 
 
 def _of_table(ops: ArrayOps, spec: Spec, table: Array) -> Outcomes:

@@ -28,7 +28,8 @@ def largest_errors(by_true: Array, n: int) -> list[tuple[int, int]]:
 
 
 def most_confused(classes: Classes, by_true: Array, n: int) -> list[Confusion]:
+    labels = classes.distinct_labels()
     return [
-        Confusion(classes.label(true), classes.label(predicted), by_true[true, predicted].item())
+        Confusion(labels[true], labels[predicted], by_true[true, predicted].item())
         for true, predicted in largest_errors(by_true, n)
     ]

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 from cmcore._backend.registry import ops_for
-from cmcore._backend.tracing import runs_as_written
+from cmcore._backend.tracing import python_is_traced, runs_as_written
 from cmcore._model.arrays import Array, ArrayOps
-from cmcore._model.classes import Classes, Label
+from cmcore._model.classes import Classes, Label, warn_if_positive_is_unclear
 from cmcore._model.naming import exported_from
 from cmcore._model.options import check_choice
 from cmcore._model.storage import needs_every_cell
@@ -47,7 +47,7 @@ class Definition:
         **parameters: Any,
     ) -> Array:
         if not isinstance(outcomes, Outcomes):
-            raise TypeError(f"{self.name} takes Outcomes, such as cm.outcomes() gives")
+            raise _not_outcomes(self.name)
         ops = ops_for(outcomes.tp)
         zero_division = _as_number(zero_division)
         numerator, denominator = self.terms(outcomes, average, exclude, **parameters)
@@ -70,15 +70,14 @@ class Definition:
         has_class_axis = self.by_class or not outcomes.exclusive
         if not has_class_axis and (average is not None or _is_given(exclude)):
             raise ValueError(f"{self.name} is one number for all classes: no average or exclude")
-        if average == "binary" and outcomes.tp.shape[-1] != 2:
-            raise ValueError(f'average="binary" needs 2 classes, not {outcomes.tp.shape[-1]}')
 
         ops = ops_for(outcomes.tp)
         counts = [ops.as_float(x) for x in (outcomes.tp, outcomes.fp, outcomes.fn, outcomes.tn)]
         if average == "micro":
             counts = [ops.xp.sum(ops.xp.where(included, x, 0.0), axis=-1) for x in counts]
         elif average == "binary":
-            counts = [x[..., 1] for x in counts]
+            positive = positive_position(outcomes)
+            counts = [x[..., positive] for x in counts]
         tp, fp, fn, tn = counts
         floats = with_fields(outcomes, tp=tp, fp=fp, fn=fn, tn=tn)
         if has_class_axis and not self.by_class:
@@ -123,10 +122,32 @@ def options_by_name(function: _Function) -> _Function:
     @functools.wraps(function)
     def checked(*arguments: Any, **options: Any) -> Any:
         if len(arguments) > most:
+            if "." not in function.__qualname__ and not isinstance(arguments[0], Outcomes):
+                raise _not_outcomes(function.__name__)
             raise TypeError(f"{function.__name__} takes its options by name, as in average='macro'")
         return function(*arguments, **options)
 
     return cast(_Function, checked)
+
+
+def positive_position(outcomes: Outcomes) -> int:
+    classes = outcomes.classes or Classes(outcomes.tp.shape[-1])
+    if classes.proper != 2:
+        raise ValueError(f'average="binary" needs 2 classes, not {classes.proper}')
+    if outcomes.positive is not None:
+        return outcomes.positive
+    if not python_is_traced():
+        warn_if_positive_is_unclear(classes)
+    return 1
+
+
+def coverage(outcomes: Outcomes) -> Array:
+    ops = ops_for(outcomes.tp)
+    proper = outcomes.tp.shape[-1] if outcomes.classes is None else outcomes.classes.proper
+    predicted = ops.as_float(outcomes.tp + outcomes.fp)
+    return divide(
+        ops, ops.xp.sum(predicted[..., :proper], axis=-1), ops.xp.sum(predicted, axis=-1), 0.0
+    )
 
 
 def full_matrix(outcomes: Outcomes, purpose: str) -> Array:
@@ -148,6 +169,13 @@ def weighted_mean(ops: ArrayOps, value: Array, weight: Array, zero_division: flo
     weight = xp.where(xp.isnan(value), 0.0, weight)
     total = xp.sum(xp.where(weight > 0, value, 0.0) * weight, axis=-1)
     return divide(ops, total, xp.sum(weight, axis=-1), zero_division)
+
+
+def _not_outcomes(name: str) -> TypeError:
+    return TypeError(
+        f"{name} takes Outcomes, such as cm.outcomes() gives; for labels, see "
+        f"ConfusionMatrix.from_data(preds=..., targets=...).{name}()"
+    )
 
 
 def _is_given(exclude: Any) -> bool:

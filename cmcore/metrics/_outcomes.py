@@ -23,6 +23,7 @@ class Outcomes:
         matrix: the confusion matrix, if it is known, with `rows` along its rows.
         classes: what `exclude=` looks values and names up in; None for positions.
         exclusive: whether each sample is in exactly one class. False for multilabel data.
+        positive: the position of the class that `average="binary"` takes; None for the second.
     """
 
     tp: Array
@@ -34,6 +35,7 @@ class Outcomes:
     classes: Classes | None = None
     exclusive: bool = True
     rows: Rows = "pred"
+    positive: int | None = None
 
     @classmethod
     def from_matrix(cls, matrix: Array, *, rows: Rows) -> "Outcomes":
@@ -76,7 +78,8 @@ class Outcomes:
         )
 
 
-_ARRAYS, _STATIC = ["tp", "fp", "fn", "tn", "included", "matrix"], ["classes", "exclusive", "rows"]
+_ARRAYS = ["tp", "fp", "fn", "tn", "included", "matrix"]
+_STATIC = ["classes", "exclusive", "rows", "positive"]
 CONTAINERS[Outcomes] = _ARRAYS, _STATIC
 
 

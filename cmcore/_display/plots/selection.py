@@ -18,10 +18,11 @@ class View(NamedTuple):
 
     @property
     def is_partial(self) -> bool:
-        return len(self.positions) < self.spec.classes.size
+        return len(self.positions) < self.spec.reported.size
 
     def names(self) -> list[str]:
-        return [str(self.spec.classes.label(position)) for position in self.positions.tolist()]
+        names = self.spec.reported.distinct_names()
+        return [names[position] for position in self.positions.tolist()]
 
     def cut(self, by_true: Array) -> Array:
         """The shown cells of a matrix with true rows, in the user's layout."""

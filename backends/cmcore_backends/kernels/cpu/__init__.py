@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from cmcore._backend.kernel import Job, Kernel, Launch, kernel_choice
 from cmcore_backends.kernels.cpu import launch
 from cmcore_backends.kernels.cpu.plan import make_plan
@@ -20,6 +22,14 @@ class CpuKernel(Kernel):
         if not _is_enabled():
             return f"CPU: portable path (CMCORE_KERNEL={kernel_choice()})"
         return f"CPU: C kernel ({launch.instruction_set()}, up to {launch.thread_limit()} threads)"
+
+
+def encode_text(source: Any, codes: Any) -> list[bytes | None] | None:
+    return launch._cpu.encode(source, codes) if _is_enabled() else None  # type: ignore[attr-defined]
+
+
+def threads() -> int:
+    return launch.thread_limit()
 
 
 def _is_enabled() -> bool:

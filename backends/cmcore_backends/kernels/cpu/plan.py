@@ -19,9 +19,9 @@ from cmcore._inputs.shapes import (
     Placement,
     sample_shape,
 )
-from cmcore._inputs.values import as_signed, integer_range, label_rules
+from cmcore._inputs.values import FLOAT32_OVERFLOW, as_signed, integer_range, label_rules
 from cmcore._model.axes import OneVsRestAxis
-from cmcore._model.spec import Spec
+from cmcore._model.spec import Ignore, Spec
 from cmcore._model.storage import Classwise
 from cmcore_backends.kernels.cpu.tables import BAD_CODES, Span, cut_table, label_tables
 from cmcore_backends.kernels.layout import label_positions, nested_loops
@@ -97,7 +97,8 @@ def make_plan(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | Non
     header = [
         *(samples, len(loops), *_padded([size for size, _ in loops], _MAX_DIMS)),
         *(_store(spec), spec.streams, spec.shape[2], spec.shape[1] * spec.shape[2], spec.cells),
-        *(cut_kind, len(spec.cuts or ()), sample_bytes),
+        *(cut_kind, len(spec.cuts or ()), spec.positive == 0 and spec.cuts is not None),
+        *(spec.catch_all or 0, sample_bytes),
     ]
     packed = array.array("q", header + operand_fields).tobytes()
     return Plan(packed, spec.derived(label_tables)[1], cuts, samples, sample_bytes, own_sources)
@@ -137,7 +138,7 @@ def _operand_fields(
             return None
         labels, ignored = (
             _label_fields(span, dtype, BAD_CODES[operand]),
-            _ignored(ignore.values, dtype),
+            _ignored(ignore, dtype),
         )
     if len(ignored) > _MAX_IGNORED:
         return None
@@ -157,12 +158,13 @@ def _label_fields(span: Span, dtype: str, bad: int) -> list[int]:
     return [lowest, highest - lowest, lowest - span.lowest, *span[2:]]
 
 
-def _ignored(values: Sequence[int], dtype: str) -> list[int]:
+def _ignored(ignore: Ignore, dtype: str) -> list[int]:
     """Those that the dtype can hold."""
     least, most = integer_range(dtype, 64)
-    values = [value for value in values if least <= value <= most]
+    values = [value for value in ignore.values if least <= value <= most]
     if "float" not in dtype:
         return [as_signed(value, 64) for value in values]
     compared = np.float64 if dtype == "float64" else np.float32
-    held = [value for value in values if int(compared(value)) == value]
+    held: list[Any] = [value for value in values if int(compared(value)) == value]
+    held += [compared(x) for x in ignore.reals if dtype == "float64" or abs(x) < FLOAT32_OVERFLOW]
     return list(np.array(held, np.float64).view(np.int64))

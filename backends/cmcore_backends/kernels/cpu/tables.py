@@ -39,6 +39,8 @@ def label_tables(spec: Spec) -> tuple[dict[int, Span], bytes]:
         classes = label_rules(spec, operand)[0]
         if operand == GROUP and spec.groups is None:
             classes = Classes(spec.shape[0])
+        if not classes.is_whole:
+            continue
         values = np.arange(1) if classes.values is None else np.array(classes.values)
         lowest = int(values.min())
         if (np.diff(values) == 1).all():

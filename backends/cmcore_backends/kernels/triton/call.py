@@ -93,6 +93,11 @@ def describe(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None
     """None where only the portable path reads such a batch."""
     if spec.streams > 1 or spec.weighted or spec.one_hot or spec.bins > _MOST_BINS:
         return None
+    has_fractions = spec.ignore.reals or not (
+        spec.classes.is_whole and (spec.groups or spec.classes).is_whole
+    )
+    if has_fractions or spec.catch_all is not None or (spec.cuts and spec.positive == 0):
+        return None
     layouts, placements = list(given), list(arrangement.placements)
     if arrangement.label_axis is not None:
         positions, placements[GROUP] = label_positions(spec, arrangement)

@@ -64,7 +64,7 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
     const Plan *plan = batch->plan;
     const Operand *op = plan->operand;
     const int64_t n = block->n;
-    const int32_t cells = (int32_t)plan->cells, spare = cells + SPARE;
+    const int32_t cells = (int32_t)plan->cells, spare = cells + SPARE, catch_all = (int32_t)plan->catch_all;
     _Alignas(CACHE_LINE) char room[BLOCK * 8];
     _Alignas(CACHE_LINE) int32_t pred[BLOCK], target[BLOCK], index[BLOCK], group_codes[BLOCK];
     _Alignas(CACHE_LINE) double real[BLOCK], weight[BLOCK];
@@ -101,6 +101,8 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
     if (op[PREDS].classes) read_argmax(&op[PREDS], block->data[PREDS], block->stride[PREDS], n, pred);
     else if (plan->cut_kind) read_cuts(batch, FETCH(PREDS), group, n, pred);
     else read_labels(&op[PREDS], batch->lookup, FETCH(PREDS), n, BAD_PRED, pred);
+    if (plan->is_flipped) EACH(i, n) pred[i] ^= pred[i] >= 0;
+    if (catch_all) EACH(i, n) pred[i] = pred[i] < 0 ? catch_all : pred[i];
 
     if (amount) read_weights(&op[WEIGHTS], FETCH(WEIGHTS), pred, n, target, weight);
     if (is_summed && sum_block(pred, target, n, sink)) return;

@@ -1,8 +1,10 @@
 /* The Python face of the kernel. It trusts its caller, launch.py, to describe memory truly. */
 #define Py_LIMITED_API 0x030b0000
 #include <Python.h>
+#include <stdlib.h>
 
 #include "plan.h"
+#include "text.h"
 
 /* Below this, handing the GIL over costs more than the count. */
 enum { GIL_FREE_BYTES = 1 << 15 };
@@ -82,6 +84,41 @@ static PyObject *locate(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
     return call(args, n, 1);
 }
 
+static PyObject *listed(const Dictionary *dictionary) {
+    PyObject *list = PyList_New(dictionary->count);
+    for (int code = 0; list && code < dictionary->count; code++) {
+        const Text *text = &dictionary->texts[code];
+        PyObject *entry = text->length == NULL_LENGTH ? Py_NewRef(Py_None)
+                                                      : PyBytes_FromStringAndSize(text->bytes, text->length);
+        if (entry) PyList_SetItem(list, code, entry);
+        else Py_CLEAR(list);
+    }
+    return list;
+}
+
+/* The source is a capsule with an Arrow stream, or the bytes of texts of one width. */
+static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *source, *result = NULL;
+    Py_buffer codes, fixed = {0};
+    if (!PyArg_ParseTuple(args, "Ow*", &source, &codes)) return NULL;
+    const int64_t n = codes.len / 2;
+    ArrowStream *stream = NULL;
+    if (PyCapsule_CheckExact(source)) stream = PyCapsule_GetPointer(source, "arrow_array_stream");
+    else PyObject_GetBuffer(source, &fixed, PyBUF_SIMPLE);
+    Dictionary *dictionary = PyErr_Occurred() ? NULL : calloc(1, sizeof *dictionary);
+    if (dictionary) {
+        PyThreadState *thread = PyEval_SaveThread();
+        const int is_done = stream ? encode_stream(dictionary, stream, codes.buf, n)
+                                   : n && encode_fixed(dictionary, fixed.buf, fixed.len / n, codes.buf, n);
+        PyEval_RestoreThread(thread);
+        result = is_done ? listed(dictionary) : Py_NewRef(Py_None);
+        free_dictionary(dictionary);
+    } else if (!PyErr_Occurred()) PyErr_NoMemory();
+    PyBuffer_Release(&fixed);
+    PyBuffer_Release(&codes);
+    return result;
+}
+
 static PyObject *has_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     return PyBool_FromLong(has_vectors());
 }
@@ -89,6 +126,7 @@ static PyObject *has_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothi
 static PyMethodDef methods[] = {
     {"count", (PyCFunction)(void (*)(void))count, METH_FASTCALL, NULL},
     {"locate", (PyCFunction)(void (*)(void))locate, METH_FASTCALL, NULL},
+    {"encode", encode, METH_VARARGS, NULL},
     {"has_avx2", has_avx2, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -34,6 +34,8 @@ typedef struct {
     int64_t streams; /* how many counters one sample adds to */
     int64_t columns, group_cells, cells;
     int64_t cut_kind, cut_count;
+    int64_t is_flipped; /* whether reaching the cut means the first of two classes */
+    int64_t catch_all;  /* if set, the row of predictions that would be invalid */
     int64_t sample_bytes;
     Operand operand[OPERANDS];
 } Plan;

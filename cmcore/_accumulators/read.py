@@ -1,0 +1,132 @@
+"""Counts the predictions in users' files."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+
+from cmcore._accumulators.from_data import holder_from_data
+from cmcore._accumulators.matrix import ConfusionMatrix, DataOptions
+from cmcore._inputs.coded import Coded, encode_objects
+from cmcore._io.paths import find_files
+from cmcore._io.predictions import Predictions, Row, label_reader
+from cmcore._io.sources import Request
+from cmcore._model.classes import parse_classes
+from cmcore._model.errors import InvalidLabelError
+from cmcore._model.labels import number_in
+from cmcore._model.naming import exported_from
+from cmcore._model.options import FilePath, one_or_several
+
+
+@exported_from("cmcore")
+def read(
+    path: FilePath | Iterable[FilePath],
+    *,
+    pred: str,
+    true: str,
+    group: str | None = None,
+    count: str | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    **options: Unpack[DataOptions],
+) -> ConfusionMatrix:
+    """Counts files of predictions as `ConfusionMatrix.from_data` does. It needs the extra `files`.
+
+    Args:
+        path: files, folders or patterns: CSV, TSV, JSON Lines, Parquet or workbooks, which may be
+            compressed.
+        pred: the name of the column of predictions.
+        true: that of the targets.
+        group: that of the groups.
+        count: that of how many samples each row stands for.
+        encoding: of CSV: "utf-8", "utf-16" or "latin-1".
+        sheet: of a workbook, if several have these columns.
+    """
+    roles = {"pred": pred, "true": true, "group": group, "count": count}
+    return count_rows(
+        open_files(path, roles, encoding, sheet, options.get("threshold")), roles, dict(options)
+    )
+
+
+def open_files(
+    path: Any,
+    roles: dict[str, str | None],
+    encoding: str,
+    sheet: str | None,
+    threshold: float | None,
+) -> Predictions:
+    columns = [name for name in roles.values() if name is not None]
+    if not all(isinstance(name, str) for name in [*columns, roles["pred"], roles["true"]]):
+        raise TypeError("columns are given by their names, as text")
+    cut = None if threshold is None else float(threshold)
+    return Predictions(find_files(path), Request(columns, encoding, sheet, cut))
+
+
+def count_rows(
+    files: Predictions, roles: dict[str, str | None], options: dict[str, Any]
+) -> ConfusionMatrix:
+    rows = files.rows()
+    given = [role for role, name in roles.items() if name is not None]
+    texts = {role: [row.texts[place] for row in rows] for place, role in enumerate(given)}
+    has_scores = options.get("threshold") is not None
+    as_class = label_reader(
+        {*texts["true"], *([] if has_scores else texts["pred"])}, _names(options)
+    )
+    as_group = label_reader(set(texts.get("group", ())), _names({"labels": options.get("groups")}))
+
+    def column(role: str, read: Any) -> Coded:
+        coded = encode_objects(texts[role], (len(rows),))
+        return Coded(coded.codes, [read(text) for text in coded.categories])
+
+    preds: Any = _scores(files, rows, texts["pred"]) if has_scores else column("pred", as_class)
+    batch = (
+        preds,
+        column("true", as_class),
+        None,
+        None,
+        column("group", as_group) if "group" in texts else None,
+    )
+    counts = [row.repeats for row in rows]
+    if "count" in texts:
+        counts = [
+            row.repeats * _count(files, row, text)
+            for row, text in zip(rows, texts["count"], strict=True)
+        ]
+    try:
+        return ConfusionMatrix._over(holder_from_data(batch, np.array(counts, object), options))
+    except InvalidLabelError as error:
+        place = files.place_of(rows[vars(error)["_row"]])
+        raise InvalidLabelError(f"{place}: {error}") from None
+
+
+def _names(options: dict[str, Any]) -> Sequence[str]:
+    """Texts that stay texts, since the user has them so."""
+    labels = options.get("labels")
+    named = parse_classes(None, labels, "").names if isinstance(labels, Iterable) else None
+    ignored = [x for x in one_or_several(options.get("ignore_index")) if isinstance(x, str)]
+    return [*(named or ()), *ignored] if labels is not None else []
+
+
+def _scores(files: Predictions, rows: Sequence[Row], texts: Sequence[str | None]) -> Any:
+    scores = np.empty(len(rows))
+    for place, text in enumerate(texts):
+        try:
+            scores[place] = math.nan if text is None else float(text)
+        except ValueError:
+            raise ValueError(
+                f"{files.place_of(rows[place])}: the score {text!r} is not a number"
+            ) from None
+    return scores
+
+
+def _count(files: Predictions, row: Row, text: str | None) -> int:
+    # 1.000 may be a thousand.
+    count = None if text is None or text.strip().endswith(".000") else number_in(text.strip())
+    if not isinstance(count, int) or count < 0:
+        raise ValueError(
+            f"{files.place_of(row)}: the count {text or ''!r} is not a whole number in plain digits"
+        )
+    return count

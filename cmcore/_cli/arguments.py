@@ -1,0 +1,64 @@
+"""What the command takes."""
+
+from __future__ import annotations
+
+import argparse
+from typing import NoReturn
+
+from cmcore._cli import commands
+from cmcore._config import __version__
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"cmcore: error: {message}; see {self.prog} --help\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser("cmcore", description="Evaluates a classifier from files of its predictions.")
+    top.add_argument("--version", action="version", version=f"cmcore {__version__}")
+    subcommands = top.add_subparsers(required=True, metavar="COMMAND")
+
+    report = subcommands.add_parser("report", help="a table of metrics for each class or group")
+    report.set_defaults(run=commands.report)
+    add = report.add_argument
+    add(
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="CSV, TSV, JSON Lines, Parquet, a workbook, or saved .cmcore counts; - is CSV on "
+        "standard input",
+    )
+    add("--pred", metavar="COLUMN", help="the predictions")
+    add("--true", metavar="COLUMN", help="the true classes")
+    add("--group", metavar="COLUMN", help="gives a row for each group in place of each class")
+    add("--count", metavar="COLUMN", help="how many samples each row stands for")
+    _add_reading(report)
+    add("--intervals", action="store_true", help="adds 95%% confidence intervals")
+    _add_output(report)
+    add("--plot", metavar="PATH", help="draws the matrix to this file")
+    add("--save", metavar="PATH", help="saves the counts as a .cmcore file")
+    return top
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--labels", nargs="+", metavar="CLASS", help="the classes in order; by default those found")
+    add("--catch-all", metavar="NAME", help="counts predictions outside the true classes as wrong")
+    add(
+        "--ignore",
+        nargs="+",
+        metavar="CLASS",
+        help="drops rows with these targets; '' is an empty cell",
+    )
+    add("--skip-invalid", action="store_true", help="leaves invalid rows out, and says how many")
+    add("--threshold", type=float, help="the predictions are scores for the positive class")
+    add("--positive", metavar="CLASS", help="of two classes; by default the second")
+    add("--encoding", default="utf-8", choices=("utf-8", "utf-16", "latin-1"), help="of CSV")
+    add("--sheet", help="of a workbook")
+
+
+def _add_output(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--metrics", nargs="+", metavar="NAME", help="such as precision recall f1 mcc")
+    add("--format", default="text", choices=("text", "json", "csv", "markdown", "latex"))

@@ -1,0 +1,107 @@
+"""What each subcommand does. Each returns the text to print."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from cmcore._accumulators.load import load
+from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._accumulators.merging import merge
+from cmcore._accumulators.read import count_rows, open_files
+from cmcore._cli.progress import showing_progress
+from cmcore._display.report import Report
+from cmcore._display.reporting import DEFAULT_METRICS
+from cmcore._io.paths import copied, find_files
+from cmcore._model.labels import as_number_if_spelt
+from cmcore.metrics._resolve import resolve
+
+
+def report(arguments: Namespace) -> str:
+    metrics = _metrics(arguments) or DEFAULT_METRICS
+    with _files(arguments.files) as paths:
+        parts: list[Any] = [load(path) for path in paths if path.suffix == ".cmcore"]
+        if tables := [path for path in paths if path.suffix != ".cmcore"]:
+            parts.append(_read(tables, arguments))
+    counts = merge(parts)
+    if not hasattr(counts, "report"):
+        raise ValueError(f"a {type(counts).__name__} has no report")
+    if arguments.plot and not hasattr(counts, "plot"):
+        raise ValueError(f"a {type(counts).__name__} has no plot")
+    by_group = getattr(counts, "groups", None) is not None and (arguments.group or not tables)
+    table = counts.report(metrics, intervals=arguments.intervals, by_group=bool(by_group))
+    if arguments.save:
+        counts.save(arguments.save)
+    if arguments.plot:
+        counts.plot(path=arguments.plot)
+    return _formatted(table, arguments.format)
+
+
+def _metrics(arguments: Namespace) -> list[str]:
+    names = [name.strip() for given in arguments.metrics or () for name in given.split(",")]
+    for name in set(names) - {"support"}:
+        resolve(name)  # so that a wrong name is told before a long read
+    return names
+
+
+@contextlib.contextmanager
+def _files(names: list[str]) -> Iterator[list[Path]]:
+    others = [name for name in names if name != "-"]
+    paths = find_files(others) if others else []
+    if "-" not in names:
+        yield paths
+        return
+    with copied(sys.stdin.buffer, ".csv") as piped:
+        try:
+            yield [*paths, piped]
+        except ValueError as error:
+            raise ValueError(str(error).replace(str(piped), "standard input")) from None
+
+
+def _read(paths: list[Path], arguments: Namespace) -> ConfusionMatrix:
+    if arguments.pred is None or arguments.true is None:
+        raise ValueError(f"to read {paths[0]}, name its columns with --pred and --true")
+    roles = {role: getattr(arguments, role) for role in ("pred", "true", "group", "count")}
+    files = open_files(paths, roles, arguments.encoding, arguments.sheet, arguments.threshold)
+    with showing_progress(files.progress):
+        return count_rows(files, roles, _options(arguments))
+
+
+def _options(arguments: Namespace) -> dict[str, Any]:
+    labels = arguments.labels and [as_number_if_spelt(label) for label in arguments.labels]
+    is_named = any(isinstance(label, str) for label in labels or ())
+
+    def label(text: str | None) -> Any:
+        return (
+            text or None
+            if is_named and text in arguments.labels
+            else as_number_if_spelt(text or None)
+        )
+
+    return {
+        "labels": arguments.labels if is_named else labels,
+        "catch_all": arguments.catch_all,
+        "ignore_index": arguments.ignore and list(map(label, arguments.ignore)),
+        "on_invalid": "skip" if arguments.skip_invalid else "raise",
+        "threshold": arguments.threshold,
+        "positive": label(arguments.positive),
+    }
+
+
+def _formatted(table: Report, form: str) -> str:
+    if form == "json":  # which has no NaN or infinity
+        figures = {key: x if math.isfinite(x) else None for key, x in table.to_dict().items()}
+        return json.dumps(figures, indent=1)
+    forms = {
+        "text": str,
+        "csv": Report.to_csv,
+        "markdown": Report.to_markdown,
+        "latex": Report.to_latex,
+    }
+    return str(forms[form](table))  # type: ignore[operator]

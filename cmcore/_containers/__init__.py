@@ -1,0 +1,1 @@
+"""Turns what people have (lists, columns, tables, rasters) into plain arrays."""

@@ -1,0 +1,171 @@
+"""Joins the pieces of ragged operands into one batch, once they are known to agree one by one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cmcore._backend.registry import backend_for
+from cmcore._containers.unpack import Pieces, as_array, is_uniform, joined, stacked, unpack
+from cmcore._inputs.shapes import GROUP, MASK, OPERAND_NAMES, PREDS, TARGETS, WEIGHTS
+from cmcore._model.arrays import Array
+
+Shape = tuple[int, ...]
+
+
+class Reading(NamedTuple):
+    """What the constructor says about a class axis."""
+
+    size: int | None  # None while the classes are not known
+    class_axis: int | None
+    is_one_hot: bool = False
+    is_multilabel: bool = False
+
+
+def flatten(operands: Sequence[Any], reading: Reading) -> list[Any]:
+    """Operands without `Pieces`."""
+    given = [x for x in operands if isinstance(x, Pieces)]
+    if all(map(is_uniform, given)) and not _are_batches(operands[PREDS], reading):
+        return [unpack(stacked(x)) if isinstance(x, Pieces) else x for x in operands]
+
+    count = len(given[0].arrays)
+    parts = [_split(name, x, count) for name, x in zip(OPERAND_NAMES, operands, strict=True)]
+    kept = [i for i in range(count) if any(math.prod(side[i].shape) for side in parts[:2])]
+    if not kept:
+        return [None if x is None else np.zeros(0) for x in operands]
+    parts = [side and [side[i] for i in kept] for side in parts]
+
+    targets, target_axis = _shapes(parts[TARGETS]), None
+    if reading.is_one_hot or reading.is_multilabel:
+        target_axis = _class_axis("targets", targets, None, reading, kept)
+    samples = [_without(shape, target_axis) for shape in targets]
+    preds, pred_axis = _shapes(parts[PREDS]), None
+    if reading.is_multilabel or not all(map(_agree, preds, samples)):
+        pred_axis = _class_axis("preds", preds, samples, reading, kept)
+
+    flat: list[Any] = [_rows(parts[PREDS], pred_axis), _rows(parts[TARGETS], target_axis)]
+    by_entry = reading.is_multilabel
+    for operand in (MASK, WEIGHTS, GROUP):
+        if parts[operand] and by_entry and _shapes(parts[operand]) == targets:
+            flat.append(_rows(parts[operand], target_axis))
+        else:
+            beside = zip(parts[operand], samples, kept, strict=False)
+            flat.append(_rows([_spread(operand, *piece) for piece in beside], None))
+    return [unpack(_at_class_axis(x, reading.class_axis)) for x in flat]
+
+
+def _are_batches(preds: Any, reading: Reading) -> bool:
+    """Equal pieces of shape (B, K, H, W), whose stack would have its classes on axis 2."""
+    shape = tuple(preds.arrays[0].shape) if isinstance(preds, Pieces) else ()
+    has_other_reading = reading.class_axis == 2 or reading.size in shape[:1] + shape[-1:]
+    return len(shape) > 2 and reading.size in (None, shape[1]) and not has_other_reading
+
+
+def _split(name: str, x: Any, count: int) -> list[Array]:
+    if x is None:
+        return []
+    whole = x.arrays if isinstance(x, Pieces) else as_array(x)
+    if not isinstance(whole, list):
+        whole = list(whole) if len(whole.shape) else [whole] * count
+        whole = [piece if hasattr(piece, "shape") else np.array(piece, object) for piece in whole]
+    if len(whole) != count:
+        raise ValueError(f"{name} has {len(whole):,} pieces, where another side has {count:,}")
+    return whole
+
+
+def _shapes(arrays: Sequence[Array]) -> list[Shape]:
+    return [tuple(x.shape) for x in arrays]
+
+
+def _without(shape: Shape, axis: int | None) -> Shape:
+    return shape if axis is None else shape[: axis % len(shape)] + shape[axis % len(shape) + 1 :]
+
+
+def _agree(a: Shape, b: Shape) -> bool:
+    return [size for size in a if size != 1] == [size for size in b if size != 1]
+
+
+def _class_axis(
+    name: str,
+    shapes: list[Shape],
+    samples: list[Shape] | None,
+    reading: Reading,
+    numbers: list[int],
+) -> int:
+    """The one axis that fits every piece, whether a piece is a sample or a batch."""
+    declared = reading.class_axis
+    axes = [-1, 1, 0] if declared is None else [declared - (declared > 0), declared]
+
+    def fits(axis: int, i: int) -> bool:
+        shape = shapes[i]
+        if not -len(shape) <= axis < len(shape) or shape[axis] != (reading.size or shapes[0][axis]):
+            return False
+        return samples is None or _agree(_without(shape, axis), samples[i])
+
+    pieces = range(len(shapes))
+    fitting = [axis for axis in axes if all(fits(axis, i) for i in pieces)]
+    if fitting and (declared is not None or len({a % len(shapes[0]) for a in fitting}) == 1):
+        return fitting[0]
+    if fitting:
+        raise ValueError(
+            f"several axes of the pieces of {name} could hold the classes; give class_axis"
+        )
+    are_labels = (
+        samples is not None and len(shapes[0]) <= len(samples[0]) and not reading.is_multilabel
+    )
+    best = max(axes, key=lambda axis: fits(axis, 0))
+    odd = next(
+        (
+            i
+            for i in pieces
+            if not (_agree(shapes[i], samples[i]) if are_labels and samples else fits(best, i))
+        ),
+        0,
+    )
+    wanted = (
+        f"an axis of length {reading.size}" if samples is None else f"its targets' {samples[odd]}"
+    )
+    cure = "; give each sample's tags as a set" if reading.is_multilabel else ""
+    raise ValueError(
+        f"piece {numbers[odd]} of {name} has shape {shapes[odd]}, which does not fit {wanted}{cure}"
+    )
+
+
+def _rows(arrays: Sequence[Array], class_axis: int | None) -> Array | None:
+    def flat(x: Array) -> Array:
+        xp = backend_for(x).ops.xp
+        if class_axis is None:
+            return xp.reshape(x, (-1,))
+        return xp.reshape(xp.moveaxis(x, class_axis, -1), (-1, x.shape[class_axis]))
+
+    return joined([flat(x) for x in arrays]) if arrays else None
+
+
+def _spread(operand: int, x: Array, samples: Shape, number: int) -> Array:
+    """A piece's mask, weights or group, with an entry for each of its samples."""
+    xp, shape = backend_for(x).ops.xp, tuple(x.shape)
+    if _agree(shape, samples):
+        return x
+    if not shape or (operand == GROUP and len(shape) == 1):
+        shape += (1,) * (len(samples) - len(shape))
+    if len(shape) != len(samples) or any(
+        a not in (1, b) for a, b in zip(shape, samples, strict=True)
+    ):
+        raise ValueError(
+            f"piece {number} of {OPERAND_NAMES[operand]} has shape {tuple(x.shape)}, which does "
+            f"not "
+            f"fit its targets' {samples}"
+        )
+    return xp.broadcast_to(xp.reshape(x, shape), samples)
+
+
+def _at_class_axis(x: Array | None, class_axis: int | None) -> Array | None:
+    """Rows as the constructor's `class_axis` wants them."""
+    if x is None or class_axis is None or class_axis in (1, -1):
+        return x
+    xp, spare = backend_for(x).ops.xp, max(class_axis - 1, -class_axis - 2, 0)
+    padded = xp.reshape(x, (x.shape[0], *[1] * spare, *x.shape[1:]))
+    return padded if len(x.shape) == 1 else xp.moveaxis(padded, -1, class_axis)

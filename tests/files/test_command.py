@@ -1,0 +1,84 @@
+import io
+import json
+import sys
+import threading
+
+import pytest
+
+import cmcore
+from cmcore._cli import main, progress
+
+COLUMNS = ["--pred", "guess", "--true", "truth"]
+TEXT = "guess,truth,site,n\ncat,cat,x,3\ndog,cat,x,1\ndog,dog,y,2\nhmm,dog,y,2\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text(TEXT)
+
+    def run(*words, status=0):
+        assert main(words) == status
+        out, err = capsys.readouterr()
+        return err if status else out
+
+    return run
+
+
+def test_report(run, tmp_path):
+    options = [*COLUMNS, "--count", "n", "--catch-all", "other", "--metrics", "f1,recall", "mcc"]
+    more = ["--intervals", "--format", "json", "--plot", "a.png", "--save", "a.cmcore"]
+    figures = json.loads(run("report", "a.csv", *options, *more))
+    assert (figures["accuracy"], figures["coverage"], figures["recall/cat"]) == (5 / 8, 0.75, 0.75)
+    assert figures["mcc_low"] < figures["mcc"] < figures["mcc_high"]
+    assert (tmp_path / "a.png").read_bytes()[1:4] == b"PNG"
+    assert cmcore.load("a.cmcore").total == 8
+    assert (
+        json.loads(run("report", "a.cmcore", "a.cmcore", "a.csv", *options, "--format", "json"))[
+            "total"
+        ]
+        == 24
+    )
+
+
+@pytest.mark.parametrize(
+    ("form", "line"),
+    [("text", "| x "), ("csv", "x,0.5,"), ("markdown", "| x | 0.500 |"), ("latex", "x & 0.500 &")],
+)
+def test_groups_in_each_format_from_standard_input(run, monkeypatch, form, line):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode())))
+    assert line in run("report", "-", *COLUMNS, "--group", "site", "--format", form)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["b.csv", *COLUMNS], "no file b.csv"),
+        (["a.csv"], "--pred and --true"),
+        (["a.csv", *COLUMNS, "--group", "town"], "its columns are 'guess', 'truth', 'site', 'n'"),
+        (["a.csv", *COLUMNS, "--labels", "cat", "dog"], "--catch-all other"),
+        (["a.csv", *COLUMNS, "--metrics", "f2"], "no metric 'f2'"),
+        (["a.csv", *COLUMNS, "--save", "none/a.cmcore"], "no folder"),
+    ],
+)
+def test_errors_are_one_line(run, words, message):
+    error = run("report", *words, status=1)
+    assert message in error
+    assert error.count("\n") == 1
+
+
+def test_wrong_flags_are_one_line(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["report"])
+    assert capsys.readouterr().err.count("\n") == 1
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_is_only_for_a_terminal(monkeypatch, is_terminal):
+    stream, was_asked = io.StringIO(), threading.Event()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "PATIENCE", 0.001)
+    with progress.showing_progress(lambda: was_asked.set() or 0.25):
+        assert not is_terminal or was_asked.wait(120)
+    assert ("Reading:  25%" in stream.getvalue()) == is_terminal
