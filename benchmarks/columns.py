@@ -47,6 +47,11 @@ def _from_data(frame: Any) -> Any:
     return cmcore.ConfusionMatrix.from_data(preds=frame["p"], targets=frame["t"])
 
 
+def _grouped(frame: Any, _: None) -> Any:
+    """By the streaming engine, which is several times as fast here as the eager call."""
+    return frame.lazy().group_by("t", "p").len().collect(engine="streaming")
+
+
 def columns(settings: Settings) -> Iterator[Race]:
     if not all(map(settings.has, ("polars", "pyarrow", "pandas"))):
         return
@@ -67,7 +72,7 @@ def columns(settings: Settings) -> Iterator[Race]:
             for library, table in held.items()
         ]
         targets = [Target(ours.name, "group_by", ratio) for ours in contenders]
-        grouped = functools.partial(lambda x, _: x.group_by("t", "p").len(), frame)
+        grouped = functools.partial(_grouped, frame)
         contenders.append(
             Contender("Polars group_by", grouped, expected, lambda x: _cells(x.rows()))
         )

@@ -4,6 +4,8 @@ Dask run in tests/integrations."""
 import re
 import runpy
 import shutil
+import sqlite3
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ import pytest
 import torch
 from matplotlib import pyplot
 
+from cmcore import ConfusionMatrix
 from cmcore.metrics._define import DEFINITIONS
 from tests import manual, oracle, processes
 
@@ -103,6 +106,29 @@ def test_pandas_recipe():
     rows = [("cat", "cat", "north"), ("cat", "dog", "south"), ("dog", None, "south")]
     names = recipe("pandas", frame=pd.DataFrame(rows, columns=["predicted", "true", "site"]))
     assert names["by_site"]["accuracy"].to_dict() == {"north": 1, "south": 0, "pooled": 0.5}
+
+
+def test_sql_and_spark_recipes():
+    connection = sqlite3.connect(":memory:")
+    connection.execute("CREATE TABLE predictions (guess, truth)")
+    pairs = zip(PREDS.ravel().tolist(), TARGETS.ravel().tolist(), strict=True)
+    connection.executemany("INSERT INTO predictions VALUES (?, ?)", pairs)
+    names = recipe("SQL", connection=connection)
+    assert names["cm"] == ConfusionMatrix.from_data(preds=PREDS, targets=TARGETS)
+
+    spark = mock.Mock()  # its rows are tuples, and its models' labels are floats
+    spark.groupBy().count().collect.return_value = [(0.0, 0.0, 5), (1.0, 0.0, 2)]
+    assert recipe("Spark", predictions=spark)["cm"].to_numpy().tolist() == [[5, 0], [2, 0]]
+
+
+def test_cross_validation_recipe():
+    from sklearn.datasets import load_iris
+    from sklearn.model_selection import cross_val_score
+    from sklearn.naive_bayes import GaussianNB
+
+    x, y = load_iris(return_X_y=True)
+    names = recipe("Cross-validation in scikit-learn", model=GaussianNB(), x=x, y=y)
+    assert names["by_fold"] == pytest.approx(cross_val_score(GaussianNB(), x, y))
 
 
 @pytest.mark.parametrize("link", ["[gone](gone.md)", "[gone](metrics.md#gone)"])

@@ -65,6 +65,18 @@ class Kernel(Protocol):
         """A line for `show_config`. It imports no framework."""
 
 
+class HostTools(Protocol):
+    """What the C kernel does for columns. Each gives None where it cannot, or was not built."""
+
+    def encode_text(self, source: Any, codes: Any) -> list[bytes | None] | None:
+        """Fills uint16 `codes` from an Arrow stream or texts of one width, and lists the texts."""
+
+    def look_up(self, codes: Any, table: Any) -> Any:
+        """`table[codes]`."""
+
+    def thread_limit(self) -> int: ...
+
+
 def kernel_choice() -> str:
     choice = os.environ.get("CMCORE_KERNEL") or "auto"
     if choice not in ("auto", "portable", "triton"):

@@ -10,7 +10,7 @@ import numpy as np
 import cmcore_backends
 from cmcore._backend.arrays import Place
 from cmcore._backend.backend import Backend
-from cmcore._backend.kernel import Kernel
+from cmcore._backend.kernel import HostTools, Kernel
 from cmcore._backend.tracing import python_is_traced
 from cmcore._model.arrays import Array, ArrayOps
 from cmcore._model.options import Framework
@@ -101,20 +101,10 @@ def kernels() -> list[Kernel]:
     return [triton.KERNEL, cpu.KERNEL]
 
 
-def encode_text(source: Any, codes: Array) -> list[bytes | None] | None:
-    """Fills uint16 `codes` from an Arrow stream or from texts of one width, and lists the texts.
+def host_tools() -> HostTools:
+    from cmcore_backends.kernels.cpu import launch
 
-    None if there is no C kernel, or there are thousands of distinct texts.
-    """
-    from cmcore_backends.kernels import cpu
-
-    return cpu.encode_text(source, codes)
-
-
-def thread_limit() -> int:
-    from cmcore_backends.kernels import cpu
-
-    return cpu.threads()
+    return launch
 
 
 def tensorflow_trace_type(holder: object) -> object:

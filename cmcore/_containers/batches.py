@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cmcore._backend.registry import thread_limit
+from cmcore._backend.registry import host_tools
 from cmcore._containers.columns import Frame, encode_array, library_of
 from cmcore._containers.misuse import check_digit_names, warn_of_misuse
 from cmcore._containers.named_axes import (
@@ -69,7 +69,7 @@ def _side_by_side(work: Callable[[int], Any], size: int) -> list[Any]:
     operands = range(len(OPERAND_NAMES))
     if size < _WORTH_THREADS:
         return list(map(work, operands))
-    with ThreadPoolExecutor(min(thread_limit(), len(operands))) as pool:
+    with ThreadPoolExecutor(min(host_tools().thread_limit(), len(operands))) as pool:
         return list(pool.map(work, operands))
 
 
@@ -149,7 +149,8 @@ def _class_values(spec: Spec, operand: int, x: Coded, hidden: list[HostArray] | 
             return x.decode()
         hidden.append(x.translate(is_ignored))
     is_identity = (positions >= 0).all() and np.array_equal(table, np.arange(table.size))
-    return x.codes if is_identity else x.translate(table)
+    found = x.codes if is_identity else host_tools().look_up(x.codes, table)
+    return x.translate(table) if found is None else found
 
 
 def _value_table(spec: Spec, operand: int) -> tuple[HostArray, Any]:

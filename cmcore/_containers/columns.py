@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmcore._backend.registry import encode_text
+from cmcore._backend.registry import host_tools
 from cmcore._inputs.coded import Coded, encode_objects
 from cmcore._model.arrays import HostArray
 from cmcore._model.labels import label_or_none
@@ -96,7 +96,9 @@ def encode_array(x: HostArray) -> Coded:
         return Coded(codes.reshape(x.shape), list(categories))
     if x.dtype.kind in "SU" and x.dtype.itemsize:
         codes = np.empty(x.shape, np.uint16)
-        texts = encode_text(np.ascontiguousarray(x).reshape(-1).view(np.uint8), codes.reshape(-1))
+        texts = host_tools().encode_text(
+            np.ascontiguousarray(x).reshape(-1).view(np.uint8), codes.reshape(-1)
+        )
         if texts is not None:
             return Coded(codes, np.frombuffer(b"".join(filter(None, texts)), x.dtype).tolist())
     return encode_objects(x.astype(object, copy=False).flat, x.shape)
@@ -104,7 +106,7 @@ def encode_array(x: HostArray) -> Coded:
 
 def _of_text_stream(column: Any) -> Coded | None:
     codes = np.empty(len(column), np.uint16)
-    texts = encode_text(column.__arrow_c_stream__(), codes)
+    texts = host_tools().encode_text(column.__arrow_c_stream__(), codes)
     return None if texts is None else Coded(codes, [x if x is None else x.decode() for x in texts])
 
 

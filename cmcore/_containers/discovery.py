@@ -21,7 +21,7 @@ from cmcore._model.options import one_or_several
 
 _MOST_FRACTIONS = 100
 _MANY_CLASSES = 1000
-_IF_MEANT = "If they are all classes, give labels="
+_IF_MEANT = "If they are all classes, give labels=[...]"
 
 
 def holds_scores(operands: Sequence[Any], options: dict[str, Any]) -> bool:
@@ -101,7 +101,7 @@ def find_classes(
 
     every = set().union(*found.values())
     if not every:
-        raise ValueError("there are no samples to find classes in; give labels= or num_classes=")
+        raise ValueError("there are no samples to find classes in; give labels=[...]")
     as_text = any(isinstance(as_number_if_spelt(x), str) for x in every)
     as_text = as_text or all(isinstance(label, str) for label in every)
     _check_kinds(found)

@@ -63,7 +63,7 @@ def _start_of(x: Any) -> HostArray | None:
 
 
 def check_digit_names(spec: Spec, operands: Sequence[Any]) -> None:
-    """Numbers are values, never names. With names such as "1" and "2" they may be meant as names."""
+    """Numbers are values, but beside names such as "1" and "2" they may be meant as names."""
     names, sides = spec.classes.names, operands[:2]
     texts = [isinstance(x, Coded) and any(isinstance(c, str) for c in x.categories) for x in sides]
     if names is None or texts[PREDS] == texts[TARGETS] or sides[0].shape != sides[1].shape:

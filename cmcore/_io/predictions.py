@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 from cmcore._io.paths import readable
 from cmcore._io.sources import MOST_DISTINCT_ROWS, Cells, Engine, Request, Source, open_source
+from cmcore._model.errors import warn
 from cmcore._model.labels import number_in
 
 _TRUTHS = {"true": 1, "false": 0, "1": 1, "0": 0}
+_NO_NUMBER = re.compile(r"n/?a|nan|null|none|-?inf(inity)?|#.*", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -94,6 +96,13 @@ def label_reader(texts: Set[str | None], names: Sequence[str]) -> Callable[[str 
     ):
         return lambda text: (
             text if text not in spelt else _TRUTHS.get(str(text).lower(), number_in(str(text)))
+        )
+
+    words = {text for text in spelt if number_in(text.strip()) is None}
+    if words and len(words) < len(spelt) and all(map(_NO_NUMBER.fullmatch, words)):
+        warn(
+            f"{min(words)!r} stands among numbers and is read as a label; only an empty cell is "
+            f"missing"
         )
 
     def read(text: str | None) -> Any:

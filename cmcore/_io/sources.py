@@ -179,7 +179,7 @@ class _Csv(_Queried):
     def distinct_rows(self) -> list[tuple[Cells, int]]:
         rows = super().distinct_rows()
         if any(not "".join(filter(None, cells)).strip() for cells, _ in rows):
-            # Only now is it worth reading the other columns, to tell blank rows from missing labels.
+            # Only now are the other columns read, to tell blank rows from missing labels.
             table, self.table = self.table, f"{self.table} WHERE NOT {self.is_blank()}"
             rows, self.table = super().distinct_rows(), table
         return rows

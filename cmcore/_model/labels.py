@@ -8,6 +8,7 @@ import math
 import numbers
 import operator
 import re
+import unicodedata
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,9 @@ import numpy as np
 Label: TypeAlias = int | float | str  # a float is never whole, unless it is past 64 bits
 
 _PLAIN_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))(\.[0-9]+)?")
+_WITH_EXPONENT = re.compile(
+    r"-?[0-9](\.[0-9]+)?[eE](\+0[0-9]|\+1[0-4]|-0[0-9])"
+)  # as C and NumPy write
 
 
 def is_missing(given: Any) -> bool:
@@ -78,6 +82,8 @@ def _date_text(given: Any) -> str:
 
 def number_in(text: str) -> int | float | None:
     """The number that a text spells, if nothing else does so but for a ".0": not 007 or 1.10."""
+    if _WITH_EXPONENT.fullmatch(text):
+        return _number(float(text))
     if (found := _PLAIN_NUMBER.fullmatch(text)) is None:
         return None
     if not (found[2] or "").strip(".0"):
@@ -91,6 +97,11 @@ def as_number_if_spelt(label: Any) -> Any:
 
 
 def spelling(label: Label) -> str:
-    """Equal for labels that differ only in case, in spaces, or in how a number is written."""
-    text = " ".join(str(label).casefold().split())
+    """Equal for labels that differ only in case, spaces, end marks or Unicode's forms."""
+    text = str(label)
+    if not text.isascii():
+        letters = unicodedata.normalize("NFKC", text)
+        text = "".join(c for c in letters if unicodedata.category(c) != "Cf")
+    text = " ".join(text.casefold().split())
+    text = text.strip("\"'").rstrip(".,;!") or text
     return str(float(text)) if re.fullmatch(r"[-+]?[0-9]{1,15}(\.[0-9]*)?", text) else text

@@ -3,7 +3,7 @@
 Metrics by class take these options:
 
 - `average`: None (a value for each class), "micro" (from pooled counts), "macro", "weighted" (by
-  support) or "binary" (the second of two classes). Averages leave out classes that are in
+  support) or "binary" (the positive one of two). Averages leave out classes that are in
   neither targets nor predictions.
 - `exclude`: values or names of classes to leave out of averages. Their samples stay.
 - `zero_division`: what 0/0 gives. NaN marks it, and averages then skip it.

@@ -114,6 +114,7 @@ def test_encodings_are_asked_for(saved, encoding):
     ("text", "options", "labels"),
     [
         ("p,t\n1.0,1\n10.0,10\n2.00,2", {}, [1, 2, 10]),
+        ("p,t\n1.000000000000000000e+01,10", {}, [10]),
         ("p,t\n1.0,1\nx,x", {}, ["1", "x"]),
         ("p;t\n1,0;1\n1,5;1,5", {}, [1, 1.5]),
         ("p,t\n007,007\n8,8", {}, ["007", "8"]),
@@ -126,6 +127,19 @@ def test_encodings_are_asked_for(saved, encoding):
 def test_spellings_of_one_class(saved, text, options, labels):
     cm = cmcore.read(saved(text), pred="p", true="t", **options)
     assert (cm.labels, cm.accuracy()) == (labels, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,1\nNA,0", "only an empty cell"),
+        ("é,é\ne\u0301,é", "different classes"),
+        ("a.,a", "different classes"),
+    ],
+)
+def test_doubtful_classes_get_a_warning(saved, text, message):
+    with pytest.warns(UserWarning, match=message):
+        read(saved(f"p,t\n{text}"))
 
 
 def test_typed_columns(tmp_path):

@@ -63,6 +63,13 @@ def float_label_cases(rng):
             yield ConfusionMatrix, {"labels": values, "ignore_index": ignore}, preds, targets, {}
 
 
+def text_cases(rng):
+    for width, kind in itertools.product((1, 3, 4, 12, 13, 16, 17, 40), "SU"):
+        names = ["a" * (width - 1) + letter for letter in "abc"] + [""] * (width > 1)
+        preds, targets = (np.array(names, kind)[x] for x in oracle.labels(50, len(names)))
+        yield ConfusionMatrix, {"labels": names[::-1]}, preds, targets, {}
+
+
 def direct_cases(rng):
     """Long stretches without a fault, in each form that has a loop of its own."""
     widths = [("i8", "u1"), ("u8", "i1"), ("i8", "?"), ("i8", "i8"), ("i1", "u1"), ("i4", "u4")]
@@ -240,7 +247,7 @@ def compare(kind, options, preds, targets, extras):
 
 
 FAMILIES = (label_cases, float_label_cases, two_class_cases, threshold_cases, one_hot_cases)
-FAMILIES += (direct_cases, run_cases, score_cases, option_cases, threaded_cases)
+FAMILIES += (text_cases, direct_cases, run_cases, score_cases, option_cases, threaded_cases)
 
 
 def compare_family(family):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cmcore._backend.kernel import Job, Launch
+from cmcore._backend.kernel import Job, Launch, kernel_choice
 from cmcore._inputs.locate import Located
 from cmcore._model.state import State, empty_tally
 from cmcore_backends.kernels.cpu.plan import Plan
@@ -86,3 +86,19 @@ def thread_limit() -> int:
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cpus, int(wanted)) if wanted.isdecimal() and int(wanted) > 0 else cpus
+
+
+def is_enabled() -> bool:
+    return IS_BUILT and kernel_choice() != "portable"
+
+
+def encode_text(source: Any, codes: Any) -> list[bytes | None] | None:
+    return _cpu.encode(source, codes) if is_enabled() else None
+
+
+def look_up(codes: Any, table: Any) -> Any:
+    if not (is_enabled() and table.dtype == np.uint8 and codes.dtype.isnative):
+        return None
+    found = np.empty(codes.shape, np.uint8)
+    _cpu.look_up(np.ascontiguousarray(codes), table, found)
+    return found

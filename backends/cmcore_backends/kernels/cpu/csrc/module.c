@@ -119,6 +119,16 @@ static PyObject *encode(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
+static PyObject *look_up(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer codes, table, out;
+    if (!PyArg_ParseTuple(args, "y*y*w*", &codes, &table, &out)) return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    if (out.len) translate(codes.buf, codes.len / out.len, out.len, table.buf, table.len, out.buf);
+    PyEval_RestoreThread(thread);
+    PyBuffer_Release(&codes), PyBuffer_Release(&table), PyBuffer_Release(&out);
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *has_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     return PyBool_FromLong(has_vectors());
 }
@@ -127,6 +137,7 @@ static PyMethodDef methods[] = {
     {"count", (PyCFunction)(void (*)(void))count, METH_FASTCALL, NULL},
     {"locate", (PyCFunction)(void (*)(void))locate, METH_FASTCALL, NULL},
     {"encode", encode, METH_VARARGS, NULL},
+    {"look_up", look_up, METH_VARARGS, NULL},
     {"has_avx2", has_avx2, METH_NOARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

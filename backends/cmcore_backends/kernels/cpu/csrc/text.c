@@ -10,6 +10,11 @@ static const uint64_t MIXER = 0x9e3779b97f4a7c15;
 /* Read from the middle, it keeps so many bytes of a short text. */
 static const uint8_t FIRST_BYTES[2 * SHORT_TEXT] = {[0 ... SHORT_TEXT - 1] = 0xff};
 
+/* Four bytes where they would lie in memory among eight. */
+INLINE uint64_t first_four(uint64_t bytes) {
+    return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? bytes : bytes << 32;
+}
+
 LOOP int add_text(Dictionary *dictionary, uint32_t slot, Text text, const char *bytes) {
     if (dictionary->count == MOST_TEXTS || !(text.bytes = malloc(text.length + 2))) return -1;
     if (text.length > 0) memcpy(text.bytes, bytes, text.length);
@@ -25,17 +30,14 @@ INLINE int code_of(Dictionary *dictionary, const char *bytes, int64_t length, in
         b = load64(bytes + length - 8, 0);
     } else if (readable >= INLINE_VIEW && (length <= INLINE_VIEW || readable >= SHORT_TEXT)) {
         const char *keep = (const char *)FIRST_BYTES + SHORT_TEXT - length;
-        char tail[8] = {0};
-        if (readable >= SHORT_TEXT) memcpy(tail, bytes + 8, 8);
-        else memcpy(tail, bytes + 8, INLINE_VIEW - 8);
-        a = load64(bytes, 0) & load64(keep, 0), b = load64(tail, 0) & load64(keep, 1);
+        const uint64_t tail = readable >= SHORT_TEXT ? load64(bytes, 1) : first_four(load32(bytes, 2));
+        a = load64(bytes, 0) & load64(keep, 0), b = tail & load64(keep, 1);
     } else if (length > 0) {
         char padded[SHORT_TEXT] = {0};
         memcpy(padded, bytes, length);
         a = load64(padded, 0), b = load64(padded, 1);
     }
-    const uint64_t mixed = a + (b + (uint64_t)length) * MIXER;
-    uint32_t slot = (uint32_t)((mixed ^ mixed >> 32) * MIXER >> (64 - TEXT_SLOT_BITS));
+    uint32_t slot = (uint32_t)((a ^ a >> 31 ^ b * MIXER) * MIXER >> (64 - TEXT_SLOT_BITS));
     for (int found; (found = dictionary->slots[slot]); slot = (slot + 1) % (1 << TEXT_SLOT_BITS)) {
         const Text *text = &dictionary->texts[found - 1];
         if (((text->words[0] ^ a) | (text->words[1] ^ b) | (uint64_t)(text->length ^ length)) == 0 &&
@@ -100,6 +102,18 @@ int encode_fixed(Dictionary *dictionary, const char *data, int64_t width, uint16
         codes[i] = (uint16_t)code;
     }
     return 1;
+}
+
+void translate(const char *codes, int64_t size, int64_t n, const uint8_t *table, int64_t length, uint8_t *out) {
+    const uint64_t last = (uint64_t)length - 1;
+#define TRANSLATE(bits) UNROLL EACH(i, n) { \
+        const uint64_t code = load##bits(codes, i); \
+        out[i] = table[MIN(code, last)]; \
+    }
+    if (size == 1) TRANSLATE(8)
+    else if (size == 2) TRANSLATE(16)
+    else if (size == 4) TRANSLATE(32)
+    else TRANSLATE(64)
 }
 
 void free_dictionary(Dictionary *dictionary) {

@@ -48,6 +48,9 @@ typedef struct {
 int encode_stream(Dictionary *dictionary, ArrowStream *stream, uint16_t *codes, int64_t n);
 int encode_fixed(Dictionary *dictionary, const char *data, int64_t width, uint16_t *codes, int64_t n);
 
+/* out[i] = table[codes[i]], for codes of `size` bytes. Past the table's end they take its last entry. */
+void translate(const char *codes, int64_t size, int64_t n, const uint8_t *table, int64_t length, uint8_t *out);
+
 void free_dictionary(Dictionary *dictionary);
 
 #endif
