@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks import columns, counting, memory, neighbours, other_jobs, output
+from benchmarks import columns, counting, coverage, memory, neighbours, other_jobs, output, sizes
 from benchmarks.data import DISTRIBUTIONS, FRAMEWORKS, Settings
 from benchmarks.devices import is_installed, sees_gpu
 from benchmarks.harness import Race, run_race
@@ -37,6 +37,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "sweep": other_jobs.sweep,
     "groups": other_jobs.groups,
     "classwise": other_jobs.classwise,
+    "sparse": sizes.sparse,
+    "compare": other_jobs.comparison,
     "sklearn": other_jobs.scikit_learn,
     "columns": columns.columns,
     "files": columns.files,
@@ -57,7 +59,12 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--quick", action="store_true", help="sizes / 64 and 3 rounds; the targets do not apply")
     add("--shrink", type=_positive, default=64, help="what --quick divides sizes by")
-    add("--only", nargs="+", choices=[*SUITES, "memory"], help="the suites to run")
+    add(
+        "--only",
+        nargs="+",
+        choices=[*SUITES, "memory", "sizes", "coverage"],
+        help="the suites to run",
+    )
     add("--framework", nargs="+", choices=FRAMEWORKS, help="default: all that can use the device")
     add("--device", choices=("cpu", "cuda"), default="cpu")
     add("--size", type=_positive, help="samples in the batch")
@@ -116,7 +123,7 @@ def main() -> None:
 
     suites = dict(SUITES)
     names = arguments.only or (
-        [*(n for n in SUITES if n != "gpu"), "memory"] if is_cpu else _ON_GPU
+        [*(n for n in SUITES if n != "gpu"), "memory", "sizes"] if is_cpu else _ON_GPU
     )
     if batch := {name: x for name in _BATCH_OPTIONS if (x := getattr(arguments, name))}:
         names, suites["everyone"] = ["everyone"], functools.partial(counting.everyone, **batch)
@@ -131,6 +138,14 @@ def main() -> None:
     with tqdm(names, unit="suite") as progress:
         for name in progress:
             progress.set_description(name)
+            if name == "coverage":
+                results["coverage"] = coverage.coverage(settings.shrink)
+                progress.write(coverage.coverage_text(results["coverage"]))
+                continue
+            if name == "sizes":
+                results["sizes"] = sizes.footprints(settings)
+                progress.write("\n".join(["", *map(sizes.footprint_text, results["sizes"])]))
+                continue
             if name == "memory":
                 results["memory"] = memory.footprints(settings)
                 progress.write("\n".join(["", *map(output.footprint_text, results["memory"])]))

@@ -80,7 +80,7 @@ def footprints(settings: Settings) -> list[dict[str, Any]]:
     return found
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     if sys.platform == "linux":  # there, ru_maxrss starts from the parent's peak
         status = Path("/proc/self/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) * 1024
@@ -91,10 +91,10 @@ def _footprint(classes: int, size: int, batches: int) -> dict[str, Any]:
     """A stream of several batches puts most labels in one cell, so that it passes 2^32."""
     piece = labels(2**14, classes, "hot" if batches > 1 else "correct")
     preds, targets = (np.resize(x, size) for x in piece)
-    cm, before, start = cmcore.ConfusionMatrix(classes), _peak_bytes(), time.perf_counter()
+    cm, before, start = cmcore.ConfusionMatrix(classes), peak_bytes(), time.perf_counter()
     for _ in range(batches):
         cm.update(preds, targets)
-    seconds, extra = time.perf_counter() - start, _peak_bytes() - before
+    seconds, extra = time.perf_counter() - start, peak_bytes() - before
     assert cm.total == size * batches
     assert cm.tp[0] == batches * np.count_nonzero((preds == 0) & (targets == 0))
     return {

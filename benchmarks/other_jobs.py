@@ -183,6 +183,55 @@ def scikit_learn(settings: Settings) -> Iterator[Race]:
     yield Race(title, [ours, theirs], [Target("cmcore", "f1_score", 1 / 15)])
 
 
+def comparison(settings: Settings) -> Iterator[Race]:
+    if not settings.has("scipy"):
+        return
+    import scipy.stats
+
+    size = 10**6 // settings.shrink**2
+    first, targets = labels(size, 10)
+    second = np.where(np.arange(size) % 50, first, targets)
+    models = [
+        cmcore.ConfusionMatrix.from_data(preds=x, targets=targets, keep_samples=True)
+        for x in (first, second)
+    ]
+
+    def macro_f1(cells: Any) -> Any:
+        matrix = np.bincount(cells, minlength=100).reshape(10, 10)
+        return np.mean(2 * matrix.diagonal() / (matrix.sum(0) + matrix.sum(1)))
+
+    def by_scipy(_: None) -> Any:
+        cells = [(x * 10 + targets).astype(np.uint8) for x in (first, second)]
+        options = {
+            "paired": True,
+            "vectorized": False,
+            "n_resamples": 1000,
+            "batch": 4,
+            "method": "basic",
+        }
+        return scipy.stats.bootstrap(
+            cells, lambda a, b: macro_f1(b) - macro_f1(a), **options
+        ).confidence_interval
+
+    change = models[1].f1(average="macro") - models[0].f1(average="macro")
+
+    def holds(low: float, high: float) -> bool:
+        return bool(low <= change <= high)
+
+    contenders = [
+        Contender(
+            "cmcore",
+            lambda _: cmcore.compare(models[0], models[1], ["f1"]).to_dict(),
+            True,
+            lambda figures: holds(figures["difference_low/f1"], figures["difference_high/f1"]),
+        ),
+        Contender("SciPy's paired bootstrap", by_scipy, True, lambda ends: holds(*ends)),
+    ]
+    yield Race(
+        f"two models' macro F1, {size:,} samples, K=10", contenders, [Target("cmcore", "SciPy", 20)]
+    )
+
+
 def _holding(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
     return lambda: functools.partial(function, *arguments)
 

@@ -6,6 +6,7 @@ from cmcore._accumulators.matrix import ConfusionMatrix, plot_difference
 from cmcore._accumulators.merging import merge
 from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
 from cmcore._accumulators.read import read
+from cmcore._accumulators.studies import compare, stratified
 from cmcore._accumulators.sweep import ThresholdSweep
 from cmcore._config import __version__, show_config
 from cmcore._display.report import Report
@@ -25,6 +26,7 @@ __all__ = [
     "Report",
     "ThresholdSweep",
     "__version__",
+    "compare",
     "functional",
     "load",
     "merge",
@@ -32,4 +34,5 @@ __all__ = [
     "plot_difference",
     "read",
     "show_config",
+    "stratified",
 ]

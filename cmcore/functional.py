@@ -21,6 +21,7 @@ from cmcore._counting.routes import Batch
 from cmcore._counting.sums import convert, reconcile
 from cmcore._model.arrays import Device
 from cmcore._model.classes import Labels, warn_if_positive_is_unclear
+from cmcore._model.errors import FormatError
 from cmcore._model.options import Framework
 from cmcore._model.presets import MatrixOptionsWithRows, matrix_spec, spec_from_text
 from cmcore._model.state import State
@@ -41,6 +42,7 @@ def empty(
 ) -> State:
     """A state without counts. It takes the arguments of `ConfusionMatrix`."""
     backend, spec = backend_named(framework), matrix_spec(num_classes, labels, **options)
+    spec.check_fixed_size("a functional state")
     if spec.cuts is not None and spec.positive is None and not python_is_traced():
         warn_if_positive_is_unclear(spec.classes)
     return backend.counters.empty(spec, backend.arrays.find_device(device))
@@ -108,7 +110,11 @@ def outcomes(state: State, *, by_group: bool = False) -> Outcomes:
 
 def restore(framework: Framework, options: str, words: tuple[Any, ...], witness: Any) -> State:
     """What a pickled state calls to be rebuilt. Its arguments are opaque."""
-    return backend_named(framework).counters.wrap(spec_from_text(options), words, witness)
+    try:
+        backend, spec = backend_named(framework), spec_from_text(options)
+    except (KeyError, TypeError, ValueError) as error:
+        raise FormatError(f"the pickled state is damaged ({error})") from None
+    return backend.counters.wrap(spec, words, witness)
 
 
 def _check_state(state: Any) -> None:

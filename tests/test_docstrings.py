@@ -24,7 +24,8 @@ EXAMPLES = {x.__doc__: name for name, x in PUBLIC.items() if ">>>" in (x.__doc__
 @pytest.mark.parametrize("name", EXAMPLES.values())
 def test_example(name):
     names = {"np": np}
-    for module in (cmcore, cmcore.functional, metrics):
+    own = [cmcore] * (name.count(".") == 1 and name not in CORE)  # both have a `merge`
+    for module in (cmcore, cmcore.functional, metrics, *own):
         names |= {public: getattr(module, public) for public in module.__all__}
     example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(example)

@@ -42,7 +42,7 @@ def accepted(cm: ConfusionMatrix, tags: MultilabelConfusionMatrix, sweep: Thresh
     assert_type(sum([cm, cm], start=cm), ConfusionMatrix)
     assert_type(cm.to_numpy(), NDArray[Any])
     assert_type(cm.total, float)
-    assert_type(cm.labels, list[int | str])
+    assert_type(cm.labels, list[int | float | str])
     assert_type(cm.most_confused()[0].count, float)
     assert_type(cm.report().to_dict(), dict[str, float])
     assert_type(cm.interval("f1")[0], float | NDArray[np.float64])

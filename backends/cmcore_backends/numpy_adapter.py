@@ -28,7 +28,7 @@ class NumpyOps(HostOps, BatchOps):
         return lambda like: table
 
     def confine(self, numbers: Array, size: int) -> tuple[Array, Array | None]:
-        unsigned = numbers.view(np.uint64)  # negative numbers become too large
+        unsigned = np.asarray(numbers).view(np.uint64)  # negative numbers become too large
         return numbers, None if unsigned.max() < size else unsigned >= size
 
     def add_multiple(self, base: Array, x: Array, factor: int) -> Array:

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 
-from cmcore._accumulators.holder import Holder
+from cmcore._accumulators.holder import Holder, reading_both
+from cmcore._accumulators.holders import holder_of, pickled, unpickled
 from cmcore._backend.registry import backend_of, tensorflow_trace_type
 from cmcore._backend.tracing import runs_as_written
 from cmcore._io import stored
@@ -15,12 +16,14 @@ from cmcore._model.arrays import Array, ArrayOps, Device
 from cmcore._model.axes import OneVsRestAxis
 from cmcore._model.classes import Label
 from cmcore._model.combining import first_difference
-from cmcore._model.options import FilePath, Framework, OnInvalid, Rows
+from cmcore._model.errors import warn
+from cmcore._model.options import FilePath, Framework, OnInvalid, Resampled, Rows
 from cmcore._model.presets import changed
 from cmcore._model.spec import IGNORED, INVALID_BINS, Spec
 from cmcore._model.state import State, Tally
-from cmcore._statistics.intervals import Bound, check_unweighted, interval
-from cmcore.metrics._cells import outcomes_of_cells, outcomes_of_state, outcomes_of_tally
+from cmcore._model.storage import Classwise
+from cmcore._statistics.intervals import Bound, Interval, Method, Request, interval
+from cmcore.metrics._cells import outcomes_of_cells, outcomes_of_tally
 from cmcore.metrics._define import Average, Exclude, KappaWeights, options_by_name
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import Metric, MetricLike, resolve
@@ -54,9 +57,8 @@ class Accumulator(Generic[_ByLabel, _Labels]):
     @property
     def total(self) -> float:
         """How many samples are in the cells: an int, or the sum of their weights."""
-        spec = self._spec
 
-        def pick(ops: ArrayOps, cells: Array) -> Array:
+        def pick(ops: ArrayOps, spec: Spec, cells: Array) -> Array:
             tables = cells[0] if spec.has(OneVsRestAxis) else cells  # each holds every sample
             return ops.xp.sum(spec.storage.each_sample_once(tables))
 
@@ -110,13 +112,13 @@ class Accumulator(Generic[_ByLabel, _Labels]):
 
     def _outcome(self, name: str) -> Array:
         return self._holder.exact(
-            lambda ops, cells: getattr(outcomes_of_cells(ops, self._spec, cells), name)
+            lambda ops, spec, cells: getattr(outcomes_of_cells(ops, spec, cells), name)
         )
 
     @runs_as_written
     def outcomes(self, *, by_group: bool = False) -> Outcomes:
         """A snapshot for the functions of `cmcore.metrics`; `by_group` adds a leading axis."""
-        return outcomes_of_state(self._holder.snapshot(), by_group)
+        return self._holder.outcomes(by_group)
 
     # Copies and sums
 
@@ -163,11 +165,14 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         """Whether classes and cells agree. Layout, framework and side counts do not matter."""
         if not isinstance(other, Accumulator):
             return NotImplemented
-        if first_difference(self._spec, other._spec):
+        are_whole = not any(isinstance(x._spec.storage, Classwise) for x in (self, other))
+        if first_difference(self._spec, other._spec, ("keep_samples", *["stores"] * are_whole)):
             return False
-        return np.array_equal(
-            self._holder.checked_tally().cells, other._holder.checked_tally().cells
-        )
+        with reading_both(self._holder, other._holder) as (mine, theirs):
+            if mine.sparse is None and theirs.sparse is None:
+                return np.array_equal(mine.cells, theirs.cells)
+            cells = [tally.whole("==").gathered() for tally in (mine, theirs)]
+            return all(map(np.array_equal, *cells))
 
     def all_reduce(self, group: Any = None) -> Self:
         """A new accumulator with the sum over all processes, each of which must call this.
@@ -181,7 +186,8 @@ class Accumulator(Generic[_ByLabel, _Labels]):
 
     def save(self, path: FilePath) -> None:
         """Writes the options and counts to a file for `load`, whole or not at all."""
-        stored.save(self._holder.tally(), path)
+        with self._holder.reading(checked=False) as tally:
+            stored.save(tally, path)
 
     @classmethod
     def load(
@@ -197,23 +203,22 @@ class Accumulator(Generic[_ByLabel, _Labels]):
 
     @classmethod
     def _of_stored(cls, tally: Tally, framework: Framework | None, device: Device) -> Self:
-        return cls._over(
-            Holder.of_tally(tally, framework or "numpy", device, framework is not None)
-        )
+        return cls._over(holder_of(tally, framework, device))
 
     def state_dict(self) -> dict[str, Any]:
         """The options and counts as plain Python values, for any checkpoint format."""
-        return stored.to_dict(self._holder.tally())
+        with self._holder.reading(checked=False) as tally:
+            return stored.to_dict(tally)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Replaces the counts with stored ones of the same classes. The options stay."""
         self._holder.replace(stored.from_dict(state_dict))
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._holder.pickled()
+        return pickled(self._holder)
 
-    def __setstate__(self, pickled: dict[str, Any]) -> None:
-        self._holder = Holder.unpickled(pickled)
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        self._holder = unpickled(fields)
 
     def __copy__(self) -> Self:
         return self.copy()
@@ -241,30 +246,38 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         metric = self._resolve(
             name, average=average, exclude=exclude, zero_division=zero_division, **parameters
         )
-        with self._holder.guard():
-            return metric.of(outcomes_of_state(self._holder.state(), by_group))
+        return self._holder.measure(metric.of, by_group)
 
     def interval(
         self,
         metric: MetricLike,
         level: float = 0.95,
-        method: Literal["wilson", "exact", "bootstrap"] | None = None,
+        method: Method = None,
         seed: int | None = 0,
         *,
         draws: int = 1000,
+        over: Resampled = "samples",
         **metric_options: Any,
     ) -> tuple[Bound, Bound]:
         """A confidence interval `(low, high)`: floats, or NumPy arrays by class.
 
-        `metric` is a name, a function of `Outcomes`, or a `partial` of one. The default method is
-        "wilson" for a proportion and "bootstrap" otherwise. Samples are assumed independent.
+        `metric` is a name, a function of `Outcomes`, or a `partial` of one. By default the method
+        is the metric's standard formula, or else a bootstrap; it warns where it may not cover.
+        Samples are taken as independent, unless `over="groups"` resamples whole groups.
         """
-        check_unweighted(self._spec)
-        by_group = metric_options.pop("by_group", False)
-        outcomes = outcomes_of_tally(self._holder.checked_tally(), by_group)
-        return interval(
-            outcomes, self._resolve(metric, **metric_options), level, method, seed, draws
-        )
+        request = Request(level, over, method, seed, draws)
+        request.check(self._spec)
+        with self._holder.reading() as tally:
+            low, high, _, doubt = self._interval(tally, metric, request, metric_options)
+        if doubt is not None:
+            warn(doubt)
+        return (float(low), float(high)) if np.ndim(low) == 0 else (low, high)
+
+    def _interval(
+        self, tally: Tally, metric: MetricLike, request: Request, options: dict[str, Any]
+    ) -> Interval:
+        outcomes = outcomes_of_tally(tally, options.pop("by_group", False))
+        return interval(tally, outcomes, self._resolve(metric, **options), request)
 
     @options_by_name
     def precision(
@@ -851,3 +864,107 @@ class Accumulator(Generic[_ByLabel, _Labels]):
         return self._measure(
             "expected_cost", average, exclude, zero_division, by_group, costs=costs
         )
+
+    @options_by_name
+    def sensitivity(
+        self,
+        *,
+        average: Average = None,
+        exclude: Exclude = (),
+        zero_division: float = 0.0,
+        by_group: bool = False,
+    ) -> Array:
+        """TP / (TP + FN), as medicine calls recall.
+
+        >>> cm = ConfusionMatrix.from_matrix([[8, 2], [1, 4]], rows="true")
+        >>> print(cm.sensitivity().round(3))
+        [0.8 0.8]
+        """
+        return self._measure("sensitivity", average, exclude, zero_division, by_group)
+
+    @options_by_name
+    def ppv(
+        self,
+        *,
+        average: Average = None,
+        exclude: Exclude = (),
+        zero_division: float = 0.0,
+        by_group: bool = False,
+    ) -> Array:
+        """Positive predictive value, TP / (TP + FP), as medicine calls precision.
+
+        >>> cm = ConfusionMatrix.from_matrix([[8, 2], [1, 4]], rows="true")
+        >>> print(cm.ppv().round(3))
+        [0.889 0.667]
+        """
+        return self._measure("ppv", average, exclude, zero_division, by_group)
+
+    @options_by_name
+    def bennett_s(
+        self,
+        *,
+        average: _ByLabel | None = None,
+        exclude: _Labels | tuple[()] = (),
+        zero_division: float = 0.0,
+        by_group: bool = False,
+    ) -> Array:
+        """(K · accuracy - 1) / (K - 1): agreement beyond guessing evenly among the K classes.
+
+        >>> cm = ConfusionMatrix.from_matrix([[8, 2], [1, 4]], rows="true")
+        >>> print(cm.bennett_s().round(3))
+        0.6
+        """
+        return self._measure("bennett_s", average, exclude, zero_division, by_group)
+
+    @options_by_name
+    def normalized_mutual_information(
+        self,
+        *,
+        average: _ByLabel | None = None,
+        exclude: _Labels | tuple[()] = (),
+        zero_division: float = 0.0,
+        by_group: bool = False,
+    ) -> Array:
+        """Mutual information over the mean of the two sides' entropies.
+
+        >>> cm = ConfusionMatrix.from_matrix([[8, 2], [1, 4]], rows="true")
+        >>> print(cm.normalized_mutual_information().round(3))
+        0.264
+        """
+        return self._measure(
+            "normalized_mutual_information", average, exclude, zero_division, by_group
+        )
+
+    @options_by_name
+    def quantity_disagreement(
+        self,
+        *,
+        average: _ByLabel | None = None,
+        exclude: _Labels | tuple[()] = (),
+        zero_division: float = 0.0,
+        by_group: bool = False,
+    ) -> Array:
+        """Σ |FP - FN| / 2 N: the part of the error that lies in the classes' totals.
+
+        >>> cm = ConfusionMatrix.from_matrix([[8, 2], [1, 4]], rows="true")
+        >>> print(cm.quantity_disagreement().round(3))
+        0.067
+        """
+        return self._measure("quantity_disagreement", average, exclude, zero_division, by_group)
+
+    @options_by_name
+    def allocation_disagreement(
+        self,
+        *,
+        average: _ByLabel | None = None,
+        exclude: _Labels | tuple[()] = (),
+        zero_division: float = 0.0,
+        by_group: bool = False,
+    ) -> Array:
+        """Σ min(FP, FN) / N: the part of the error that swapping predictions could mend.
+
+        >>> cm = ConfusionMatrix.from_matrix([[8, 2], [1, 4]], rows="true")
+        >>> print(cm.allocation_disagreement().round(3))
+        0.133
+        """
+        return self._measure("allocation_disagreement", average, exclude, zero_division, by_group)

@@ -6,7 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from cmcore._accumulators.holder import Holder
+from cmcore._accumulators.holders import empty_holder, holder_of
 from cmcore._backend.registry import backend_for, on_host
 from cmcore._containers.batches import gather, resolve
 from cmcore._containers.columns import Frame
@@ -19,10 +22,21 @@ from cmcore._inputs.coded import Coded
 from cmcore._inputs.shapes import GROUP, MASK, PREDS, TARGETS, WEIGHTS
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import parse_classes, warn_if_positive_is_unclear
-from cmcore._model.presets import matrix_spec
+from cmcore._model.labels import Label
+from cmcore._model.presets import MAX_THRESHOLDS, matrix_spec, sweep_spec
+from cmcore._model.spec import Spec
+from cmcore._model.storage import MAX_CELLS
+
+_SMALL_MATRIX, _WASTE = 2**24, 8  # a larger one is sparse if it has so many cells for each sample
 
 
-def holder_from_data(batch: Sequence[Any], counts: Any, options: dict[str, Any]) -> Holder:
+def holder_from_data(
+    batch: Sequence[Any], counts: Any, ids: Any, options: dict[str, Any]
+) -> Holder:
+    if ids is not None:
+        options.setdefault("keep_samples", True)
+    if counts is not None and options.get("keep_samples"):
+        raise ValueError("rows with counts are not single samples, so they have no ids to keep")
     framework, device = options.pop("framework", None), options.pop("device", None)
     has_classes = options.get("num_classes") is not None or options.get("labels") is not None
     classes = None
@@ -45,25 +59,87 @@ def holder_from_data(batch: Sequence[Any], counts: Any, options: dict[str, Any])
     repeats = None
     if counts is not None:
         repeats = as_sample_counts(on_host(as_array(unpack(counts))))
-    elif _are_long_columns(operands, options):
+    elif not options.get("keep_samples") and _are_long_columns(operands, options):
         operands, repeats = _condensed(operands)
     if operands[GROUP] is not None and options.get("groups") is None:
         operands[GROUP], options["groups"] = find_groups(as_coded("group", operands[GROUP]))
+    samples = math.prod(operands[TARGETS].shape) if repeats is None else int(repeats.sum())
     if not has_classes:
-        samples = math.prod(operands[TARGETS].shape) if repeats is None else int(repeats.sum())
         operands, options = find_classes(operands, options, samples)
 
-    spec = matrix_spec(**options)
+    spec = matrix_spec(**{"store": "sparse", **options})
+    cells = math.prod(spec.shape)
+    if "store" not in options and cells <= min(max(_SMALL_MATRIX, _WASTE * samples), MAX_CELLS):
+        spec = matrix_spec(**options)
     if spec.cuts is not None and spec.positive is None:
         warn_if_positive_is_unclear(spec.classes)
     plain = resolve(spec, operands)
     if repeats is None:
-        holder = Holder(spec, framework, device)
-        holder.update(plain)
+        holder = empty_holder(spec, framework, device)
+        holder.update(plain, ids)
         return holder
     warn_of_misuse(spec, plain)
     tally = tally_of_rows(spec, plain, repeats)
-    return Holder.of_tally(tally, framework or "numpy", device, is_placed=framework is not None)
+    return holder_of(tally, framework, device)
+
+
+def sweep_from_data(
+    batch: Sequence[Any], positive: Label | None, options: dict[str, Any]
+) -> Holder:
+    framework, device = options.pop("framework", None), options.pop("device", None)
+    one_hot, class_axis = options.pop("one_hot", False), options.pop("class_axis", None)
+    operands = gather(batch, Reading(None, class_axis, one_hot), None)
+    found = {"one_hot": one_hot, "class_axis": class_axis, "positive": positive}
+    found |= {name: options.pop(name, None) for name in ("num_classes", "labels", "ignore_index")}
+    has_classes = holds_scores(operands, found)
+    if found["num_classes"] is None and found["labels"] is None:
+        found["threshold"] = None if has_classes else 0
+        operands, found = find_classes(operands, found, math.prod(operands[TARGETS].shape))
+    classes = parse_classes(found["num_classes"], found["labels"], "num_classes")
+    if classes.size != 2 and (positive is not None or not has_classes):
+        raise ValueError(
+            f"one score for each sample is about one of 2 classes, and the targets have "
+            f"{classes.describe()}"
+        )
+    labels = classes.as_argument()
+    if positive is not None and classes.position(found["positive"]) == 0:
+        labels = (classes.values or classes.names or (0, 1))[::-1]
+        if has_classes or (classes.values and classes.names):
+            raise ValueError(
+                "here the scores are about the second class; reorder the labels in place of "
+                "giving positive"
+            )
+
+    def spec_for(cuts: Any, exact_for: float | None = None) -> Spec:
+        size, rules = (
+            classes.size if has_classes else None,
+            {"weighted": batch[WEIGHTS] is not None, **options},
+        )
+        return sweep_spec(
+            cuts,
+            size,
+            labels,
+            found["ignore_index"],
+            class_axis,
+            one_hot=one_hot,
+            exact_for=exact_for,
+            **rules,
+        )
+
+    plain = resolve(spec_for([0]), operands)
+    scores = np.asarray(on_host(plain[PREDS]))
+    cuts: Any = np.unique(scores[~np.isnan(scores)]).astype(np.float64)
+    if cuts.size > MAX_THRESHOLDS:
+        raise ValueError(
+            f"{cuts.size:,} distinct scores are more than the limit of {MAX_THRESHOLDS:,}; "
+            f'count with ThresholdSweep("auto")'
+        )
+    # Only a score of infinity reaches the largest float, and one of -infinity reaches nothing.
+    cuts = np.unique(np.minimum(cuts[cuts > -np.inf], np.finfo(np.float64).max)).tolist() or [0.0]
+    holder = Holder(spec_for(cuts), framework, device)
+    holder.update(plain)
+    with holder.reading(checked=False) as tally:
+        return holder.copy(spec_for(cuts, tally.cells[0].sum()))
 
 
 def _are_long_columns(operands: Sequence[Any], options: dict[str, Any]) -> bool:

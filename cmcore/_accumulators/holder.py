@@ -3,37 +3,39 @@
 from __future__ import annotations
 
 import contextlib
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from cmcore._accumulators.stage import Stage
 from cmcore._backend.backend import Backend
+from cmcore._backend.locks import holding, new_lock
 from cmcore._backend.registry import (
     backend_for,
     backend_named,
     backend_of,
-    imported_frameworks,
     place_of,
 )
 from cmcore._backend.tracing import python_is_traced, runs_as_written
 from cmcore._containers.batches import plain_batch
-from cmcore._counting.checks import check, is_readable, side_counts
+from cmcore._counting.checks import check, check_tally, is_readable, side_counts
 from cmcore._counting.processes import all_reduce
 from cmcore._counting.router import Router
 from cmcore._counting.routes import Batch
 from cmcore._counting.shortcut import Shortcut, no_shortcut
 from cmcore._counting.sums import add_up, convert
 from cmcore._inputs.shapes import PREDS
-from cmcore._io.stored import from_bytes, to_bytes
 from cmcore._model.arrays import HOST_OPS, Array, ArrayOps, Device
+from cmcore._model.cells import LARGE
 from cmcore._model.combining import check_combinable
 from cmcore._model.options import Framework
 from cmcore._model.spec import Spec
 from cmcore._model.state import State, Tally
-from cmcore.metrics._cells import cells_of
+from cmcore.metrics._cells import cells_of, outcomes_of_state, outcomes_of_tally
+from cmcore.metrics._outcomes import Outcomes
 
-Pick: TypeAlias = Callable[[ArrayOps, Array], Array]  # from cells to some sums of them
+Pick: TypeAlias = Callable[[ArrayOps, Spec, Array], Array]  # from cells to some sums of them
 
 
 class Holder:
@@ -44,7 +46,7 @@ class Holder:
         self.router = Router(consume=True)
         self.held: State | None = None
         self.is_placed = False  # until it is, the next batch decides where the counts live
-        self._lock = threading.RLock()
+        self._lock: Any = contextlib.nullcontext() if python_is_traced() else new_lock()
         self._shortcut: Shortcut = no_shortcut
         self._shortcut_into: State | None = None
         self._stage = Stage()
@@ -68,6 +70,7 @@ class Holder:
     def of_tally(
         cls, tally: Tally, framework: Framework, device: Device, is_placed: bool
     ) -> Holder:
+        """A holder that owns `tally`."""
         backend = backend_named(framework)
         state = backend.counters.upload(tally, backend.arrays.find_device(device))
         return cls.around(state, is_placed)
@@ -81,7 +84,9 @@ class Holder:
 
     # Changing the counts
 
-    def update(self, batch: Batch) -> None:
+    def update(self, batch: Batch, ids: Any = None) -> None:
+        if ids is not None:
+            raise ValueError("ids need keep_samples=True in the constructor")
         if python_is_traced():
             self._count(batch)
             return
@@ -127,12 +132,12 @@ class Holder:
         else:
             stage.is_ahead = True
         self.router.count(counts, batch)  # in place, since it is NumPy's
-        self.held, self.is_placed, stage.counts, stage.is_ahead = state, True, counts, True
+        self.held, self.is_placed, stage.is_ahead, stage.counts = state, True, True, counts
 
     def _settled(self, state: State) -> State:
         """The held state, or the one that is about to be, with all that the stage has."""
         stage = self._stage
-        if stage.is_ahead:
+        if stage.is_ahead and stage.counts is not None:
             self._shortcut = no_shortcut
             self.held = state = stage.brought_up_to_date(state)
             stage.is_ahead = False
@@ -177,8 +182,10 @@ class Holder:
         if stored.spec.weighted and not self.spec.weighted:
             raise ValueError("the stored counts are weighted; create this with weighted=True")
         with self.guard():
-            backend, device = self.location()
-            self._assign(convert(stored, self.spec, backend, device))
+            self._replace(stored)
+
+    def _replace(self, stored: Tally) -> None:
+        self._assign(convert(stored, self.spec, *self.location()))
 
     # Reading them
 
@@ -212,15 +219,59 @@ class Holder:
         with self.guard():
             check(self._for_host())
 
+    def _view(self) -> Tally:
+        state = self._for_host()
+        return backend_of(state).readout.view(state)
+
+    @contextlib.contextmanager
+    def reading(self, checked: bool = True) -> Iterator[Tally]:
+        """The counts on the host, where possible without a copy. Updates wait meanwhile."""
+        with self.guard():
+            tally = self._view()
+            if checked:
+                check_tally(tally)
+            counts = tally.counts.view()
+            counts.flags.writeable = False
+            yield tally._replace(counts=counts)
+
     def tally(self) -> Tally:
+        """A copy."""
         with self.guard():
             state = self._for_host()
             return backend_of(state).readout.download(state)
 
-    def checked_tally(self) -> Tally:
+    def is_readable(self) -> bool:
+        return is_readable(self._for_host())
+
+    def outcomes(self, by_group: bool) -> Outcomes:
+        return outcomes_of_state(self.snapshot(), by_group)
+
+    def measure(self, metric: Callable[[Outcomes], Array], by_group: bool) -> Array:
         with self.guard():
-            self.check()
-            return self.tally()
+            if not self._is_best_on_host():
+                return metric(outcomes_of_state(self.state(), by_group))
+            with self.reading() as tally:
+                return self.native(metric(outcomes_of_tally(tally, by_group)))
+
+    def _is_best_on_host(self) -> bool:
+        """NumPy reads a large matrix in chunks, and has weights in float64."""
+        is_wanted = self.spec.cells > LARGE or (
+            self.spec.weighted and self._stage.counts is not None
+        )
+        if not is_wanted or self.held is None or python_is_traced():
+            return False
+        place, is_tracing = place_of(self.held), backend_of(self.held).keeper.is_tracing()
+        return place.residence == "host" and not (is_tracing or place.spans_devices)
+
+    def native(self, x: Array) -> Array:
+        """A result of NumPy's as an array where the counts live."""
+        backend, device = self.location()
+        if backend.name == "numpy":
+            return x
+        x = np.asarray(x)
+        if x.dtype == np.float64 and not backend.arrays.holds(x.dtype, device):
+            x = x.astype(np.float32)
+        return backend.readout.export(x, device)
 
     @runs_as_written
     def exact(self, pick: Pick, to_host: bool = False, checked: bool = True) -> Array:
@@ -230,19 +281,17 @@ class Holder:
             backend = backend_of(state)
             if checked and is_readable(state):
                 check(state)
-            counts = None if to_host and spec.weighted else backend.readout.exact(state)
+            is_by_numpy = spec.weighted and (to_host or self._is_best_on_host())
+            counts = None if is_by_numpy else backend.readout.exact(state)
             if counts is not None:
-                picked = pick(backend.ops, cells_of(backend.ops, spec, counts)) + 0
+                picked = pick(backend.ops, spec, cells_of(backend.ops, spec, counts)) + 0
                 return backend.arrays.to_numpy(picked) if to_host else picked
-            picked = pick(HOST_OPS, backend.readout.download(state).cells)
+            picked = np.array(pick(HOST_OPS, spec, backend.readout.view(state).cells))
+            if spec.weighted and not to_host:
+                backend.counters.check_weights(picked)
             return picked if to_host else backend.readout.export(picked, place_of(state).device)
 
     # New holders
-
-    def beside(self, tally: Tally) -> Holder:
-        """A holder of other counts, where these are."""
-        backend, device = self.location()
-        return Holder.around(backend.counters.upload(tally, device), self.is_placed)
 
     def copy(self, spec: Spec) -> Holder:
         state = self.snapshot()
@@ -250,11 +299,14 @@ class Holder:
         return self._taught(Holder.around(state, self.is_placed))
 
     def moved(self, framework: Framework, device: Device) -> Holder:
-        return self._taught(Holder.of_tally(self.tally(), framework, device, is_placed=True))
+        return self._taught(self.of_tally(self.tally(), framework, device, is_placed=True))
 
     def plus(self, other: Holder) -> Holder:
+        check_combinable(self.spec, other.spec)
         home = self if self.is_placed or not other.is_placed else other
-        total = add_up(self.snapshot(), other.snapshot(), *home.location())
+        mine, location = self.snapshot(), home.location()
+        with other.guard():
+            total = add_up(mine, other.state(), *location)
         return self._taught(Holder.around(total, home.is_placed))
 
     def over_processes(self, group: Any) -> Holder:
@@ -264,21 +316,8 @@ class Holder:
         new.router.learn(self.router.known_axis())
         return new
 
-    # Pickles
 
-    def pickled(self) -> dict[str, Any]:
-        with self.guard():
-            return {
-                "file": to_bytes(self.tally()),
-                "framework": self.location()[0].name,
-                "known_axis": self.router.known_axis(),
-            }
-
-    @classmethod
-    def unpickled(cls, pickled: Mapping[str, Any]) -> Holder:
-        # The device may not exist here, so the counts wait on the CPU for the next batch.
-        tally, framework = from_bytes(pickled["file"]), pickled["framework"]
-        is_at_hand = framework in imported_frameworks()
-        new = cls.of_tally(tally, framework if is_at_hand else "numpy", "cpu", is_placed=False)
-        new.router.learn(pickled["known_axis"])
-        return new
+@contextlib.contextmanager
+def reading_both(a: Holder, b: Holder) -> Iterator[tuple[Tally, Tally]]:
+    with holding([a._lock, b._lock]), a.reading() as first, b.reading() as second:
+        yield first, second

@@ -2,32 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack
 
 import numpy as np
 
 from cmcore._accumulators import derived
-from cmcore._accumulators.base import Accumulator
 from cmcore._accumulators.from_data import holder_from_data
-from cmcore._accumulators.holder import Holder
-from cmcore._accumulators.showing import as_html, as_text
-from cmcore._backend.registry import backend_for, backend_of
+from cmcore._accumulators.holder import reading_both
+from cmcore._accumulators.holders import beside, empty_holder, holder_of
+from cmcore._accumulators.tabled import Tabled
+from cmcore._backend.registry import backend_for, ops_for
 from cmcore._backend.tracing import runs_as_written
 from cmcore._containers.tables import read_matrix
+from cmcore._display.field_reports import diagnostic_report
 from cmcore._display.preview import axis_names
 from cmcore._display.report import Report
-from cmcore._display.reporting import DEFAULT_METRICS, Metrics, build_report
 from cmcore._inputs.matrices import as_counts, spec_for_counts
 from cmcore._model.arrays import HOST_OPS, Array, Device, HostArray
+from cmcore._model.cells import Cells, DenseCells
 from cmcore._model.classes import Label, Labels, warn_if_positive_is_unclear
 from cmcore._model.naming import exported_from
-from cmcore._model.options import FilePath, Framework, OnInvalid, Over, Rows, check_choice
-from cmcore._model.presets import IgnoreIndex, MatrixOptions, changed, matrix_spec
-from cmcore._model.state import Tally, tally_of_cells
-from cmcore.metrics._cells import checked_cells, in_layout, pooled
+from cmcore._model.options import (
+    FilePath,
+    Framework,
+    OnInvalid,
+    Over,
+    Resampled,
+    Rows,
+    Store,
+    check_choice,
+)
+from cmcore._model.presets import IgnoreIndex, MatrixOptions, matrix_spec
+from cmcore._model.state import Tally, empty_tally, tally_of_cells, with_chunks
+from cmcore._statistics.intervals import Request
+from cmcore.metrics._cells import in_layout, pooled
 from cmcore.metrics._confusions import Confusion, most_confused
 from cmcore.metrics._define import coverage, divide
+from cmcore.metrics._outcomes import Outcomes
 
 if TYPE_CHECKING:
     import pandas
@@ -47,7 +59,7 @@ class DataOptions(_PlacedOptions, total=False):
 
 
 @exported_from("cmcore")
-class ConfusionMatrix(Accumulator[Never, Never]):
+class ConfusionMatrix(Tabled[Never, Never]):
     """Counts predictions against the truth, where the tensors are, and derives metrics.
 
     Args:
@@ -62,10 +74,12 @@ class ConfusionMatrix(Accumulator[Never, Never]):
         weighted: allows `weights=`, and makes the counts floats.
         on_invalid: "raise" or "skip", for labels outside the classes and NaN scores.
         groups: a number of groups, or their labels, to keep a matrix for each.
-        store: "classwise" keeps 3 counters for each class in place of the K x K cells.
+        store: in place of all K x K cells, "sparse" keeps those that occur, and "classwise" keeps
+            3 counters for each class.
         positive: of two classes, the one that `threshold` and `average="binary"` are about. By
             default the second.
         catch_all: the name of a last class, which takes every prediction outside the classes.
+        keep_samples: also keeps each sample's id and pair, for `cmcore.compare`. It is eager only.
         framework: where to create the counts. By default, where the first `preds` are.
         device: a device of that framework.
 
@@ -90,9 +104,10 @@ class ConfusionMatrix(Accumulator[Never, Never]):
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
         groups: int | Labels | None = None,
-        store: Literal["dense", "classwise"] = "dense",
+        store: Store = "dense",
         positive: Label | None = None,
         catch_all: str | None = None,
+        keep_samples: bool = False,
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
@@ -110,10 +125,11 @@ class ConfusionMatrix(Accumulator[Never, Never]):
             store=store,
             positive=positive,
             catch_all=catch_all,
+            keep_samples=keep_samples,
         )
         if threshold is not None and positive is None:
             warn_if_positive_is_unclear(spec.classes)
-        self._holder = Holder(spec, framework, device)
+        self._holder = empty_holder(spec, framework, device)
 
     @classmethod
     def from_data(
@@ -123,6 +139,7 @@ class ConfusionMatrix(Accumulator[Never, Never]):
         targets: Any,
         group: Any = None,
         counts: Any = None,
+        ids: Any = None,
         mask: Any = None,
         weights: Any = None,
         **options: Unpack[DataOptions],
@@ -131,14 +148,15 @@ class ConfusionMatrix(Accumulator[Never, Never]):
 
         Classes are the sorted union of both sides, or an ordered categorical's own; with
         `catch_all`, those of the targets. Scores declare them by their width. `counts` says how
-        many samples each row stands for. `options` are the constructor's.
+        many samples each row stands for, and `ids` imply `keep_samples`. `options` are the
+        constructor's; the store is sparse by default where a dense one would be wasteful.
 
         >>> cm = ConfusionMatrix.from_data(preds=["b", "a", "b"], targets=["a", "a", "b"])
         >>> cm.labels, cm.total
         (['a', 'b'], 3)
         """
         return cls._over(
-            holder_from_data((preds, targets, mask, weights, group), counts, dict(options))
+            holder_from_data((preds, targets, mask, weights, group), counts, ids, dict(options))
         )
 
     @classmethod
@@ -161,15 +179,26 @@ class ConfusionMatrix(Accumulator[Never, Never]):
         counts = as_counts(cells)
         framework, device = options.pop("framework", None), options.pop("device", None)
         spec = spec_for_counts(counts, labels, rows, dict(options))
-        tally = tally_of_cells(spec, in_layout(HOST_OPS, counts, rows))
-        if framework is None and device is None:
-            state = owner.counters.upload(tally, owner.arrays.place(matrix).device)
-            return cls._over(Holder.around(state, is_placed=owner.name != "numpy"))
-        return cls._over(Holder.of_tally(tally, framework or owner.name, device, is_placed=True))
+        by_pred = in_layout(HOST_OPS, counts, rows)
+        if spec.is_sparse:
+            tally = with_chunks(empty_tally(spec), DenseCells(by_pred[None]).chunks())
+        else:
+            tally = tally_of_cells(spec, by_pred)
+        if framework is None and device is None and owner.name != "numpy":
+            device = owner.arrays.place(matrix).device
+        is_placed = framework is not None or device is not None or owner.name != "numpy"
+        return cls._over(holder_of(tally, (framework or owner.name) if is_placed else None, device))
 
     @runs_as_written
     def update(
-        self, preds: Any, targets: Any, *, mask: Any = None, weights: Any = None, group: Any = None
+        self,
+        preds: Any,
+        targets: Any,
+        *,
+        mask: Any = None,
+        weights: Any = None,
+        group: Any = None,
+        ids: Any = None,
     ) -> None:
         """Counts a batch.
 
@@ -180,8 +209,10 @@ class ConfusionMatrix(Accumulator[Never, Never]):
             weights: a weight for each sample, shaped like `mask`.
             group: each sample's group, shaped like `mask`; or one for each entry of the first
                 axis; or one for the whole batch.
+            ids: with `keep_samples`, an integer or a text for each sample. By default, its
+                running position.
         """
-        self._holder.update((preds, targets, mask, weights, group))
+        self._holder.update((preds, targets, mask, weights, group), ids)
 
     @property
     def num_classes(self) -> int:
@@ -191,7 +222,7 @@ class ConfusionMatrix(Accumulator[Never, Never]):
     @runs_as_written
     def coverage(self, *, by_group: bool = False) -> Array:
         """The share of samples whose prediction is one of the classes, not the catch-all."""
-        return coverage(self.outcomes(by_group=by_group))
+        return self._holder.measure(coverage, by_group)
 
     @property
     def rows(self) -> Rows:
@@ -207,9 +238,10 @@ class ConfusionMatrix(Accumulator[Never, Never]):
     def matrix(self) -> Array:
         """A snapshot of the counts, as an array of their framework on their device."""
         self._spec.storage.check_whole("matrix")
-        spec = self._spec
+        if self._spec.is_sparse:
+            return self._holder.native(self.to_numpy())
         return self._holder.exact(
-            lambda ops, cells: in_layout(ops, pooled(ops, spec, cells), spec.rows)
+            lambda ops, spec, cells: in_layout(ops, pooled(ops, spec, cells), spec.rows)
         )
 
     @runs_as_written
@@ -217,45 +249,63 @@ class ConfusionMatrix(Accumulator[Never, Never]):
         """Each cell's share of its true class, its predicted class, or all samples."""
         check_choice("over", over, ("true", "pred", "all"))
         self._spec.storage.check_whole("normalized")
-        with self._holder.guard():
-            state = self._holder.state()
-            ops = backend_of(state).ops
-            matrix = ops.as_float(pooled(ops, self._spec, checked_cells(state)))
-            axis = {"true": 0, "pred": 1, "all": (0, 1)}[over]
-            shares = divide(ops, matrix, ops.xp.sum(matrix, axis=axis, keepdims=True), 0.0)
-            return in_layout(ops, shares, self._spec.rows)
+        rows = self._spec.rows
+        axis = (0, 1) if over == "all" else int(over == rows)
+
+        def shares(outcomes: Outcomes) -> Array:
+            ops, matrix = ops_for(outcomes.tp), outcomes.matrix
+            matrix = ops.as_float(
+                in_layout(ops, matrix.dense()[0], rows) if isinstance(matrix, Cells) else matrix
+            )
+            return divide(ops, matrix, ops.xp.sum(matrix, axis=axis, keepdims=True), 0.0)
+
+        return self._holder.measure(shares, by_group=False)
 
     def group(self, label: Label) -> Self:
         """The matrix of one group. Ignored and invalid samples stay with the whole."""
         if self._spec.groups is None:
             raise ValueError("group() needs groups=... in the constructor")
         position = self._spec.groups.position(label, "group")
-        cells = self._holder.exact(lambda _, cells: cells[position], to_host=True)
-        return self._beside(tally_of_cells(changed(self._spec, groups=None), cells))
+        return self._derived(lambda tally: derived.one_group(tally, position))
 
     def most_confused(self, n: int = 10) -> list[Confusion]:
         """The `n` largest errors, as (true, predicted, count), largest first."""
-        self._spec.storage.check_whole("most_confused")
-        return most_confused(self._spec.reported, self.to_numpy("true"), n)
+        with self._holder.reading() as tally:
+            return most_confused(self._spec.reported, tally.whole("most_confused"), n)
 
     def collapse(self, merged: Mapping[str, Label | Iterable[Label]]) -> Self:
         """A matrix in which each entry's classes are one. Other classes follow, as they were."""
         self._spec.storage.check_whole("collapse")
-        return self._beside(derived.collapse(self._holder.checked_tally(), merged))
+        return self._derived(lambda tally: derived.collapse(tally, merged))
 
     def one_vs_rest(self, label: Label) -> Self:
         """The 2x2 matrix of "not `label`" and `label`, in that order."""
-        return self._beside(derived.one_vs_rest(self._holder, self._spec.classes.position(label)))
+        position = self._spec.classes.position(label)
+        return self._derived(lambda tally: derived.one_vs_rest(tally, position))
 
-    def _beside(self, tally: Tally) -> Self:
-        return self._over(self._holder.beside(tally))
+    def _derived(self, derive: Callable[[Tally], Tally]) -> Self:
+        with self._holder.reading() as tally:
+            new = derive(tally)
+        return self._over(beside(self._holder, new))
 
     def to_numpy(self, rows: Rows | None = None) -> HostArray:
         """An exact copy of the counts: int64, or float64 if weighted."""
         check_choice("rows", rows, (None, "pred", "true"))
-        self._spec.storage.check_whole("this output")
-        matrix = pooled(HOST_OPS, self._spec, self._holder.checked_tally().cells)
-        return np.ascontiguousarray(in_layout(HOST_OPS, matrix, rows or self._spec.rows))
+        with self._holder.reading() as tally:
+            cells = tally.whole("this output").pooled()
+            matrix = cells.array[0] if isinstance(cells, DenseCells) else cells.dense()[0]
+            return np.array(in_layout(HOST_OPS, matrix, rows or self._spec.rows), order="C")
+
+    def to_scipy(self, rows: Rows | None = None) -> Any:
+        """The cells that occur, as a `scipy.sparse.csr_array`."""
+        from scipy.sparse import csr_array
+
+        check_choice("rows", rows, (None, "pred", "true"))
+        with self._holder.reading() as tally:
+            cells = tally.whole("this output").pooled()
+            _, pred, true, amounts = cells.gathered()
+        places = (pred, true) if (rows or self._spec.rows) == "pred" else (true, pred)
+        return csr_array((amounts, places), cells.shape[1:])
 
     def to_pandas(self) -> pandas.DataFrame:
         """The matrix as a DataFrame whose axes are named "predicted" and "true"."""
@@ -264,40 +314,24 @@ class ConfusionMatrix(Accumulator[Never, Never]):
         index, columns = (pandas.Index(self.labels, name=n) for n in axis_names(self._spec.rows))
         return pandas.DataFrame(self.to_numpy(), index=index, columns=columns)
 
-    def report(
+    def diagnostic_report(
         self,
-        metrics: Metrics = DEFAULT_METRICS,
-        digits: int = 3,
-        sort_by: str | None = None,
-        intervals: bool = False,
+        prevalence: float | None = None,
+        level: float = 0.95,
         *,
-        by_group: bool = False,
+        over: Resampled = "samples",
+        digits: int = 3,
     ) -> Report:
-        """A table of metrics, to print or convert.
+        """What a clinical paper prints of a test for the positive class, each with its interval.
 
-        Args:
-            metrics: names, functions of `Outcomes` (use `functools.partial` for options), or a
-                mapping from headings to those. Overall metrics go above the table.
-            digits: decimals in the text forms.
-            sort_by: a column's name, for the worst rows first; "support" for the largest first.
-            intervals: adds 95% confidence intervals.
-            by_group: a row for each group in place of each class.
+        With `prevalence`, the predictive values are those in a population that has it.
+
+        >>> cm = ConfusionMatrix.from_matrix([[54, 32], [27, 231]], rows="true")
+        >>> round(cm.diagnostic_report(prevalence=0.25).to_dict()["ppv"], 3)
+        0.445
         """
-        return build_report(
-            self._holder.checked_tally(), metrics, digits, sort_by, intervals, by_group
-        )
-
-    def summary(
-        self,
-        metrics: Metrics = DEFAULT_METRICS,
-        digits: int = 3,
-        sort_by: str | None = None,
-        intervals: bool = False,
-        *,
-        by_group: bool = False,
-    ) -> None:
-        """Prints the accuracy and the table of `report`: of over 100 rows, the 20 worst."""
-        print(repr(self.report(metrics, digits, sort_by, intervals, by_group=by_group)))
+        with self._holder.reading() as tally:
+            return diagnostic_report(tally, prevalence, Request(level, over), digits)
 
     def plot(
         self,
@@ -328,12 +362,14 @@ class ConfusionMatrix(Accumulator[Never, Never]):
             top: shows only this many classes, those of the largest errors.
             order: "cluster" puts classes that are mistaken for each other side by side.
         """
-        from cmcore._display.plots.matrices import draw_matrix
+        from cmcore._display.plots.heatmap import draw
+        from cmcore._display.plots.matrices import matrix_picture
         from cmcore._display.plots.selection import select
 
-        by_true = self.to_numpy("true")
-        view = select(self._spec, by_true, top, order)
-        return draw_matrix(view, by_true, normalize, values, margins, cmap, log, (ax, path, show))
+        with self._holder.reading() as tally:
+            view = select(self._spec, tally.whole("plot").pooled(), top, order)
+            picture = matrix_picture(view, normalize, values, margins, cmap, log)
+        return draw(picture, (ax, path, show))
 
     def plot_errors(
         self,
@@ -346,14 +382,7 @@ class ConfusionMatrix(Accumulator[Never, Never]):
         """Draws the `n` largest confusions as bars. The other arguments are as in `plot`."""
         from cmcore._display.plots.errors import draw_errors
 
-        confusions = most_confused(self._spec.reported, self.to_numpy("true"), n)
-        return draw_errors(confusions, self._spec.weighted, (ax, path, show))
-
-    def __repr__(self) -> str:
-        return as_text(self._holder, type(self).__name__)
-
-    def _repr_html_(self) -> str:
-        return as_html(self._holder, type(self).__name__)
+        return draw_errors(self.most_confused(n), self._spec.weighted, (ax, path, show))
 
 
 @exported_from("cmcore")
@@ -374,8 +403,9 @@ def plot_difference(
     With `normalize` it compares shares, which suits test sets of different sizes. The other
     arguments are as in `ConfusionMatrix.plot`.
     """
-    from cmcore._display.plots.matrices import draw_difference
-    from cmcore._display.plots.selection import select, shares_of
+    from cmcore._display.plots.heatmap import draw
+    from cmcore._display.plots.matrices import difference_picture
+    from cmcore._display.plots.selection import change_between, select
 
     if not isinstance(a, ConfusionMatrix) or not isinstance(b, ConfusionMatrix):
         raise TypeError("plot_difference takes two ConfusionMatrix objects")
@@ -384,6 +414,8 @@ def plot_difference(
         raise ValueError(
             f"a and b have different classes ({mine.describe()} and {theirs.describe()})"
         )
-    change = shares_of(b.to_numpy("true"), normalize) - shares_of(a.to_numpy("true"), normalize)
-    view = select(a._spec, np.abs(change), top, order)
-    return draw_difference(view, change, normalize, cmap, (ax, path, show))
+    with reading_both(a._holder, b._holder) as tallies:
+        first, second = (tally.whole("plot_difference").pooled() for tally in tallies)
+        change, size_of_change = change_between(first, second, normalize)
+    view = select(a._spec, size_of_change, top, order)._replace(cells=change)
+    return draw(difference_picture(view, normalize, cmap), (ax, path, show))

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-import numpy as np
-
 from cmcore._accumulators.base import Accumulator
+from cmcore._accumulators.derived import moved
 from cmcore._accumulators.holder import Holder
+from cmcore._accumulators.holders import beside
 from cmcore._model.axes import LabelAxis, PredictedAxis
 from cmcore._model.classes import Classes
 from cmcore._model.combining import first_difference
@@ -18,7 +18,7 @@ from cmcore._model.naming import exported_from
 from cmcore._model.presets import changed
 from cmcore._model.spec import Spec
 from cmcore._model.state import Tally, empty_tally
-from cmcore._model.storage import Classwise
+from cmcore._model.storage import DENSE, MAX_CELLS, Classwise
 
 _A = TypeVar("_A", bound=Accumulator[Any, Any])
 
@@ -46,15 +46,19 @@ def merge(accumulators: Iterable[_A]) -> _A:
     holders[0] = holders[0].copy(specs[0])
     if specs[0].has(PredictedAxis) and any(first_difference(specs[0], spec) for spec in specs):
         whole = _spec_of_union(specs)
-        lined_up = (part.beside(_lined_up(part.tally(), whole)) for part in holders)
-        return parts[0]._over(functools.reduce(Holder.plus, lined_up))
-    return parts[0]._over(functools.reduce(Holder.plus, holders))
+        lined_up = (beside(part, _lined_up(part.tally(), whole)) for part in holders)
+        return parts[0]._over(functools.reduce(_plus, lined_up))
+    return parts[0]._over(functools.reduce(_plus, holders))
+
+
+def _plus(a: Holder, b: Holder) -> Holder:
+    return a.plus(b)
 
 
 def _spec_of_union(specs: Sequence[Spec]) -> Spec:
     first = specs[0]
-    if len({spec.storage for spec in specs}) > 1:
-        raise ValueError("these counts cannot be merged: they have different stores")
+    if len({(isinstance(spec.storage, Classwise), spec.keeps_samples) for spec in specs}) > 1:
+        raise ValueError("these counts cannot be merged: they differ in store or in keep_samples")
     labels = _union([spec.reported for spec in specs], "classes")
     if first.has(LabelAxis):
         cuts = first.cuts if len(first.cuts or ()) == 1 else None
@@ -68,6 +72,9 @@ def _spec_of_union(specs: Sequence[Spec]) -> Spec:
         raise ValueError(f"these counts cannot be merged: their catch_all differs ({extras})")
     changes: dict[str, Any] = {"num_classes": None, "labels": labels, "positive": None}
     changes |= {"groups": _union(groups, "groups") if groups else None, "ignore_index": None}
+    cells = (len(labels) + len(extras)) ** 2 * len(changes["groups"] or [0])
+    if any(spec.is_sparse for spec in specs) or (first.storage is DENSE and cells > MAX_CELLS):
+        changes["store"] = "sparse"
     if len(labels) != 2 or list(labels) != list(first.classes.as_argument() or range(2)):
         changes["threshold"] = None
     if "catch_all" in first.arguments:
@@ -134,15 +141,17 @@ def _places(classes: Classes, among: Classes) -> list[int]:
 
 def _lined_up(tally: Tally, whole: Spec) -> Tally:
     old = tally.spec
-    new = empty_tally(changed(whole, weighted=old.weighted, on_invalid=old.on_invalid))
+    spec = changed(whole, weighted=old.weighted, on_invalid=old.on_invalid)
     places = _places(old.reported, whole.reported)
-    if old.has(LabelAxis):
-        new.cells[places] = tally.cells
-    else:
+    if not old.has(LabelAxis):
         groups = (
             [0] if old.groups is None or whole.groups is None else _places(old.groups, whole.groups)
         )
-        rows = range(3) if isinstance(old.storage, Classwise) else places
-        new.cells[np.ix_(groups, rows, places)] = tally.cells
-    new.counts[whole.cells :] = tally.counts[old.cells :]
-    return new._replace(witness=tally.witness)
+        return moved(tally, spec, places, groups)
+    new = empty_tally(spec)
+    new.cells[places], new.counts[spec.cells :], new.witness[:] = (
+        tally.cells,
+        tally.sides,
+        tally.witness,
+    )
+    return new

@@ -7,12 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cmcore._accumulators.base import Accumulator
 from cmcore._accumulators.holder import Holder
-from cmcore._accumulators.showing import as_html, as_text
+from cmcore._accumulators.tabled import Tabled
 from cmcore._backend.tracing import runs_as_written
-from cmcore._display.report import Report
-from cmcore._display.reporting import DEFAULT_METRICS, Metrics, build_report
 from cmcore._model.arrays import HOST_OPS, Array, Device, HostArray
 from cmcore._model.classes import Labels
 from cmcore._model.naming import exported_from
@@ -23,7 +20,7 @@ from cmcore.metrics._define import Average, Exclude
 
 
 @exported_from("cmcore")
-class MultilabelConfusionMatrix(Accumulator[Average, Exclude]):
+class MultilabelConfusionMatrix(Tabled[Average, Exclude]):
     """One 2x2 matrix for each label, with "absent" first and "present" second.
 
     `targets` hold 0 or 1 for each label, on axis 1 or the last axis. So do `preds`, unless
@@ -78,42 +75,10 @@ class MultilabelConfusionMatrix(Accumulator[Average, Exclude]):
     @property
     def matrix(self) -> Array:
         """A snapshot of shape (labels, 2, 2), as an array of the counts' framework."""
-        return self._holder.exact(lambda ops, cells: in_layout(ops, cells, self._spec.rows))
+        return self._holder.exact(lambda ops, spec, cells: in_layout(ops, cells, spec.rows))
 
     def to_numpy(self, rows: Rows | None = None) -> HostArray:
         """An exact copy of `matrix`: int64, or float64 if weighted."""
         check_choice("rows", rows, (None, "pred", "true"))
-        cells = self._holder.checked_tally().cells
-        return np.ascontiguousarray(in_layout(HOST_OPS, cells, rows or self._spec.rows))
-
-    def report(
-        self,
-        metrics: Metrics = DEFAULT_METRICS,
-        digits: int = 3,
-        sort_by: str | None = None,
-        intervals: bool = False,
-        *,
-        by_group: bool = False,
-    ) -> Report:
-        """A table with a row for each label. The arguments are as in `ConfusionMatrix.report`."""
-        return build_report(
-            self._holder.checked_tally(), metrics, digits, sort_by, intervals, by_group
-        )
-
-    def summary(
-        self,
-        metrics: Metrics = DEFAULT_METRICS,
-        digits: int = 3,
-        sort_by: str | None = None,
-        intervals: bool = False,
-        *,
-        by_group: bool = False,
-    ) -> None:
-        """Prints the accuracy and the table of `report`: of over 100 rows, the 20 worst."""
-        print(repr(self.report(metrics, digits, sort_by, intervals, by_group=by_group)))
-
-    def __repr__(self) -> str:
-        return as_text(self._holder, type(self).__name__)
-
-    def _repr_html_(self) -> str:
-        return as_html(self._holder, type(self).__name__)
+        with self._holder.reading() as tally:
+            return np.array(in_layout(HOST_OPS, tally.cells, rows or self._spec.rows), order="C")

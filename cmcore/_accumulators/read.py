@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -14,11 +15,14 @@ from cmcore._inputs.coded import Coded, encode_objects
 from cmcore._io.paths import find_files
 from cmcore._io.predictions import Predictions, Row, label_reader
 from cmcore._io.sources import Request
+from cmcore._model.cells import Chunk
 from cmcore._model.classes import parse_classes
 from cmcore._model.errors import InvalidLabelError
 from cmcore._model.labels import number_in
 from cmcore._model.naming import exported_from
 from cmcore._model.options import FilePath, one_or_several
+from cmcore._model.state import Tally, empty_tally, with_chunks
+from cmcore._statistics.comparison import Triples
 
 
 @exported_from("cmcore")
@@ -68,9 +72,53 @@ def open_files(
 def count_rows(
     files: Predictions, roles: dict[str, str | None], options: dict[str, Any]
 ) -> ConfusionMatrix:
+    rows, batch, counts = _rows_of(files, roles, options)
+    with _with_place(files, rows):
+        return ConfusionMatrix._over(holder_from_data(batch, counts, None, options))
+
+
+def count_models(
+    files: Predictions, roles: dict[str, str | None], options: dict[str, Any]
+) -> tuple[list[Tally], Triples]:
+    """For a file with two columns of predictions, in the roles "pred" and "other"."""
+    rows, batch, counts = _rows_of(files, roles, options)
+    with _with_place(files, rows):
+        both = holder_from_data(batch, counts, None, dict(options)).spec
+    # Counted once more as single samples, the rows say which cell each of them is in.
+    located = ConfusionMatrix._over(
+        holder_from_data(batch, None, None, options | {"keep_samples": True})
+    )
+    with located._holder.reading() as tally:
+        assert tally.samples is not None
+        repeats = counts[tally.samples.ids].astype(np.int64).reshape(2, -1)
+        group, pred, true = np.unravel_index(tally.samples.codes.reshape(2, -1), both.shape)
+    tallies = [
+        with_chunks(empty_tally(both), [Chunk(*model)])
+        for model in zip(group, pred, true, repeats, strict=True)
+    ]
+    return tallies, Triples(true[0], pred[0], pred[1], repeats[0])
+
+
+@contextlib.contextmanager
+def _with_place(files: Predictions, rows: Sequence[Row]) -> Iterator[None]:
+    try:
+        yield
+    except InvalidLabelError as error:
+        raise InvalidLabelError(f"{files.place_of(rows[vars(error)['_row']])}: {error}") from None
+
+
+def _rows_of(
+    files: Predictions, roles: dict[str, str | None], options: dict[str, Any]
+) -> tuple[list[Row], tuple[Any, ...], Any]:
+    """The distinct rows, as a batch and with their counts. A second model's follow the first's."""
     rows = files.rows()
     given = [role for role, name in roles.items() if name is not None]
     texts = {role: [row.texts[place] for row in rows] for place, role in enumerate(given)}
+    if (other := texts.pop("other", None)) is not None:
+        texts = {
+            role: column + (other if role == "pred" else column) for role, column in texts.items()
+        }
+        rows = rows + rows
     has_scores = options.get("threshold") is not None
     as_class = label_reader(
         {*texts["true"], *([] if has_scores else texts["pred"])}, _names(options)
@@ -81,25 +129,15 @@ def count_rows(
         coded = encode_objects(texts[role], (len(rows),))
         return Coded(coded.codes, [read(text) for text in coded.categories])
 
-    preds: Any = _scores(files, rows, texts["pred"]) if has_scores else column("pred", as_class)
-    batch = (
-        preds,
-        column("true", as_class),
-        None,
-        None,
-        column("group", as_group) if "group" in texts else None,
-    )
+    preds = _scores(files, rows, texts["pred"]) if has_scores else column("pred", as_class)
+    group = column("group", as_group) if "group" in texts else None
     counts = [row.repeats for row in rows]
     if "count" in texts:
         counts = [
             row.repeats * _count(files, row, text)
             for row, text in zip(rows, texts["count"], strict=True)
         ]
-    try:
-        return ConfusionMatrix._over(holder_from_data(batch, np.array(counts, object), options))
-    except InvalidLabelError as error:
-        place = files.place_of(rows[vars(error)["_row"]])
-        raise InvalidLabelError(f"{place}: {error}") from None
+    return rows, (preds, column("true", as_class), None, None, group), np.array(counts, object)
 
 
 def _names(options: dict[str, Any]) -> Sequence[str]:

@@ -5,8 +5,7 @@ from __future__ import annotations
 import html
 
 from cmcore._accumulators.holder import Holder
-from cmcore._counting.checks import is_readable
-from cmcore._display.preview import corner_of, preview
+from cmcore._display.preview import corner_of, corner_of_cells, preview
 from cmcore._display.tables import Table
 
 
@@ -26,11 +25,13 @@ def _table(holder: Holder, title: str) -> Table | None:
     with holder.guard():
         backend, device = holder.location()
         try:
-            if not is_readable(holder.state()):
+            if not holder.is_readable():
                 return None
-            corner = holder.exact(
-                lambda ops, cells: corner_of(ops, spec, cells), to_host=True, checked=False
-            )
+            if spec.is_sparse:
+                with holder.reading(checked=False) as tally:
+                    corner = corner_of_cells(tally.whole("repr"))
+            else:
+                corner = holder.exact(corner_of, to_host=True, checked=False)
             sides = holder.sides()
         except RuntimeError:
             return None

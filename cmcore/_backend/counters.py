@@ -76,7 +76,7 @@ class Counters(ABC):
 
     @abstractmethod
     def add(self, state: State, located: Located, consume: bool) -> State:
-        """The one counting operation, in O(batch) if it may `consume` the state.
+        """The one counting operation, which adds all of a batch or, if it is interrupted, none.
 
         `located` holds this framework's arrays, or NumPy's.
         """
@@ -87,6 +87,10 @@ class Counters(ABC):
 
     def writable(self, state: State) -> Any:
         """The counters' buffer or address on the host, if a kernel may add to them in place."""
+        return None
+
+    def check_weights(self, weights: HostArray) -> None:
+        """Raises for float64 weights on the host that the counters' floats cannot hold."""
         return None
 
     def accept(self, state: State, x: Array) -> State | None:
@@ -115,10 +119,22 @@ class Readout:
         """NumPy counts as a native array, or an OverflowError."""
         return self.arrays.move(counts, device)
 
+    def shared(self, state: State) -> HostArray:
+        """The exact counters on the host, if possible in the state's own memory."""
+        shared: HostArray = self.arrays.to_numpy(state.words[0])
+        return shared
+
+    def view(self, state: State) -> Tally:
+        """To read, while the state does not change."""
+        return self._tally(state, self.shared(state))
+
     def download(self, state: State) -> Tally:
         counts = self.to_numpy(state)
-        # Spare counts and unused witnesses depend on the route, and files must not.
         counts[state.spec.cells + SPARE] = 0
+        return self._tally(state, counts)
+
+    def _tally(self, state: State, counts: HostArray) -> Tally:
+        # Unused witnesses depend on the route, and files must not.
         witness = np.array(self.arrays.to_numpy(state.witness), np.float64)
         witness[counts[state.spec.cells :][list(INVALID_BINS)] == 0] = -np.inf
         return Tally(state.spec, counts, witness)

@@ -34,10 +34,30 @@ def parser() -> argparse.ArgumentParser:
     add("--group", metavar="COLUMN", help="gives a row for each group in place of each class")
     add("--count", metavar="COLUMN", help="how many samples each row stands for")
     _add_reading(report)
+    add("--skip-invalid", action="store_true", help="leaves invalid rows out, and says how many")
     add("--intervals", action="store_true", help="adds 95%% confidence intervals")
     _add_output(report)
     add("--plot", metavar="PATH", help="draws the matrix to this file")
     add("--save", metavar="PATH", help="saves the counts as a .cmcore file")
+
+    compare = subcommands.add_parser(
+        "compare", help="whether a second model is better than a first"
+    )
+    compare.set_defaults(run=commands.compare)
+    add = compare.add_argument
+    add("files", nargs="+", metavar="FILE", help="as for report, with a column for each model")
+    add("--true", required=True, metavar="COLUMN", help="the true classes")
+    add(
+        "--pred",
+        required=True,
+        action="append",
+        metavar="COLUMN",
+        help="once for each of two models",
+    )
+    add("--group", metavar="COLUMN", help="resamples these whole groups, such as patients")
+    add("--count", metavar="COLUMN", help="how many samples each row stands for")
+    _add_reading(compare)
+    _add_output(compare)
     return top
 
 
@@ -51,7 +71,6 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         metavar="CLASS",
         help="drops rows with these targets; '' is an empty cell",
     )
-    add("--skip-invalid", action="store_true", help="leaves invalid rows out, and says how many")
     add("--threshold", type=float, help="the predictions are scores for the positive class")
     add("--positive", metavar="CLASS", help="of two classes; by default the second")
     add("--encoding", default="utf-8", choices=("utf-8", "utf-16", "latin-1"), help="of CSV")

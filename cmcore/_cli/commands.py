@@ -14,12 +14,15 @@ from typing import Any
 from cmcore._accumulators.load import load
 from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._accumulators.merging import merge
-from cmcore._accumulators.read import count_rows, open_files
+from cmcore._accumulators.read import count_models, count_rows, open_files
+from cmcore._accumulators.studies import COMPARED
 from cmcore._cli.progress import showing_progress
+from cmcore._display.field_reports import comparison_report
 from cmcore._display.report import Report
 from cmcore._display.reporting import DEFAULT_METRICS
 from cmcore._io.paths import copied, find_files
 from cmcore._model.labels import as_number_if_spelt
+from cmcore._statistics.intervals import Request
 from cmcore.metrics._resolve import resolve
 
 
@@ -40,6 +43,22 @@ def report(arguments: Namespace) -> str:
         counts.save(arguments.save)
     if arguments.plot:
         counts.plot(path=arguments.plot)
+    return _formatted(table, arguments.format)
+
+
+def compare(arguments: Namespace) -> str:
+    if len(arguments.pred) != 2:
+        raise ValueError("give --pred twice: for the first model, and then for the second")
+    roles = dict(zip(("pred", "other"), arguments.pred, strict=True))
+    roles |= {role: getattr(arguments, role) for role in ("true", "group", "count")}
+    metrics = _metrics(arguments) or COMPARED
+    with _files(arguments.files) as paths:
+        files = open_files(paths, roles, arguments.encoding, arguments.sheet, None)
+        with showing_progress(files.progress):
+            tallies, triples = count_models(files, roles, _options(arguments))
+    request = Request(over="groups" if arguments.group else "samples")
+    pairs = None if arguments.group else triples
+    table = comparison_report(tallies, pairs, metrics, "macro", request, 3, arguments.pred)
     return _formatted(table, arguments.format)
 
 
@@ -88,7 +107,7 @@ def _options(arguments: Namespace) -> dict[str, Any]:
         "labels": arguments.labels if is_named else labels,
         "catch_all": arguments.catch_all,
         "ignore_index": arguments.ignore and list(map(label, arguments.ignore)),
-        "on_invalid": "skip" if arguments.skip_invalid else "raise",
+        "on_invalid": "skip" if getattr(arguments, "skip_invalid", False) else "raise",
         "threshold": arguments.threshold,
         "positive": label(arguments.positive),
     }

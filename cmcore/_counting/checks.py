@@ -5,7 +5,7 @@ from __future__ import annotations
 from cmcore._backend.registry import backend_of, on_host
 from cmcore._inputs.advice import late_error
 from cmcore._model.spec import INVALID_BINS
-from cmcore._model.state import State
+from cmcore._model.state import State, Tally
 
 
 def side_counts(state: State) -> list[int]:
@@ -25,3 +25,9 @@ def check(state: State) -> None:
 def is_readable(state: State) -> bool:
     """Whether it is one state, not a stack, whose values Python can look at now."""
     return backend_of(state).arrays.is_readable(state.witness) and len(state.witness.shape) == 1
+
+
+def check_tally(tally: Tally) -> None:
+    sides = [round(count) for count in tally.sides]
+    if tally.spec.on_invalid == "raise" and any(sides[side] for side in INVALID_BINS):
+        raise late_error(tally.spec, sides, tally.witness.tolist())

@@ -13,7 +13,7 @@ from cmcore._backend.registry import backend_named, backend_of, on_host, place_o
 from cmcore._containers.misuse import looks_one_hot
 from cmcore._inputs.advice import UNRECORDED, Clues, batch_error
 from cmcore._inputs.host_values import read_on_host
-from cmcore._inputs.locate import CULPRITS, Located, Locator, has_invalid
+from cmcore._inputs.locate import CULPRITS, Located, Locator, Pairs, has_invalid
 from cmcore._inputs.shapes import (
     OPERAND_NAMES,
     PREDS,
@@ -27,7 +27,6 @@ from cmcore._model.spec import SIDE_BINS, Spec
 from cmcore._model.state import State, Tally
 
 _PIECE_ENTRIES = 2**17  # enough to hide Python's share, and few enough to stay in the cache
-_SCRATCH_BINS = 2**21
 _MOST_CLUES = 1000
 
 
@@ -49,24 +48,31 @@ class HostCount:
                 raise diagnose(spec, self._arrangement, operands)
             return Located(located.index, located.amounts)
 
-        if len(pieces) > 1 and spec.bins <= min(_SCRATCH_BINS, 4 * len(pieces) * _PIECE_ENTRIES):
-            scratch = host.counters.empty(spec, "cpu")
-            for piece in pieces:
-                scratch = host.counters.add(scratch, checked(piece), consume=True)
-            totals = Tally(spec, scratch.words[0], scratch.witness)
-            return counters.merge(
-                state, counters.upload(totals, place_of(state).device), self._consume
+        # The state changes in one step, from indices or from totals, whichever are fewer.
+        if len(pieces) == 1:
+            return counters.add(state, checked(pieces[0]), self._consume)
+        if spec.bins > len(pieces) * _PIECE_ENTRIES:
+            parts: list[Any] = [checked(piece) for piece in pieces]
+            index = np.concatenate([np.ravel(part.index) for part in parts])
+            amounts = (
+                np.concatenate([np.ravel(part.amounts) for part in parts])
+                if spec.weighted
+                else None
             )
-        if len(pieces) > 1 and spec.on_invalid == "raise":
-            for piece in pieces:
-                checked(piece)
-        for number, piece in enumerate(pieces):
-            state = counters.add(state, checked(piece), self._consume or number > 0)
-        return state
+            return counters.add(state, Located(index, amounts), self._consume)
+        scratch = host.counters.empty(spec, "cpu")
+        for piece in pieces:
+            scratch = host.counters.add(scratch, checked(piece), consume=True)
+        totals = counters.upload(
+            Tally(spec, scratch.words[0], scratch.witness), place_of(state).device
+        )
+        return counters.merge(state, totals, self._consume)
 
 
-def locate_on_host(spec: Spec, arrangement: Arrangement, operands: Sequence[Any]) -> Located:
-    return _locator(spec, arrangement).locate(_readings(spec, arrangement, operands))
+def pairs_on_host(
+    spec: Spec, arrangement: Arrangement, operands: Sequence[Any]
+) -> tuple[Located, Pairs]:
+    return _locator(spec, arrangement).pairs(_readings(spec, arrangement, operands))
 
 
 def _locator(spec: Spec, arrangement: Arrangement) -> Locator:
@@ -93,8 +99,7 @@ def diagnose(
     examples: dict[int, Any] = {}
     locator = _locator(spec, arrangement)
     for piece in _pieces(spec, arrangement, operands):
-        index = np.asarray(locator.locate(_readings(spec, arrangement, piece)).index)
-        side = (index if spec.streams == 1 else index[..., 0]) - spec.cells
+        side = np.asarray(locator.pairs(_readings(spec, arrangement, piece))[0].index) - spec.cells
         found = np.bincount(side[side > 0], minlength=SIDE_BINS)
         sides += found
         for x, placement, values in zip(piece, arrangement.placements, seen, strict=False):

@@ -11,7 +11,7 @@ from cmcore._backend.arrays import Place
 from cmcore._backend.registry import backend_for, backend_named, backend_of, on_host, place_of
 from cmcore._inputs.host_values import read_on_host
 from cmcore._inputs.ops import Reading
-from cmcore._inputs.shapes import OPERAND_NAMES
+from cmcore._inputs.shapes import OPERAND_NAMES, WEIGHTS
 from cmcore._model.arrays import Array
 from cmcore._model.state import State
 
@@ -75,6 +75,8 @@ def bring(state: State, operand: int, x: Array, class_axis: int | None) -> Array
     if backend_for(x) is backend and not is_text(x):
         return x if arrays.place(x).residence == "device" else arrays.move(x, device)
     x = on_host(x)
+    if operand == WEIGHTS:
+        backend.counters.check_weights(x)
     if type(x) is np.ndarray and arrays.holds(x.dtype, device):
         return arrays.move(x, device)
     reading = read_on_host(backend_named("numpy").ops, state.spec, operand, x, class_axis)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from typing import Any
 
+from cmcore._backend.arrays import Place
 from cmcore._backend.backend import Backend
 from cmcore._backend.registry import backend_named, backend_of, imported_frameworks, place_of
 from cmcore._backend.transport import Transport
@@ -19,14 +21,12 @@ from cmcore._model.state import State, Tally
 def all_reduce(state: State, group: Any, is_placed: bool) -> State:
     """The checked sum: in the state's place, or if it has none yet, where the sum arrives."""
     # The transport cannot depend on the state's framework: a rank without batches has none.
-    carrier, transport = _active_transport()
-    if group is not None and (transport is None or not transport.takes_groups):
-        raise ValueError("group= is a torch.distributed process group, which is not initialised")
+    carrier, transport = _active_transport(group)
     if transport is None:
         check(state)
         return state
     backend, place, own = backend_of(state), place_of(state), state.spec
-    weighted, lenient = _exchange_options(state, transport, group)
+    weighted, lenient = _exchange_options(own, place, transport, group)
 
     def summed(part: State, spec: Spec) -> State:
         part = convert(part, spec, backend, place.device)
@@ -46,21 +46,42 @@ def all_reduce(state: State, group: Any, is_placed: bool) -> State:
     return summed(state, spec_of_sum(own, any(weighted), any(lenient)))
 
 
-def _active_transport() -> tuple[Backend, Transport] | tuple[None, None]:
+def all_gather(
+    spec: Spec, place: Place, data: Callable[[], bytes], group: Any
+) -> list[bytes] | None:
+    """Every rank's stored counts, which may differ in size. None in a single process."""
+    transport = _active_transport(group)[1]
+    if transport is None:
+        return None
+    _exchange_options(spec, place, transport, group)
+    mine = data()
+    sizes = transport.gather_bytes(len(mine).to_bytes(8), group, place)
+    lengths = [int.from_bytes(size) for size in sizes]
+    padded = transport.gather_bytes(mine.ljust(-(-max(lengths) // 4) * 4), group, place)
+    return [theirs[:length] for theirs, length in zip(padded, lengths, strict=True)]
+
+
+def _active_transport(group: Any) -> tuple[Backend, Transport] | tuple[None, None]:
     for backend in map(backend_named, imported_frameworks()):
-        if backend.transport is not None and backend.transport.is_active():
-            return backend, backend.transport
+        transport = backend.transport
+        if (
+            transport is not None
+            and transport.is_active()
+            and (group is None or transport.takes_groups)
+        ):
+            return backend, transport
+    if group is not None:
+        raise ValueError("group= is a torch.distributed process group, which is not initialised")
     return None, None
 
 
 def _exchange_options(
-    state: State, transport: Transport, group: Any
+    spec: Spec, place: Place, transport: Transport, group: Any
 ) -> tuple[list[int], list[int]]:
     """Whether each rank is weighted, and whether it skips, if their counts may be combined."""
-    spec = state.spec
-    fingerprint = hashlib.sha256(repr((meaning(spec), place_of(state).spans_processes)).encode())
+    fingerprint = hashlib.sha256(repr((meaning(spec), place.spans_processes)).encode())
     flags = bytes([spec.weighted, spec.on_invalid == "skip", 0, 0])
-    answers = transport.gather_bytes(flags + fingerprint.digest(), group, place_of(state))
+    answers = transport.gather_bytes(flags + fingerprint.digest(), group, place)
     if others := [rank for rank, seen in enumerate(answers) if seen[4:] != answers[0][4:]]:
         raise ValueError(
             f"the counts cannot be summed: ranks {others} differ from rank 0 in their kind, "

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from cmcore._backend.registry import backend_named, on_host
-from cmcore._counting.on_host import diagnose, locate_on_host
+from cmcore._counting.on_host import diagnose, pairs_on_host
 from cmcore._counting.router import Router
 from cmcore._inputs.coded import Coded
 from cmcore._inputs.host_values import as_numbers
 from cmcore._inputs.shapes import PREDS, arrange
 from cmcore._model.arrays import HostArray
+from cmcore._model.cells import Chunk
 from cmcore._model.labels import label_or_none
 from cmcore._model.presets import matrix_spec
-from cmcore._model.spec import IGNORED, SPARE, Spec
-from cmcore._model.state import Tally, check_total, empty_tally
+from cmcore._model.spec import IGNORED, Spec
+from cmcore._model.state import Tally, check_total, empty_tally, with_chunks
 
 _MOST_COMBINATIONS = 2**24
 
@@ -78,16 +79,18 @@ def tally_of_rows(spec: Spec, batch: Sequence[Any], counts: HostArray) -> Tally:
         raise ValueError(f"counts of shape {counts.shape} do not fit targets of shape {shapes[1]}")
     if not counts.size:
         return tally
-    located = locate_on_host(spec, arrangement, operands)
-    index, counts = located.index.reshape(counts.size, -1), counts.reshape(-1, 1)
-    amounts = counts if located.amounts is None else counts * located.amounts.reshape(index.shape)
-    np.add.at(tally.counts, index, amounts)
-    tally.counts[spec.cells + SPARE] = 0
-    if spec.on_invalid == "raise" and tally.counts[spec.cells + IGNORED + 1 :].any():
-        error = diagnose(
-            spec, arrangement, operands, tally.counts[spec.cells :].astype(int).tolist()
-        )
-        is_invalid = (index[:, 0] > spec.cells + IGNORED) & (counts[:, 0] > 0)
-        vars(error)["_row"] = int(is_invalid.argmax())  # for a reader of files to say where it is
+    located, (pred, true, group) = pairs_on_host(spec, arrangement, operands)
+    side, counts = np.ravel(located.index) - spec.cells, counts.ravel()
+    is_aside = np.ravel(located.index) >= 0
+    np.add.at(tally.counts, spec.cells + side[is_aside], counts[is_aside])
+    if spec.on_invalid == "raise" and tally.sides[IGNORED + 1 :].any():
+        error = diagnose(spec, arrangement, operands, tally.sides.astype(int).tolist())
+        # For a reader of files to say where it is.
+        vars(error)["_row"] = int((is_aside & (side > IGNORED) & (counts > 0)).argmax())
         raise error
-    return tally
+    weights = 1 if located.amounts is None else located.amounts
+    group, pred, true, weights = (
+        np.broadcast_to(x, np.shape(true)).ravel()[~is_aside]
+        for x in (0 if group is None else group, pred, true, weights)
+    )
+    return with_chunks(tally, [Chunk(group, pred, true, counts[~is_aside] * weights)])

@@ -41,7 +41,7 @@ def add_up(a: State, b: State, backend: Backend, device: Device) -> State:
     spec = reconcile(a, b)
     a, b = convert(a, spec, backend, device), convert(b, spec, backend, device)
     if not spec.weighted and is_readable(a) and _rough_total(a) + _rough_total(b) > 2.0**62:
-        check_total(*(backend.readout.download(state).cells for state in (a, b)))
+        check_total(*(backend.readout.view(state).cells for state in (a, b)))
     return backend.counters.merge(a, b, consume=True)
 
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from cmcore._display.tables import Table
 from cmcore._model.arrays import HOST_OPS, Array, ArrayOps
 from cmcore._model.axes import LabelAxis
+from cmcore._model.cells import Cells
 from cmcore._model.classes import Classes
 from cmcore._model.options import Rows
 from cmcore._model.spec import IGNORED, INVALID_BINS, Spec
@@ -27,6 +30,14 @@ def corner_of(ops: ArrayOps, spec: Spec, cells: Array) -> Array:
     if spec.has(LabelAxis):
         return cells[:SHOWN]
     return pooled(ops, spec, cells[:, :SHOWN, :SHOWN])
+
+
+def corner_of_cells(cells: Cells) -> Array:
+    corner = np.zeros((min(cells.shape[1], SHOWN),) * 2, cells.dtype)
+    for _, pred, true, amount in cells.chunks():
+        is_shown = (pred < SHOWN) & (true < SHOWN)
+        np.add.at(corner, (pred[is_shown], true[is_shown]), amount[is_shown])
+    return corner
 
 
 def preview(

@@ -4,19 +4,20 @@ import csv
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cmcore._display.preview import format_count
 from cmcore._display.tables import Table, spreadsheet_text, visible
+from cmcore._io.atomic import replacing
 from cmcore._model.naming import exported_from
 from cmcore._model.options import FilePath
 
 if TYPE_CHECKING:
     import pandas
 
-_MOST_ROWS = 100
-_WORST_ROWS = 20
+MOST_ROWS = 100
+WORST_ROWS = 20
+_P_VALUES = ("p", "mcnemar_p", "p_above_no_information")
 _SUFFIXES = ("", "_low", "_high")
 
 Figure = tuple[float, ...]  # (value,) or (value, low, high)
@@ -30,7 +31,7 @@ class Column(NamedTuple):
 class Row(NamedTuple):
     name: str
     figures: Sequence[Figure]
-    support: float
+    support: float | None = None
 
 
 @exported_from("cmcore")
@@ -59,9 +60,10 @@ class Report:
         """A DataFrame of the unrounded table. Overall figures are in its `attrs`."""
         import pandas
 
-        rows = [*self._rows, *self._averages]
+        table = self._as_table()
+        rows = [*table._rows, *table._averages]
         index = pandas.Index([row.name for row in rows], name=self._row_title.lower())
-        frame = pandas.DataFrame([self._record(row) for row in rows], index=index)
+        frame = pandas.DataFrame([table._record(row) for row in rows], index=index)
         frame.attrs = dict(_named(list(self._overall), list(self._overall.values()))) | self._counts
         return frame
 
@@ -70,17 +72,19 @@ class Report:
 
         A name that a spreadsheet would run as a formula gets a leading apostrophe.
         """
-        rows = [*self._rows, *self._averages]
-        keys = list(dict.fromkeys(key for row in rows for key in self._record(row)))
+        table = self._as_table()
+        rows = [*table._rows, *table._averages]
+        keys = list(dict.fromkeys(key for row in rows for key in table._record(row)))
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         writer.writerow([self._row_title.lower(), *map(spreadsheet_text, keys)])
         for row in rows:
             writer.writerow(
-                [spreadsheet_text(visible(row.name)), *map(self._record(row).get, keys)]
+                [spreadsheet_text(visible(row.name)), *map(table._record(row).get, keys)]
             )
         if path is not None:
-            Path(path).write_text(text.getvalue(), "utf-8-sig")  # Excel needs the mark to see UTF-8
+            with replacing(path) as file:
+                file.write(text.getvalue().encode("utf-8-sig"))  # Excel needs the mark to see UTF-8
         return text.getvalue()
 
     def to_markdown(self) -> str:
@@ -111,31 +115,58 @@ class Report:
         vars(self).update(pickled | _with_parts(pickled, Column._make, Row._make))
 
     def _shortened(self) -> "Report":
-        if len(self._rows) <= _MOST_ROWS:
+        if len(self._rows) <= MOST_ROWS or not self._worst_first:
             return self
-        rows = [self._rows[position] for position in self._worst_first[:_WORST_ROWS]]
-        call = "report(by_group=True)" if self._row_title == "Group" else "report()"
-        note = f"The {len(rows)} worst of {len(self._rows):,}; print(cm.{call}) shows all."
+        rows = [self._rows[position] for position in self._worst_first[:WORST_ROWS]]
+        note = note_on_worst(len(self._rows), self._row_title == "Group")
         return replace(self, _rows=rows, _notes=[note, *self._notes])
 
     def _record(self, row: Row) -> dict[str, float]:
-        return dict(_named(self._columns, row.figures)) | {"support": row.support}
+        support = {} if row.support is None else {"support": row.support}
+        return dict(_named(self._columns, row.figures)) | support
+
+    def _as_table(self) -> "Report":
+        """A report of nothing but overall figures has a row for each."""
+        if self._columns or self._rows:
+            return self
+        rows = [Row(column.key, [figure]) for column, figure in self._overall.items()]
+        return replace(self, _columns=[Column("value", "Value")], _rows=rows, _overall={})
 
     def _table(self) -> Table:
-        def text(figure: Figure) -> str:
+        def text(column: Column, figure: Figure) -> str:
+            smallest = 10.0 ** -max(self._digits, 1)
+            if column.key in _P_VALUES and figure[0] < smallest:
+                return f"<{smallest:.{max(self._digits, 1)}f}"
+            if isinstance(figure[0], int) or (column.key == "area" and figure[0] >= 1000):
+                value, *ends = (f"{number:z,.0f}" for number in figure)
+                return f"{value} ({' to '.join(ends)})" if ends else value
             value, *ends = (f"{number:z.{self._digits}f}" for number in figure)
             return f"{value} ({', '.join(ends)})" if ends else value
 
         def line(row: Row, suffix: str = "") -> list[str]:
-            return [row.name + suffix, *map(text, row.figures), format_count(row.support)]
+            support = [] if row.support is None else [format_count(row.support)]
+            return [row.name + suffix, *map(text, self._columns, row.figures), *support]
 
+        overall = [[column.title, text(column, figure)] for column, figure in self._overall.items()]
+        if not self._columns and not self._rows:
+            return Table([self._row_title, "Value"], overall, below=self._notes)
+        has_support = all(row.support is not None for row in self._rows)
         return Table(
-            header=[self._row_title, *(column.title for column in self._columns), "Support"],
+            header=[
+                self._row_title,
+                *(column.title for column in self._columns),
+                *["Support"][:has_support],
+            ],
             body=[line(row) for row in self._rows],
             footer=[line(row, " avg" * (row.name != "pooled")) for row in self._averages],
-            above=[f"{column.title}: {text(figure)}" for column, figure in self._overall.items()],
+            above=[": ".join(pair) for pair in overall],
             below=self._notes,
         )
+
+
+def note_on_worst(rows: int, by_group: bool) -> str:
+    call = "report(by_group=True)" if by_group else "report()"
+    return f"The {WORST_ROWS} worst of {rows:,}; print(cm.{call}) shows all."
 
 
 def _named(columns: Sequence[Column], figures: Sequence[Figure]) -> Iterator[tuple[str, float]]:

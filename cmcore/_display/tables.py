@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
+_DIRECTION_MARKS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|$&~#!^]")
 _LATEX_SPECIALS = str.maketrans(
     {
@@ -90,11 +91,14 @@ class Table(NamedTuple):
 
 
 def visible(text: str) -> str:
-    """Spells out control characters, which would break a line or steer a terminal."""
+    """Spells out control characters, which would break a line, reorder it or steer a terminal."""
     if text.isprintable():
         return text
     hidden = ("Cc", "Cs", "Zl", "Zp")
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) in hidden else c for c in text)
+    return "".join(
+        repr(c)[1:-1] if unicodedata.category(c) in hidden or c in _DIRECTION_MARKS else c
+        for c in text
+    )
 
 
 def spreadsheet_text(text: str) -> str:

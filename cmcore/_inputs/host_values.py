@@ -30,8 +30,19 @@ def read_on_host(
         hidden: Array = np.ma.getmaskarray(x)
         hidden = hidden if class_axis is None else hidden.any(axis=class_axis)
         return reading._replace(ignored=either(reading.ignored, hidden))
-    if x.dtype.kind in _TEXT_KINDS:
-        if holds_labels(spec, operand) and class_axis is None:
+    is_label = holds_labels(spec, operand) and class_axis is None
+    if x.dtype.kind == "f" and x.dtype.itemsize > 8:  # float64 would round it
+        if is_label:
+            return _read_text(spec, operand, x)
+        if class_axis is not None and spec.cuts is None:
+            x = np.where(
+                np.isnan(x),
+                np.nan,
+                (x == x.max(class_axis, keepdims=True)) * (1.0 if operand == PREDS else np.sign(x)),
+            )
+        x = _rounded_down(x)
+    elif x.dtype.kind in _TEXT_KINDS:
+        if is_label:
             return _read_text(spec, operand, x)
         x = as_numbers(x, OPERAND_NAMES[operand])
     read_as, read = spec.derived(_number_reader, ops, operand, x.dtype, class_axis)
@@ -39,12 +50,17 @@ def read_on_host(
         return read(x.astype(read_as, copy=False))
 
 
+def _rounded_down(x: Array) -> Array:
+    """In float64, where it reaches the same thresholds."""
+    with np.errstate(over="ignore"):
+        nearest = x.astype(np.float64)
+    return np.where(nearest > x, np.nextafter(nearest, -np.inf), nearest)
+
+
 def _number_reader(
     spec: Spec, ops: BatchOps, operand: int, dtype: np.dtype[Any], class_axis: int | None
 ) -> tuple[np.dtype[Any], Reader]:
-    if dtype.kind == "f" and dtype.itemsize > 8:
-        dtype = np.dtype(np.float64)
-    elif dtype.name == "bfloat16":
+    if dtype.name == "bfloat16":
         dtype = np.dtype(np.float32)
     return dtype.newbyteorder("="), reader(ops, spec, operand, dtype.name, class_axis)
 

@@ -40,6 +40,9 @@ class Located(NamedTuple):
     suspects: Sequence[Suspect] = ()
 
 
+Pairs = tuple[Array, Array, Array | None]  # predicted classes, true classes and groups
+
+
 class Locator:
     """For batches of one arrangement. An operand without a dtype comes as a `Reading`."""
 
@@ -65,6 +68,15 @@ class Locator:
         ]
 
     def locate(self, operands: Sequence[Any]) -> Located:
+        return self._located(operands, self._is_single, as_pairs=False)[0]
+
+    def pairs(self, operands: Sequence[Any]) -> tuple[Located, Pairs]:
+        """Each sample's positions apart. Its index is its side bin, or -1 if it reaches a cell."""
+        return self._located(operands, is_single=False, as_pairs=True)
+
+    def _located(
+        self, operands: Sequence[Any], is_single: bool, as_pairs: bool
+    ) -> tuple[Located, Pairs]:
         ops, spec = self._ops, self._spec
         readings = {operand: read(operands[operand]) for operand, read in self._readers}
         readings = ops.with_sizes_checked(readings)
@@ -77,12 +89,12 @@ class Locator:
             pred = ops.overwrite(pred, is_stray, self._catch_all)
             readings[PREDS] = readings[PREDS]._replace(invalid=None)
         lead = self._lead(readings) if self._has_lead else None
-        if self._is_single:
+        if is_single:
             fate = ops.add_multiple(target, pred, spec.shape[2])
             if lead is not None:
                 fate = ops.add_multiple(fate, lead, spec.shape[1] * spec.shape[2])
         else:
-            fate = ops.xp.zeros_like(target)
+            fate = ops.xp.full_like(target, -1) if as_pairs else ops.xp.zeros_like(target)
 
         ignored, can_be_invalid, suspects = None, False, []
         for reading in readings.values():
@@ -97,9 +109,17 @@ class Locator:
         if ignored is not None:
             fate = ops.overwrite(fate, ignored, spec.cells + IGNORED)
 
-        index = fate if self._is_single else _several_streams(ops, spec, pred, target, lead, fate)
-        amounts = self._amounts(index, readings) if spec.weighted else None
-        return Located(index, amounts, fate if can_be_invalid else None, suspects)
+        index, amounts = fate, None
+        if as_pairs:
+            amounts = readings[WEIGHTS].value if WEIGHTS in readings else None
+        else:
+            index = fate if is_single else _several_streams(ops, spec, pred, target, lead, fate)
+            amounts = self._amounts(index, readings) if spec.weighted else None
+        return Located(index, amounts, fate if can_be_invalid else None, suspects), (
+            pred,
+            target,
+            lead,
+        )
 
     def _lead(self, readings: dict[int, Reading]) -> Array:
         """Each sample's position along the leading axis."""
@@ -123,6 +143,10 @@ def has_invalid(ops: BatchOps, spec: Spec, located: Located) -> Array:
     return located.fate is not None and ops.xp.max(located.fate) > spec.cells + IGNORED
 
 
+def _reader(spec: Spec, ops: BatchOps, operand: int, dtype: str, class_axis: int | None) -> Reader:
+    return reader(ops, spec, operand, dtype, class_axis)
+
+
 def _aligned_reader(
     ops: BatchOps, spec: Spec, operand: int, dtype: str | None, placement: Placement
 ) -> Reader:
@@ -131,8 +155,11 @@ def _aligned_reader(
     def as_given(reading: Reading) -> Reading:
         return reading
 
-    read = as_given if dtype is None else reader(ops, spec, operand, dtype, placement.class_axis)
     class_axis = placement.class_axis
+    read: Reader = as_given
+    if dtype is not None:
+        making = ops, operand, dtype, class_axis
+        read = spec.derived(_reader, *making) if ops.is_eager else _reader(spec, *making)
     spare = [axis - (class_axis is not None and axis > class_axis) for axis in placement.spare]
     missing = [position for position, axis in enumerate(placement.axes) if axis is None]
     if not spare and not missing:

@@ -27,8 +27,11 @@ def as_counts(matrix: Array) -> Array:
 def spec_for_counts(
     counts: Array, labels: Labels | None, rows: Rows, options: dict[str, Any]
 ) -> Spec:
-    for name in options.keys() & {"groups", "store"}:
-        raise TypeError(f"from_matrix makes one dense matrix, so it takes no {name}=")
+    for name in options.keys() & {"groups", "store", "keep_samples"}:
+        if (name, options[name]) != ("store", "sparse"):
+            raise TypeError(
+                f"from_matrix makes one whole matrix without samples, so it takes no {name}="
+            )
     is_whole = counts.dtype.kind in "biu" or bool((counts == np.floor(counts)).all())
     size = len(counts) - (options.get("catch_all") is not None)
     spec = matrix_spec(size, labels, rows=rows, **{"weighted": not is_whole, **options})

@@ -19,6 +19,8 @@ class Reading(NamedTuple):
 class BatchOps(ArrayOps, ABC):
     """The defaults suit a library with the array API and 64-bit integers."""
 
+    is_eager = False  # if it is, one reader and its tables serve batches of every size
+
     @abstractmethod
     def dtype_name(self, x: Array) -> str:
         """NumPy's name for the dtype."""

@@ -130,6 +130,13 @@ def _class_finder(
     if classes.values is None:
         return lambda numbers: ops.confine(numbers, size)
 
+    first, last = classes.values[0], classes.values[-1]
+    is_within = (
+        lowest <= first and last <= min(highest, 2 ** (bits - 1) - 1) and highest < 2 ** (bits - 1)
+    )
+    if is_within and last - first == size - 1 and list(classes.values) == sorted(classes.values):
+        return lambda numbers: ops.confine(numbers - first, size)
+
     held = [(v, i) for i, v in enumerate(classes.values) if lowest <= v <= highest]
     pairs = sorted([(as_signed(value, bits), position) for value, position in held])
     if not pairs:

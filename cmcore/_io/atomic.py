@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import errno
+import io
 import os
 import secrets
-import shutil
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -15,18 +17,46 @@ from cmcore._model.options import FilePath
 
 @contextlib.contextmanager
 def replacing(path: FilePath) -> Iterator[IO[bytes]]:
-    """A draft beside `path`, which takes its place once the block has ended well."""
+    """A draft beside `path`, which takes its place once the block has ended well.
+
+    A pipe or a device is written to instead, all at the end.
+    """
+    try:
+        mode = os.stat(path).st_mode if os.path.exists(path) else None
+        if mode is not None and stat.S_ISDIR(mode):
+            raise IsADirectoryError(errno.EISDIR, "it is a folder")
+        if mode is not None and not (mode & 0o222 and os.access(path, os.W_OK)):
+            raise PermissionError(errno.EACCES, "it is write-protected")
+        with _draft(path, mode) if mode is None or stat.S_ISREG(mode) else _stream(path) as file:
+            yield file
+    except OSError as error:
+        cause = "nothing reads from it" if error.errno == errno.ENXIO else error.strerror or error
+        raise type(error)(error.errno, f"cannot save: {cause}", os.fspath(path)) from None
+
+
+@contextlib.contextmanager
+def _draft(path: FilePath, mode: int | None) -> Iterator[IO[bytes]]:
     target = Path(path).resolve()
     if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot save {path}: there is no folder {target.parent}")
+        raise FileNotFoundError(errno.ENOENT, f"there is no folder {target.parent}")
     draft = target.with_name(f".cmcore-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
+            if mode is not None:
+                draft.chmod(stat.S_IMODE(mode))
             yield file
             file.flush()
             os.fsync(file.fileno())
-        if target.is_file():
-            shutil.copymode(target, draft)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _stream(path: FilePath) -> Iterator[IO[bytes]]:
+    buffer = io.BytesIO()
+    yield buffer
+    with open(os.open(path, os.O_WRONLY | getattr(os, "O_NONBLOCK", 0)), "wb") as file:
+        if hasattr(os, "O_NONBLOCK"):  # which only kept it from waiting for a reader
+            os.set_blocking(file.fileno(), True)
+        file.write(buffer.getvalue())

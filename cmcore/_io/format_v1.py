@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,19 @@ from cmcore._model.arrays import Array
 from cmcore._model.errors import FormatError
 from cmcore._model.presets import spec_from_text
 from cmcore._model.spec import Spec
-from cmcore._model.state import Tally, check_total, empty_tally, no_witness, tally_dtype
+from cmcore._model.state import Tally, check_total, empty_tally, no_witness
 
 _COUNTS = "counts.bin"
-_CHUNK_BYTES = 2**24
+_CHUNK_BYTES = 2**22
 
 
 def to_dict(tally: Tally) -> dict[str, Any]:
-    used = np.flatnonzero(tally.counts)
-    return header(tally) | {"indices": used.tolist(), "counts": tally.counts[used].tolist()}
+    cells, sides = tally.counts[: tally.spec.cells], tally.sides
+    used, aside = np.flatnonzero(cells), np.flatnonzero(sides)
+    return header(tally) | {
+        "indices": [*used.tolist(), *(aside + cells.size).tolist()],
+        "counts": [*cells[used].tolist(), *sides[aside].tolist()],
+    }
 
 
 def from_dict(stored: Mapping[str, Any]) -> Tally:
@@ -55,29 +59,40 @@ def _parse_header(stored: Mapping[str, Any]) -> tuple[Spec, Array]:
 
 
 def write_members(tally: Tally, archive: zipfile.ZipFile) -> None:
-    counts = np.ascontiguousarray(tally.counts, _stored_dtype(tally.spec)).view(np.uint8)
-    with archive.open(_COUNTS, "w", force_zip64=counts.size > 2**30) as member:
-        for start in range(0, counts.size, _CHUNK_BYTES):
-            member.write(counts[start : start + _CHUNK_BYTES].data)
+    parts = [tally.counts[: tally.spec.cells], tally.sides]
+    write_array(archive, _COUNTS, parts, _stored_dtype(tally.spec))
+
+
+def write_array(archive: zipfile.ZipFile, name: str, parts: Sequence[Array], dtype: str) -> None:
+    with archive.open(name, "w", force_zip64=parts[0].nbytes > 2**30) as member:
+        for part in parts:
+            raw = np.ascontiguousarray(part, dtype).view(np.uint8)
+            for start in range(0, raw.size, _CHUNK_BYTES):
+                member.write(raw[start : start + _CHUNK_BYTES].data)
 
 
 def read_members(stored_header: Mapping[str, Any], archive: zipfile.ZipFile) -> Tally:
     spec, witness = _parse_header(stored_header)
+    counts = read_array(archive, _COUNTS, spec.bins, _stored_dtype(spec))
+    return _verified(Tally(spec, counts, witness))
+
+
+def read_array(archive: zipfile.ZipFile, name: str, length: int, dtype: str) -> Array:
     sizes = {member.filename: member.file_size for member in archive.infolist()}
-    if sizes.get(_COUNTS) != 8 * spec.bins:
+    if sizes.get(name) != (expected := length * np.dtype(dtype).itemsize):
         raise FormatError(
-            f"it holds {sizes.get(_COUNTS, 0):,} bytes of counts, but its options call for "
-            f"{8 * spec.bins:,}"
+            f"it holds {sizes.get(name, 0):,} bytes of {name.partition('.')[0]}, but its options "
+            f"call for {expected:,}"
         )
-    counts = np.empty(spec.bins, _stored_dtype(spec))
-    raw = counts.view(np.uint8)
-    with archive.open(_COUNTS) as member:
+    array = np.empty(length, dtype)
+    raw = array.view(np.uint8)
+    with archive.open(name) as member:
         for start in range(0, raw.size, _CHUNK_BYTES):
             chunk = member.read(_CHUNK_BYTES)
             if len(chunk) < min(_CHUNK_BYTES, raw.size - start):
                 raise EOFError("the counts end early")
             raw[start : start + len(chunk)] = np.frombuffer(chunk, np.uint8)
-    return _verified(Tally(spec, counts.astype(tally_dtype(spec), copy=False), witness))
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
 def _stored_dtype(spec: Spec) -> str:
@@ -89,7 +104,7 @@ def _verified(tally: Tally) -> Tally:
         raise FormatError("some stored counts are negative or not finite")
     try:
         if not tally.spec.weighted:
-            check_total(tally.cells)
+            check_total(tally.counts[: tally.spec.cells])
     except OverflowError as error:
         raise FormatError(str(error)) from None
     return tally

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import io
 import json
+import lzma
+import struct
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any, Protocol, cast
 
-from cmcore._io import format_v1
+from cmcore._io import format_v1, format_v2
 from cmcore._io.atomic import replacing
 from cmcore._model.errors import FormatError
 from cmcore._model.options import FilePath
@@ -33,7 +35,7 @@ class Codec(Protocol):
     def from_dict(self, stored: Mapping[str, Any]) -> Tally: ...
 
 
-_CODECS: dict[int, Codec] = {1: format_v1, 2: format_v1}
+_CODECS: dict[int, Codec] = {1: format_v1, 2: format_v2}
 
 
 def _version_for(spec: Spec) -> int:
@@ -41,7 +43,11 @@ def _version_for(spec: Spec) -> int:
     has_later_options = LATER_OPTIONS.keys() & json.loads(spec.text).keys()
     sets = [spec.classes, spec.reported, spec.groups or spec.classes]
     has_fractions = spec.ignore.reals or not all(classes.is_whole for classes in sets)
-    return 2 if has_later_options or has_fractions else 1
+    return (
+        2
+        if has_later_options or has_fractions or spec.is_sparse or len(spec.cuts or ()) > 2**20
+        else 1
+    )
 
 
 def save(tally: Tally, path: FilePath) -> None:
@@ -73,13 +79,15 @@ def to_dict(tally: Tally) -> dict[str, Any]:
 
 
 def from_dict(stored: Mapping[str, Any]) -> Tally:
-    return _codec_for(stored).from_dict(stored)
+    return _checked_version(_codec_for(stored).from_dict(stored), stored)
 
 
 def _codec_for(header: Any) -> Codec:
     if not isinstance(header, Mapping) or header.get("format") != FORMAT:
         raise FormatError("these are not counts that cmcore stored")
     version = header.get("version")
+    if type(version) is int and abs(version) > 10**9:
+        raise FormatError("the stored version is damaged")
     if type(version) is int and version > max(_CODECS):
         raise FormatError(
             f"the format is version {version}, which is newer than this cmcore's {max(_CODECS)}; "
@@ -111,7 +119,9 @@ def _read(file: IO[bytes]) -> Tally:
     try:
         with zipfile.ZipFile(file) as archive:
             return _read_archive(archive)
-    except (*_DAMAGE, OSError, UnicodeDecodeError, json.JSONDecodeError) as error:
+    except FormatError:
+        raise
+    except (*_DAMAGE, OSError, ValueError, OverflowError, struct.error, lzma.LZMAError) as error:
         raise FormatError(f"the file is cut off or damaged ({error})") from None
 
 
@@ -123,4 +133,10 @@ def _read_archive(archive: zipfile.ZipFile) -> Tally:
         raise FormatError(f"its header is larger than the limit of {MAX_HEADER_BYTES:,} bytes")
     with archive.open(_HEADER) as member:
         header = json.loads(member.read(size + 1))
-    return _codec_for(header).read_members(header, archive)
+    return _checked_version(_codec_for(header).read_members(header, archive), header)
+
+
+def _checked_version(tally: Tally, header: Mapping[str, Any]) -> Tally:
+    if header["version"] == 1 and (tally.spec.is_sparse or tally.spec.keeps_samples):
+        raise FormatError("the stored options cannot be used: version 1 has no such counts")
+    return tally

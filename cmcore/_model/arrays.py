@@ -20,6 +20,7 @@ class Namespace(Protocol):
     bool: Any
     float32: Any
     float64: Any
+    int32: Any
     int64: Any
     uint8: Any
 
@@ -39,6 +40,7 @@ class Namespace(Protocol):
     isdtype: _Function
     isnan: _Function
     log: _Function
+    log1p: _Function
     matrix_transpose: _Function
     max: _Function
     maximum: _Function

@@ -19,15 +19,16 @@ def meaning(spec: Spec) -> dict[str, object]:
         **{axis.name: axis for axis in spec.axes if axis is not None},
         "stores": spec.storage.name,
         "ignored classes": spec.ignored_positions,
+        "keep_samples": spec.keeps_samples,
     }
 
 
-def first_difference(a: Spec, b: Spec) -> str | None:
+def first_difference(a: Spec, b: Spec, apart_from: tuple[str, ...] = ()) -> str | None:
     if a is b:
         return None
     mine, theirs = meaning(a), meaning(b)
     for topic in {**mine, **theirs}:
-        if (x := mine.get(topic)) != (y := theirs.get(topic)):
+        if topic not in apart_from and (x := mine.get(topic)) != (y := theirs.get(topic)):
             if isinstance(x, Classes) and isinstance(y, Classes):
                 x, y = x.describe(), y.describe()
             return f"{topic} ({x} and {y})" if isinstance(x, str) else topic

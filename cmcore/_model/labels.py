@@ -71,7 +71,8 @@ def _number(given: Any) -> int | float | None:
     if given == int(given) and -(2**63) <= int(given) < 2**64:
         return int(given)
     # As its own dtype prints it: 0.1, not 0.10000000149.
-    return float(str(given)) if isinstance(given, np.floating) else float(given)
+    near = float(str(given)) if isinstance(given, np.floating) else float(given)
+    return None if near.is_integer() and given != int(given) else near
 
 
 def _date_text(given: Any) -> str:

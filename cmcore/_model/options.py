@@ -13,6 +13,8 @@ Framework: TypeAlias = Literal["numpy", "torch", "tensorflow", "jax"]
 Rows: TypeAlias = Literal["pred", "true"]
 Over: TypeAlias = Literal["true", "pred", "all"]
 OnInvalid: TypeAlias = Literal["raise", "skip"]
+Store: TypeAlias = Literal["dense", "classwise", "sparse"]
+Resampled: TypeAlias = Literal["samples", "groups"]
 FilePath: TypeAlias = str | os.PathLike[str]
 
 

@@ -17,14 +17,16 @@ from cmcore._model.axes import (
     TrueAxis,
 )
 from cmcore._model.classes import Classes, Labels, parse_classes
+from cmcore._model.grid import cuts_for_any_scale
 from cmcore._model.labels import Label, as_label, is_missing
-from cmcore._model.options import OnInvalid, Rows, as_count, check_choice, one_or_several
+from cmcore._model.options import OnInvalid, Rows, Store, as_count, check_choice, one_or_several
 from cmcore._model.spec import NOTHING_IGNORED, Ignore, Spec
 from cmcore._model.storage import DENSE, STORAGES, Storage
 
 IgnoreIndex: TypeAlias = Label | Iterable[Label | None] | None
+Thresholds: TypeAlias = int | Iterable[float] | Literal["auto"]
 
-MAX_THRESHOLDS = 2**20
+MAX_THRESHOLDS = 2**22
 BINARY = Classes(2)
 
 
@@ -38,9 +40,10 @@ class MatrixOptions(TypedDict, total=False):
     weighted: bool
     on_invalid: OnInvalid
     groups: int | Labels | None
-    store: Literal["dense", "classwise"]
+    store: Store
     positive: Label | None
     catch_all: str | None
+    keep_samples: bool
 
 
 class MatrixOptionsWithRows(MatrixOptions, total=False):
@@ -59,11 +62,17 @@ def matrix_spec(
     weighted: bool = False,
     on_invalid: OnInvalid = "raise",
     groups: int | Labels | None = None,
-    store: Literal["dense", "classwise"] = "dense",
+    store: Store = "dense",
     positive: Label | None = None,
     catch_all: str | None = None,
+    keep_samples: bool = False,
 ) -> Spec:
     check_choice("store", store, tuple(STORAGES))
+    check_choice("keep_samples", keep_samples, (False, True))
+    if keep_samples and weighted:
+        raise ValueError(
+            "keep_samples=True keeps no weights; count a second matrix with weighted=True"
+        )
     classes = parse_classes(num_classes, labels, "num_classes")
     cuts = None if threshold is None else _parse_cuts(threshold, "threshold")
     if cuts is not None and (classes.size != 2 or len(cuts) != 1):
@@ -82,6 +91,7 @@ def matrix_spec(
         "groups": None if named is None else named.as_argument() or named.size,
         "store": store,
         "catch_all": catch_all,
+        "keep_samples": keep_samples,
     }
     lead = None if named is None else GroupAxis(named)
     axes = Axes(lead, PredictedAxis(reported, cuts), TrueAxis(reported))
@@ -112,7 +122,7 @@ def multilabel_spec(
 
 
 def sweep_spec(
-    thresholds: int | Iterable[float],
+    thresholds: Thresholds,
     num_classes: int | None,
     labels: Labels | None,
     ignore_index: IgnoreIndex,
@@ -121,6 +131,7 @@ def sweep_spec(
     one_hot: bool = False,
     weighted: bool = False,
     on_invalid: OnInvalid = "raise",
+    exact_for: float | None = None,  # the total of the data whose own scores are the thresholds
 ) -> Spec:
     if num_classes is None and labels is None:
         classes = BINARY
@@ -134,6 +145,7 @@ def sweep_spec(
         "num_classes": None if is_binary else classes.size,
         "labels": classes.as_argument(),
         "thresholds": cuts,
+        "exact_for": None if exact_for is None else float(exact_for),
     }
     if is_binary:
         axes = Axes(None, ThresholdAxis(cuts), TrueAxis(classes))
@@ -185,7 +197,10 @@ def _spec(
     return Spec(kind, arguments, axes, classes, storage, ignore=ignore, **rules)
 
 
-def _parse_thresholds(thresholds: int | Iterable[float]) -> tuple[float, ...]:
+def _parse_thresholds(thresholds: Thresholds) -> tuple[float, ...]:
+    if isinstance(thresholds, str):
+        check_choice("thresholds", thresholds, ("auto",))
+        return cuts_for_any_scale()
     is_count = not isinstance(thresholds, Iterable)
     cuts = () if is_count else tuple(sorted(_parse_cuts(thresholds, "thresholds")))
     count = as_count(thresholds, "thresholds", least=2) if is_count else len(cuts)

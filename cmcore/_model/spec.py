@@ -15,7 +15,7 @@ from typing import Any, TypeVar, cast
 from cmcore._model.axes import Axes, Axis, GroupAxis, LabelAxis, OneVsRestAxis, PredictedAxis
 from cmcore._model.classes import Classes
 from cmcore._model.options import OnInvalid, Rows, check_choice
-from cmcore._model.storage import MAX_CELLS, Storage
+from cmcore._model.storage import MAX_CELLS, MAX_SPARSE_AXIS, MAX_SPARSE_CELLS, Sparse, Storage
 
 # The side bins. A sample with several faults goes to the first that applies. Where a sample
 # adds to several counters, SPARE takes the additions that mean nothing.
@@ -24,7 +24,12 @@ SIDE_BINS = 6
 INVALID_BINS = (BAD_TARGET, BAD_PRED, BAD_GROUP, BAD_WEIGHT)
 
 # Options that version 1 of the stored form lacks, and their defaults, which are not stored.
-LATER_OPTIONS: dict[str, Any] = {"positive": None, "catch_all": None}
+LATER_OPTIONS: dict[str, Any] = {
+    "positive": None,
+    "catch_all": None,
+    "keep_samples": False,
+    "exact_for": None,
+}
 
 _T = TypeVar("_T")
 
@@ -65,18 +70,43 @@ class Spec:
         lead, row, column = self.axes
         shape = (1 if lead is None else lead.size, *self.storage.table_shape(row.size, column.size))
         object.__setattr__(self, "shape", shape)
-        object.__setattr__(self, "cells", math.prod(shape))
+        object.__setattr__(self, "cells", 0 if self.is_sparse else math.prod(shape))
+        if self.is_sparse and (max(shape) > MAX_SPARSE_AXIS or math.prod(shape) > MAX_SPARSE_CELLS):
+            raise ValueError(
+                f"a sparse matrix may have {MAX_SPARSE_AXIS:,} classes or groups, and 2^62 "
+                f"possible cells"
+            )
         if self.cells > MAX_CELLS:
             could_shrink = math.prod(shape[1:]) > 3 * column.size and self.has(PredictedAxis)
             raise ValueError(
                 f"these options need {self.cells:,} counters, and the limit is {MAX_CELLS:,} "
                 "(8 GiB, or one dense matrix of 32,768 classes)"
-                + ('; store="classwise" keeps 3 counters for each class' if could_shrink else "")
+                + (
+                    '; store="sparse" keeps only the cells that occur, and store="classwise" 3 '
+                    "counters for each class"
+                    if could_shrink
+                    else ""
+                )
             )
 
     def has(self, axis_type: type[Axis]) -> bool:
         lead, row, _ = self.axes
         return isinstance(lead, axis_type) or isinstance(row, axis_type)
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.storage, Sparse)
+
+    @property
+    def keeps_samples(self) -> bool:
+        return bool(self.arguments.get("keep_samples"))
+
+    def check_fixed_size(self, user: str) -> None:
+        if self.is_sparse or self.keeps_samples:
+            option = 'store="sparse"' if self.is_sparse else "keep_samples=True"
+            raise TypeError(
+                f"{option} grows with the data, so it is eager only, and not for {user}"
+            )
 
     @property
     def bins(self) -> int:

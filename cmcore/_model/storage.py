@@ -8,6 +8,8 @@ from typing import ClassVar, Protocol
 from cmcore._model.arrays import Array
 
 MAX_CELLS = 2**30
+MAX_SPARSE_CELLS = 2**62  # that could occur
+MAX_SPARSE_AXIS = 2**28
 
 
 class Storage(Protocol):
@@ -57,12 +59,19 @@ class Classwise(Storage):
         raise needs_every_cell(purpose)
 
 
-DENSE = Dense()
-STORAGES: dict[str, Storage] = {"dense": DENSE, "classwise": Classwise()}
+@dataclass(frozen=True)
+class Sparse(Dense):
+    """Only the cells that occur. They lie beside the counters, which are just the side bins."""
+
+    name = "sparse"
+
+
+DENSE, SPARSE = Dense(), Sparse()
+STORAGES: dict[str, Storage] = {"dense": DENSE, "classwise": Classwise(), "sparse": SPARSE}
 
 
 def needs_every_cell(purpose: str) -> ValueError:
     return ValueError(
         f'{purpose} needs every cell of the matrix, and store="classwise" keeps only the '
-        'diagonal and the margins; count with store="dense"'
+        'diagonal and the margins; count with store="dense" or "sparse"'
     )

@@ -1,63 +1,86 @@
-"""Confidence intervals for metrics, from exact counts on the host."""
+"""Chooses and computes a metric's confidence interval, from exact counts on the host."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from statistics import NormalDist
-from typing import TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmcore._model.arrays import Array
-from cmcore._model.options import as_count, check_choice
+from cmcore._model.options import Resampled, as_count, check_choice
 from cmcore._model.spec import Spec
-from cmcore._statistics.resampling import bootstrap, is_of_one_class
-from cmcore.metrics._outcomes import Outcomes
+from cmcore._model.state import Tally
+from cmcore._model.storage import needs_every_cell
+from cmcore._statistics import closed_forms, doubts
+from cmcore._statistics.distributions import normal_quantile, small_sample_stretch, tail_of
+from cmcore._statistics.layouts import one_table
+from cmcore._statistics.resampling import (
+    Units,
+    four_cell_interval,
+    group_units,
+    hull,
+    nudged_values,
+    sample_units,
+)
+from cmcore.metrics._define import positive_position
+from cmcore.metrics._outcomes import Outcomes, with_fields
 from cmcore.metrics._resolve import Metric
 
 Bound: TypeAlias = float | NDArray[np.float64]  # one number, or one for each class
+Method: TypeAlias = Literal["wilson", "exact", "bootstrap"] | None
+
+_FEWEST_DISAGREEMENTS = 10  # for kappa's normal approximation
+_FOR_KINKS = 1.2  # a metric with a kink or a floor near the truth needs so much more width
 
 
-def check_unweighted(spec: Spec) -> None:
-    if spec.weighted:
-        raise ValueError("an interval needs the number of samples, which weighted counts have lost")
+class Request(NamedTuple):
+    level: float = 0.95
+    over: Resampled = "samples"
+    method: Method = None
+    seed: int | None = 0
+    draws: int = 1000
+
+    def check(self, spec: Spec) -> None:
+        if spec.weighted:
+            raise ValueError(
+                "an interval needs the number of samples, which weighted counts have lost; count "
+                "without weights, or for sampled strata see cmcore.stratified"
+            )
+        check_choice("method", self.method, (None, "wilson", "exact", "bootstrap"))
+        check_choice("over", self.over, ("samples", "groups"))
+        as_count(self.draws, "draws", least=2)
+        tail_of(self.level)
 
 
-def interval(
-    outcomes: Outcomes,
-    metric: Metric,
-    level: float,
-    method: str | None,
-    seed: int | None,
-    draws: int,
-) -> tuple[Bound, Bound]:
-    check_choice("method", method, (None, "wilson", "exact", "bootstrap"))
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
-    metric.of(outcomes)  # so that bad options raise their own errors
-    tail, definition = (1 - level) / 2, metric.definition
+class Interval(NamedTuple):
+    low: Array
+    high: Array
+    method: str
+    doubt: str | None = None  # why it may not cover the truth
 
-    if definition and _is_proportion(metric, outcomes) and method != "bootstrap":
-        exclude = metric.options.get("exclude", ())
-        successes, trials = definition.terms(outcomes, metric.average, exclude)
-        low, high = (_exact if method == "exact" else _wilson)(successes, trials, tail)
-    elif method in ("wilson", "exact"):
-        raise ValueError(
-            f'method="{method}" is for proportions of samples, and this metric, with '
-            f'average={metric.average!r}, is not one; use method="bootstrap"'
-        )
+
+def interval(tally: Tally, outcomes: Outcomes, metric: Metric, request: Request) -> Interval:
+    """`outcomes` are the tally's, pooled or by group. It contains the estimate."""
+    estimate = np.asarray(metric.of(outcomes), np.float64)
+    if request.over == "groups":
+        found = _over_groups(tally, outcomes, metric, estimate, request)
     else:
-        rng = np.random.default_rng(seed)
-        values = bootstrap(outcomes, metric, as_count(draws, "draws", least=2), rng)
-        low, high = _quantile(values, tail, np.floor), _quantile(values, 1 - tail, np.ceil)
-    return (float(low), float(high)) if np.ndim(low) == 0 else (low, high)
+        found = _over_samples(outcomes, metric, estimate, request)
+    return bounded(found, metric.limits, estimate)
 
 
-def has_interval(outcomes: Outcomes, metric: Metric) -> bool:
-    """Without the matrix, only proportions and the metrics of one class have one."""
-    is_known = outcomes.matrix is not None
-    return is_known or _is_proportion(metric, outcomes) or is_of_one_class(metric, outcomes)
+def bounded(found: Interval, limits: tuple[float, float], estimate: Array) -> Interval:
+    low, high = np.clip(found.low, *limits), np.clip(found.high, *limits)
+    if limits[0] > -np.inf:  # no width then says only that the samples cannot tell
+        low, high = np.where(low < high, low, limits[0]), np.where(low < high, high, limits[1])
+    return found._replace(low=np.fmin(low, estimate), high=np.fmax(high, estimate))
+
+
+def has_interval(outcomes: Outcomes, metric: Metric, request: Request) -> bool:
+    """Without the matrix, only proportions and the metrics of one class have one over samples."""
+    is_known = outcomes.matrix is not None or request.over == "groups"
+    return is_known or _is_proportion(metric, outcomes) or _is_of_one_class(metric, outcomes)
 
 
 def _is_proportion(metric: Metric, outcomes: Outcomes) -> bool:
@@ -67,27 +90,140 @@ def _is_proportion(metric: Metric, outcomes: Outcomes) -> bool:
     return metric.average in (None, "binary") or pools_samples
 
 
-def _wilson(successes: Array, trials: Array, tail: float) -> tuple[Array, Array]:
-    z = -NormalDist().inv_cdf(tail)
-    spread = z * np.sqrt(successes * (trials - successes) / np.maximum(trials, 1) + z * z / 4)
-    low, high = ((successes + z * z / 2 + sign * spread) / (trials + z * z) for sign in (-1, 1))
-    return np.where(successes == 0, 0.0, low), np.where(successes == trials, 1.0, high)
+def _is_of_one_class(metric: Metric, outcomes: Outcomes) -> bool:
+    if metric.definition is None:
+        return False
+    has_class_axis = metric.definition.by_class or not outcomes.exclusive
+    return has_class_axis and metric.average in (None, "binary")
 
 
-def _exact(successes: Array, trials: Array, tail: float) -> tuple[Array, Array]:
-    """Clopper and Pearson's interval."""
-    try:
-        from scipy.special import betaincinv
-    except ImportError as error:
-        raise ImportError('method="exact" needs SciPy; install the extra "scipy"') from error
-    failures = trials - successes
-    low = betaincinv(np.maximum(successes, 1), failures + 1, tail)
-    high = betaincinv(successes + 1, np.maximum(failures, 1), 1 - tail)
-    return np.where(successes == 0, 0.0, low), np.where(failures == 0, 1.0, high)
+def _over_samples(
+    outcomes: Outcomes, metric: Metric, estimate: Array, request: Request
+) -> Interval:
+    tail, method, definition = tail_of(request.level), request.method, metric.definition
+    if definition and _is_proportion(metric, outcomes) and method != "bootstrap":
+        counts = definition.terms(outcomes, metric.average, metric.options.get("exclude", ()))
+        if method == "exact":
+            return Interval(*closed_forms.clopper_pearson(*counts, tail), "Clopper and Pearson's")
+        return Interval(*closed_forms.wilson(*counts, tail), "Wilson's")
+    if method in ("wilson", "exact"):
+        raise ValueError(
+            f'method="{method}" is for proportions of samples, and this metric, with '
+            f'average={metric.average!r}, is not one; use method="bootstrap"'
+        )
+    is_of_one_class = _is_of_one_class(metric, outcomes)
+    if outcomes.matrix is None and not is_of_one_class:
+        if outcomes.exclusive:
+            raise needs_every_cell("a bootstrap across classes")
+        raise ValueError(
+            "a bootstrap across labels needs to know which of them occur together, and these "
+            "counts do not keep that; ask for a named metric with average=None"
+        )
+    if definition and method is None:
+        if definition.name in closed_forms.RATIOS and is_of_one_class:
+            cells = _four_cells(outcomes, metric)
+            ends = closed_forms.log_interval(definition.name, cells, tail)
+            return Interval(*ends, "the log method", doubts.of_ratio(cells))
+        if definition.name == "kappa" and metric.average is None:
+            return _of_kappa(outcomes, metric, estimate, request)
+    return _bootstrap(outcomes, metric, estimate, request)
 
 
-def _quantile(values: Array, share: float, outwards: Callable[[Array], Array]) -> Array:
-    """Of the draws that are not NaN. It picks one, as interpolating next to infinity would fail."""
-    last = np.maximum(np.sum(~np.isnan(values), axis=0) - 1, 0)
-    place = np.asarray(outwards(share * last)).astype(np.intp)
-    return np.take_along_axis(np.sort(values, axis=0), place[None], axis=0)[0]
+def _four_cells(outcomes: Outcomes, metric: Metric) -> Array:
+    counts = np.stack([outcomes.tp, outcomes.fp, outcomes.fn, outcomes.tn]).astype(np.float64)
+    return counts[..., positive_position(outcomes)] if metric.average == "binary" else counts
+
+
+def _of_kappa(outcomes: Outcomes, metric: Metric, estimate: Array, request: Request) -> Interval:
+    tables = outcomes if outcomes.exclusive else outcomes.each_against_rest()
+    error, disagreements = closed_forms.kappa_error(tables, estimate, metric.options.get("weights"))
+    reach = normal_quantile(tail_of(request.level)) * error
+    found = Interval(estimate - reach, estimate + reach, "Fleiss, Cohen and Everitt's")
+    if not (has_width := error > 1e-12).all():
+        other = _bootstrap(outcomes, metric, estimate, request)
+        if not has_width.any():
+            return other
+        found = found._replace(
+            low=np.where(has_width, found.low, other.low),
+            high=np.where(has_width, found.high, other.high),
+        )
+    agreements = tables.tp.sum(-1) - tables.tp.max(-1)
+    if (has_width & (np.minimum(disagreements, 2 * agreements) < _FEWEST_DISAGREEMENTS)).any():
+        return found._replace(doubt=doubts.FEW_FOR_KAPPA)
+    return found
+
+
+def _bootstrap(outcomes: Outcomes, metric: Metric, estimate: Array, request: Request) -> Interval:
+    tail, rng = tail_of(request.level), np.random.default_rng(request.seed)
+    definition, is_pair = metric.definition, outcomes.exclusive and outcomes.tp.shape[-1] == 2
+    if definition and _is_of_one_class(metric, outcomes):
+        alone = metric.given(average=None, exclude=())
+
+        def of_class(*counts: Array) -> Array:
+            tp, fp, fn, tn = (x[..., None] for x in counts)
+            one = Outcomes(tp, fp, fn, tn, exclusive=False, rows=outcomes.rows)
+            return alone.of(one)[..., 0]
+
+        ends = four_cell_interval(_four_cells(outcomes, metric), of_class, tail, request.draws, rng)
+        return Interval(*ends, "a bootstrap")
+    if definition and is_pair and not definition.biased:
+
+        def of_pair(tp: Array, fp: Array, fn: Array, tn: Array) -> Array:
+            pair = Outcomes(tp, fp, fn, tn, rows=outcomes.rows).each_against_rest()
+            return metric.of(
+                with_fields(pair, included=outcomes.included, classes=outcomes.classes)
+            )
+
+        counts = _four_cells(outcomes, metric)[..., 1]
+        return Interval(
+            *four_cell_interval(counts, of_pair, tail, request.draws, rng), "a bootstrap"
+        )
+
+    low, high, doubt = np.empty(estimate.shape), np.empty(estimate.shape), None
+    for index in np.ndindex(outcomes.tp.shape[:-1]):
+        table = one_table(outcomes, index)
+        found = _resampled(sample_units(table, metric), metric, estimate[index], request, rng)
+        low[index], high[index] = found[:2]
+        doubt = doubt or found.doubt or doubts.of_rarity(table, metric)
+    return Interval(low, high, "a bootstrap", doubt)
+
+
+def _resampled(
+    units: Units, metric: Metric, estimate: Array, request: Request, rng: np.random.Generator
+) -> Interval:
+    layout, tail = units.layout, tail_of(request.level)
+    batches = (
+        units.amounts[0](units.redrawn(size, rng)) for size in layout.batch_sizes(request.draws)
+    )
+    values = np.concatenate([layout.values(metric, amounts) for amounts in batches])
+    return of_draws(units, metric, estimate, values, nudged_values(units, metric, tail), request)
+
+
+def of_draws(
+    units: Units, metric: Metric, estimate: Array, values: Array, nudged: Array, request: Request
+) -> Interval:
+    tail, doubt, stretch = tail_of(request.level), doubts.of_bias(metric, estimate, values), 1.0
+    if metric.definition is not None and metric.definition.biased:
+        stretch = _FOR_KINKS
+    if request.over == "groups":
+        doubt = doubts.of_few_groups(units.counts.size) or doubt
+        stretch *= small_sample_stretch(units.counts.size, tail)
+    return Interval(*hull(estimate, values, nudged, tail, stretch), "a bootstrap", doubt)
+
+
+def _over_groups(
+    tally: Tally, outcomes: Outcomes, metric: Metric, estimate: Array, request: Request
+) -> Interval:
+    if request.method in ("wilson", "exact"):
+        raise ValueError(
+            f'method="{request.method}" takes samples as independent; over="groups" is a bootstrap'
+        )
+    units = group_units([tally], [metric])
+    if outcomes.tp.ndim > 1:
+        raise ValueError('one group cannot be resampled over="groups"; leave out by_group, or over')
+    found = _resampled(units, metric, estimate, request, np.random.default_rng(request.seed))
+    if not _is_of_one_class(metric, outcomes):
+        return found
+    # A rare class may show no spread between groups, and samples then say more.
+    least = _over_samples(outcomes, metric, estimate, request._replace(method=None))
+    return found._replace(low=np.fmin(found.low, least.low), high=np.fmax(found.high, least.high))

@@ -1,105 +1,131 @@
-"""Redraws the samples behind counts, at a cost that follows the non-empty cells."""
+"""Bootstraps, over samples or over whole groups."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from cmcore._model.arrays import HOST_OPS, Array
-from cmcore._model.storage import needs_every_cell
-from cmcore.metrics._outcomes import Outcomes, true_negatives
+from cmcore._model.arrays import Array, HostArray
+from cmcore._model.cells import as_cells
+from cmcore._model.state import Tally
+from cmcore._statistics.layouts import Layout, Margins, Pairs
+from cmcore.metrics._cells import outcomes_of_tally
+from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import Metric
 
-_ENTRIES_AT_ONCE = 2**21
+_ENTRIES_AT_ONCE = 2**20
 
 
-def bootstrap(outcomes: Outcomes, metric: Metric, draws: int, rng: np.random.Generator) -> Array:
-    """The metric's value in each draw, along the first axis."""
-    definition = metric.definition
-    if outcomes.matrix is not None:
-        needs_matrix = definition is None or definition.needs_matrix or "weights" in metric.options
-        batches = _redraw_cells(outcomes, draws, rng, needs_matrix)
-    elif is_of_one_class(metric, outcomes):
-        batches = _redraw_each_class(outcomes, draws, rng)
-    elif outcomes.exclusive:
-        raise needs_every_cell("a bootstrap across classes")
-    else:
-        raise ValueError(
-            "a bootstrap across labels needs to know which of them occur together, and these "
-            "counts do not keep that; ask for a named metric with average=None"
+class Units(NamedTuple):
+    """What is redrawn: kinds of sample, or groups."""
+
+    layout: Layout
+    counts: HostArray  # how many there are of each
+    amounts: Sequence[Callable[[HostArray], HostArray]]  # for each model, from rows of such counts
+
+    def redrawn(self, draws: int, rng: np.random.Generator) -> HostArray:
+        if not (total := self.counts.sum()):
+            return np.zeros((draws, self.counts.size), np.int64)
+        return rng.multinomial(total, self.counts / total, size=draws)
+
+
+def sample_units(outcomes: Outcomes, metric: Metric) -> Units:
+    _, pred, true, counts = as_cells(outcomes.matrix, outcomes.rows).gathered()  # type: ignore[arg-type]
+    return Units(Pairs(outcomes, pred, true, [metric]), counts, [lambda drawn: drawn])
+
+
+def group_units(tallies: Sequence[Tally], metrics: list[Metric]) -> Units:
+    """The groups that have samples, for one or two models."""
+    if tallies[0].spec.groups is None:
+        raise ValueError('over="groups" needs groups=... in the constructor, and group= in update')
+    like = outcomes_of_tally(tallies[0])
+    if like.matrix is None or not any(metric.needs_matrix for metric in metrics):
+        by_group = [outcomes_of_tally(tally, by_group=True) for tally in tallies]
+        is_used = by_group[0].support.any(axis=1)
+        tables = [
+            np.concatenate([o.tp, o.fp, o.fn], axis=1, dtype=np.float64)[is_used] for o in by_group
+        ]
+        amounts = [lambda drawn, table=table: drawn @ table for table in tables]
+        return Units(Margins(like), np.ones(is_used.sum(), np.int64), amounts)
+
+    parts = [tally.whole("this metric").gathered() for tally in tallies]
+    group, pred, true, count = map(np.concatenate, zip(*parts, strict=True))
+    used, group = np.unique(group, return_inverse=True)
+    model = np.repeat(range(len(parts)), [part.amount.size for part in parts])
+    own = [count * (model == number) for number in range(len(parts))]
+    amounts = [lambda drawn, table=table: drawn[:, group] * table for table in own]
+    return Units(Pairs(like, pred, true, metrics), np.ones(used.size, np.int64), amounts)
+
+
+def nudged_values(units: Units, metric: Metric, tail: float, model: int = 0) -> HostArray:
+    """With one more error, one more hit, and then as many of each as could have gone unseen."""
+    unseen, amounts = -math.log(tail), units.amounts[model](units.counts[None])
+    nudges = (1, 0), (0, 1), (unseen, 0), (0, unseen)
+    return np.concatenate([units.layout.values(metric, amounts, *nudge) for nudge in nudges])
+
+
+def hull(
+    estimate: Array, values: HostArray, nudged: HostArray, tail: float, stretch: float = 1.0
+) -> tuple[Array, Array]:
+    """Of the draws' interval centred on the estimate, and the one reflected about it.
+
+    Percentiles would double a metric's bias, and the reflection undoes it. No draw has an error
+    that was never seen, so `nudged` widens the ends by what those could do.
+    """
+    low, high = quantiles(values, tail)
+    is_finite = np.isfinite(values)
+    mean = np.where(is_finite, values, 0).sum(0) / np.maximum(is_finite.sum(0), 1)
+    with np.errstate(invalid="ignore"):
+        below, above = stretch * (mean - low), stretch * (high - mean)
+        reflected, shifts = (
+            2 * estimate - mean,
+            np.nan_to_num(nudged[:2] - estimate, posinf=0, neginf=0),
         )
-    if definition is not None:
-        return np.concatenate([metric.of(batch) for batch in batches])
-    # A user's function need not handle a leading axis.
-    singles = (_one_draw(batch, draw) for batch in batches for draw in range(len(batch.tp)))
-    return np.array([metric.of(single) for single in singles], np.float64)
+        start = np.minimum(estimate - below, reflected - above) + shifts.min(0, initial=0)
+        end = np.maximum(estimate + above, reflected + below) + shifts.max(0, initial=0)
+    is_usable = np.isfinite(start) & np.isfinite(end)
+    start, end = np.where(is_usable, start, low), np.where(is_usable, end, high)
+    return np.fmin(start, np.fmin.reduce(nudged)), np.fmax(end, np.fmax.reduce(nudged))
 
 
-def is_of_one_class(metric: Metric, outcomes: Outcomes) -> bool:
-    if metric.definition is None:
-        return False
-    has_class_axis = metric.definition.by_class or not outcomes.exclusive
-    return has_class_axis and metric.average in (None, "binary")
+def quantiles(values: HostArray, tail: float) -> tuple[Array, Array]:
+    """Of the draws that are not NaN. It picks two, as nothing lies halfway to infinity."""
+    last, ascending = np.maximum(np.sum(~np.isnan(values), axis=0) - 1, 0), np.sort(values, axis=0)
+    low, high = (
+        np.take_along_axis(ascending, np.asarray(place).astype(np.intp)[None], axis=0)[0]
+        for place in (np.floor(tail * last), np.ceil((1 - tail) * last))
+    )
+    return low, high
 
 
-def _batch_sizes(draws: int, entries: int) -> Iterator[int]:
-    step = max(_ENTRIES_AT_ONCE // max(entries, 1), 1)
-    return (min(step, draws - done) for done in range(0, draws, step))
+def four_cell_interval(
+    counts: HostArray,
+    value: Callable[..., Array],
+    tail: float,
+    draws: int,
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """For a value of tp, fp, fn and tn, which lie along the first axis of `counts`.
 
-
-def _multinomial(counts: Array, draws: int, rng: np.random.Generator) -> Array:
-    """Redraws the samples behind the last axis of `counts`."""
-    total = counts.sum(axis=-1)
-    shares = counts / np.maximum(total, 1)[..., None]
-    return rng.multinomial(total, shares, size=(draws, *total.shape))
-
-
-def _redraw_cells(
-    outcomes: Outcomes, draws: int, rng: np.random.Generator, with_matrix: bool
-) -> Iterator[Outcomes]:
-    """Only non-empty cells are drawn, so the cost follows neither the samples nor K²."""
-    matrix: Array = outcomes.matrix
-    *leading, size, _ = matrix.shape
-    flat = matrix.reshape(*leading, size * size)
-    cells = np.flatnonzero(flat.reshape(-1, size * size).any(axis=0))
-    cells = cells if cells.size else np.zeros(1, np.intp)
-    row, column = np.divmod(cells, size)
-    pred, true = (row, column) if outcomes.rows == "pred" else (column, row)
-
-    entries = math.prod(leading) * (size * size if with_matrix else cells.size + size)
-    for count in _batch_sizes(draws, entries):
-        drawn = _multinomial(flat[..., cells], count, rng)
-        tp = _sum_by_class(drawn[..., pred == true], pred[pred == true], size)
-        fp, fn = _sum_by_class(drawn, pred, size) - tp, _sum_by_class(drawn, true, size) - tp
-        full = None
-        if with_matrix:
-            full = np.zeros((count, *matrix.shape), np.int64)
-            full[..., row, column] = drawn
-        tn = true_negatives(HOST_OPS, tp, fp, fn)
-        yield replace(outcomes, tp=tp, fp=fp, fn=fn, tn=tn, matrix=full)
-
-
-def _sum_by_class(drawn: Array, classes: Array, size: int) -> Array:
-    order = np.argsort(classes, kind="stable")
-    present, starts = np.unique(classes[order], return_index=True)
-    sums = np.zeros((*drawn.shape[:-1], size), np.int64)
-    if present.size:
-        sums[..., present] = np.add.reduceat(drawn[..., order], starts, axis=-1)
-    return sums
-
-
-def _redraw_each_class(
-    outcomes: Outcomes, draws: int, rng: np.random.Generator
-) -> Iterator[Outcomes]:
-    counts = np.stack([outcomes.tp, outcomes.fp, outcomes.fn, outcomes.tn], axis=-1)
-    for count in _batch_sizes(draws, counts.size):
-        tp, fp, fn, tn = np.moveaxis(_multinomial(counts, count, rng), -1, 0)
-        yield replace(outcomes, tp=tp, fp=fp, fn=fn, tn=tn)
-
-
-def _one_draw(batch: Outcomes, draw: int) -> Outcomes:
-    fields = ("tp", "fp", "fn", "tn", "matrix")
-    return replace(batch, **{field: getattr(batch, field)[draw] for field in fields})
+    It is a Bayesian bootstrap, with one more sample in whichever cell moves that end furthest. For
+    a proportion that would be Clopper and Pearson's interval.
+    """
+    distinct, place = np.unique(counts.reshape(4, -1), axis=1, return_inverse=True)
+    lows, highs, step = [], [], max(_ENTRIES_AT_ONCE // (4 * draws), 1)
+    for start in range(0, distinct.shape[1], step):
+        part = distinct[:, None, start : start + step]
+        drawn = rng.standard_gamma(part, (4, draws, part.shape[2]))
+        extra = rng.standard_exponential(drawn.shape[1:])
+        ends = [
+            quantiles(
+                value(*(x + extra if cell == fuller else x for cell, x in enumerate(drawn))), tail
+            )
+            for fuller in range(4)
+        ]
+        lows.append(np.fmin.reduce([low for low, _ in ends]))
+        highs.append(np.fmax.reduce([high for _, high in ends]))
+    low, high = (np.concatenate(x)[place.ravel()].reshape(counts.shape[1:]) for x in (lows, highs))
+    return low, high

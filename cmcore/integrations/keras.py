@@ -54,6 +54,7 @@ class Metric(keras.metrics.Metric):
         super().__init__(name=name, dtype=dtype)
         check_choice("average", average, ("micro", "macro", "weighted", "binary"))
         self._spec = matrix_spec(num_classes, labels, **{"class_axis": -1, **options})
+        self._spec.check_fixed_size("a Keras metric")
         if self._spec.groups is not None:
             raise TypeError("Keras has no way to pass group ids to a metric")
         self._names, self._average = tuple(one_or_several(metrics)), average

@@ -252,7 +252,9 @@ def prevalence(
     return DEFINITIONS["prevalence"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(lambda o: (o.tp * o.tn - o.fp * o.fn, (o.tp + o.fn) * (o.tn + o.fp)), by_class=True)
+@define(
+    lambda o: (o.tp * o.tn - o.fp * o.fn, (o.tp + o.fn) * (o.tn + o.fp)), by_class=True, signed=True
+)
 def informedness(
     outcomes: Outcomes,
     *,
@@ -269,7 +271,9 @@ def informedness(
     return DEFINITIONS["informedness"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(lambda o: (o.tp * o.tn - o.fp * o.fn, (o.tp + o.fp) * (o.tn + o.fn)), by_class=True)
+@define(
+    lambda o: (o.tp * o.tn - o.fp * o.fn, (o.tp + o.fp) * (o.tn + o.fn)), by_class=True, signed=True
+)
 def markedness(
     outcomes: Outcomes,
     *,
@@ -324,7 +328,9 @@ def fowlkes_mallows(
     return DEFINITIONS["fowlkes_mallows"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(lambda o: (o.tp * (o.fp + o.tn), o.fp * (o.tp + o.fn)), "LR+", by_class=True)
+@define(
+    lambda o: (o.tp * (o.fp + o.tn), o.fp * (o.tp + o.fn)), "LR+", by_class=True, unbounded=True
+)
 def positive_likelihood_ratio(
     outcomes: Outcomes,
     *,
@@ -348,6 +354,7 @@ def positive_likelihood_ratio(
     "LR-",
     by_class=True,
     lower_is_better=True,
+    unbounded=True,
 )
 def negative_likelihood_ratio(
     outcomes: Outcomes,
@@ -367,7 +374,7 @@ def negative_likelihood_ratio(
     )
 
 
-@define(lambda o: (o.tp * o.tn, o.fp * o.fn), "DOR", by_class=True)
+@define(lambda o: (o.tp * o.tn, o.fp * o.fn), "DOR", by_class=True, unbounded=True)
 def diagnostic_odds_ratio(
     outcomes: Outcomes,
     *,
@@ -389,7 +396,7 @@ def _one_vs_rest_mcc(o: Outcomes) -> Fraction:
     return o.tp * o.tn - o.fp * o.fn, spread
 
 
-@define(_one_vs_rest_mcc, "One-vs-rest MCC", by_class=True)
+@define(_one_vs_rest_mcc, "One-vs-rest MCC", by_class=True, signed=True)
 def one_vs_rest_mcc(
     outcomes: Outcomes,
     *,
@@ -404,3 +411,37 @@ def one_vs_rest_mcc(
     [0.577 0.577]
     """
     return DEFINITIONS["one_vs_rest_mcc"].evaluate(outcomes, average, exclude, zero_division)
+
+
+@define(lambda o: (o.tp, o.tp + o.fn), by_class=True, proportion=True, disjoint=True)
+def sensitivity(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """TP / (TP + FN), as medicine calls recall.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(sensitivity(outcomes).round(3))
+    [0.8 0.8]
+    """
+    return DEFINITIONS["sensitivity"].evaluate(outcomes, average, exclude, zero_division)
+
+
+@define(lambda o: (o.tp, o.tp + o.fp), "PPV", by_class=True, proportion=True, disjoint=True)
+def ppv(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """Positive predictive value, TP / (TP + FP), as medicine calls precision.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(ppv(outcomes).round(3))
+    [0.889 0.667]
+    """
+    return DEFINITIONS["ppv"].evaluate(outcomes, average, exclude, zero_division)

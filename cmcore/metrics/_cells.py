@@ -36,8 +36,7 @@ def in_layout(ops: ArrayOps, matrix: Array, rows: Rows) -> Array:
 
 
 def outcomes_of_cells(ops: ArrayOps, spec: Spec, cells: Array, by_group: bool = False) -> Outcomes:
-    if by_group and spec.groups is None:
-        raise ValueError("by_group=True needs groups=... in the constructor")
+    _check_groups(spec, by_group)
     if spec.has(ThresholdAxis):
         outcomes = _at_each_threshold(ops, spec, cells)
     elif spec.has(LabelAxis):
@@ -45,15 +44,28 @@ def outcomes_of_cells(ops: ArrayOps, spec: Spec, cells: Array, by_group: bool = 
         outcomes = Outcomes(tp, fp, fn, tn, exclusive=False, rows=spec.rows)
     else:
         outcomes = _of_table(ops, spec, cells if by_group else pooled(ops, spec, cells))
-    included = without(ops, spec.reported.size, spec.unaveraged, cells)
+    return _described(ops, spec, outcomes)
+
+
+def _check_groups(spec: Spec, by_group: bool) -> None:
+    if by_group and spec.groups is None:
+        raise ValueError("by_group=True needs groups=... in the constructor")
+
+
+def _described(ops: ArrayOps, spec: Spec, outcomes: Outcomes) -> Outcomes:
+    included = without(ops, spec.reported.size, spec.unaveraged, outcomes.tp)
     return with_fields(outcomes, included=included, classes=spec.reported, positive=spec.positive)
 
 
 def _of_table(ops: ArrayOps, spec: Spec, table: Array) -> Outcomes:
-    if not isinstance(spec.storage, Classwise):
-        return outcomes_of_matrix(ops, in_layout(ops, table, spec.rows), spec.rows)
-    tp, fp, fn = table[..., 0, :], table[..., 1, :], table[..., 2, :]
-    return Outcomes(tp, fp, fn, true_negatives(ops, tp, fp, fn), rows=spec.rows)
+    if isinstance(spec.storage, Classwise):
+        return outcomes_of_margins(ops, table, spec.rows)
+    return outcomes_of_matrix(ops, in_layout(ops, table, spec.rows), spec.rows)
+
+
+def outcomes_of_margins(ops: ArrayOps, margins: Array, rows: Rows) -> Outcomes:
+    tp, fp, fn = margins[..., 0, :], margins[..., 1, :], margins[..., 2, :]
+    return Outcomes(tp, fp, fn, true_negatives(ops, tp, fp, fn), rows=rows)
 
 
 def _at_each_threshold(ops: ArrayOps, spec: Spec, cells: Array) -> Outcomes:
@@ -95,4 +107,11 @@ def outcomes_of_state(state: State, by_group: bool = False) -> Outcomes:
 
 
 def outcomes_of_tally(tally: Tally, by_group: bool = False) -> Outcomes:
-    return outcomes_of_cells(HOST_OPS, tally.spec, tally.cells, by_group)
+    spec = tally.spec
+    if tally.sparse is None:
+        return outcomes_of_cells(HOST_OPS, spec, tally.cells, by_group)
+    _check_groups(spec, by_group)
+    cells = tally.sparse if by_group else tally.sparse.pooled()
+    margins = cells.margins()
+    outcomes = outcomes_of_margins(HOST_OPS, margins if by_group else margins[0], spec.rows)
+    return _described(HOST_OPS, spec, with_fields(outcomes, matrix=cells))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmcore._model.arrays import Array
+from cmcore._model.cells import Cells, Chunk, of_chunks
 from cmcore._model.classes import Classes, Label
 from cmcore._model.naming import exported_from
 from cmcore._model.options import as_count
@@ -19,17 +19,23 @@ class Confusion(NamedTuple):
     count: float  # type: ignore[assignment]  # an int unless weighted
 
 
-def largest_errors(by_true: Array, n: int) -> list[tuple[int, int]]:
-    """(true, predicted) positions, by falling count and then in class order."""
-    true, predicted = np.nonzero(by_true)
-    true, predicted = true[true != predicted], predicted[true != predicted]
-    order = np.argsort(-by_true[true, predicted], kind="stable")[: as_count(n, "n", least=0)]
-    return list(zip(true[order].tolist(), predicted[order].tolist(), strict=True))
+def largest_errors(cells: Cells, n: int) -> Chunk:
+    """Of one table, by falling count and then in the order of the true and the predicted class."""
+    n, best = as_count(n, "n", least=0), of_chunks(cells.shape, cells.dtype, ()).gathered()
+    for chunk in cells.chunks():
+        is_wanted = chunk.pred != chunk.true
+        if 0 < n == best.amount.size:
+            is_wanted &= chunk.amount >= best.amount[-1]
+        both = Chunk(*(np.concatenate([a, b[is_wanted]]) for a, b in zip(best, chunk, strict=True)))
+        order = np.lexsort((both.pred, both.true, -both.amount))[:n]
+        best = Chunk(*(part[order] for part in both))
+    return best
 
 
-def most_confused(classes: Classes, by_true: Array, n: int) -> list[Confusion]:
-    labels = classes.distinct_labels()
+def most_confused(classes: Classes, cells: Cells, n: int) -> list[Confusion]:
+    _, preds, trues, counts = (part.tolist() for part in largest_errors(cells.pooled(), n))
+    label = classes.label if classes.names is None else classes.distinct_names().__getitem__
     return [
-        Confusion(labels[true], labels[predicted], by_true[true, predicted].item())
-        for true, predicted in largest_errors(by_true, n)
+        Confusion(label(t), label(p), count)
+        for t, p, count in zip(trues, preds, counts, strict=True)
     ]

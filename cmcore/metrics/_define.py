@@ -16,6 +16,7 @@ from cmcore._model.classes import Classes, Label, warn_if_positive_is_unclear
 from cmcore._model.naming import exported_from
 from cmcore._model.options import check_choice
 from cmcore._model.storage import needs_every_cell
+from cmcore.metrics._by_cells import fraction_by_cells, is_chunked
 from cmcore.metrics._outcomes import Outcomes, with_fields, without
 
 Average: TypeAlias = Literal["micro", "macro", "weighted", "binary"] | None
@@ -37,6 +38,9 @@ class Definition:
     disjoint: bool = False  # each sample is a trial for one class at most
     needs_matrix: bool = False
     lower_is_better: bool = False
+    signed: bool = False  # it lies between -1 and 1, not 0 and 1
+    unbounded: bool = False  # it has infinity in the place of 1
+    biased: bool = False  # by so much, where cells are sparse, that no interval makes up for it
 
     def evaluate(
         self,
@@ -82,6 +86,10 @@ class Definition:
         floats = with_fields(outcomes, tp=tp, fp=fp, fn=fn, tn=tn)
         if has_class_axis and not self.by_class:
             floats = floats.each_against_rest()
+        elif is_chunked(outcomes.matrix) and (
+            self.needs_matrix or parameters.get("weights") in ("linear", "quadratic")
+        ):
+            return fraction_by_cells(self.name, floats, **parameters)
         elif self.needs_matrix:
             floats = with_fields(floats, matrix=ops.as_float(full_matrix(outcomes, self.name)))
         return self.fraction(floats, **parameters)

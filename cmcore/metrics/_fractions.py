@@ -83,6 +83,34 @@ def mutual_information(o: Outcomes) -> Fraction:
     return _sum(_sum(shares * xp.log(lift))), _sum(_sum(shares))
 
 
+def normalized_mutual_information(o: Outcomes) -> Fraction:
+    # Beside one huge class all entropies are tiny, so each must be right in its own digits.
+    xp, (shares, rows, columns) = ops_for(o.tp).xp, _shares(o.matrix)
+    of_rows, of_columns = _entropy(rows[..., 0]), _entropy(columns[..., 0, :])
+    information = of_columns - _sum(rows[..., 0] * _entropy(shares))
+    return xp.where(information > 0, information, 0.0), (of_rows + of_columns) / 2
+
+
+def _entropy(amounts: Array) -> Array:
+    ops, total = ops_for(amounts), _sum(amounts)[..., None]
+    xp, shares, rest = ops.xp, _share(amounts, total), _share(sum_of_others(ops, amounts), total)
+    near_one = xp.log1p(-xp.where(rest < 0.5, rest, 0.0))
+    return -_sum(shares * xp.where(rest < 0.5, near_one, xp.log(xp.where(shares > 0, shares, 1.0))))
+
+
+def bennett_s(o: Outcomes) -> Fraction:
+    size, total = o.tp.shape[-1] if o.classes is None else o.classes.proper, _sum(o.support)
+    return (size - 1) * _sum(o.tp) - _sum(o.fn) * min(size - 1, 1), (size - 1) * total
+
+
+def quantity_disagreement(o: Outcomes) -> Fraction:
+    return _sum(abs(o.fp - o.fn)) / 2, _sum(o.support)
+
+
+def allocation_disagreement(o: Outcomes) -> Fraction:
+    return _sum(ops_for(o.tp).xp.where(o.fp < o.fn, o.fp, o.fn)), _sum(o.support)
+
+
 def adjusted_rand(o: Outcomes) -> Fraction:
     ops = ops_for(o.tp)
     turn = ops.xp.matrix_transpose

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from cmcore._backend.registry import ops_for
 from cmcore._backend.tracing import CONTAINERS
 from cmcore._model.arrays import Array, ArrayOps
+from cmcore._model.cells import LARGE, as_cells
 from cmcore._model.classes import Classes
 from cmcore._model.naming import exported_from
 from cmcore._model.options import Rows, check_choice
@@ -20,7 +23,8 @@ class Outcomes:
 
     Attributes:
         included: which classes averages may include; None for all of them.
-        matrix: the confusion matrix, if it is known, with `rows` along its rows.
+        matrix: the confusion matrix, if it is known, with `rows` along its rows. That of a sparse
+            store is opaque.
         classes: what `exclude=` looks values and names up in; None for positions.
         exclusive: whether each sample is in exactly one class. False for multilabel data.
         positive: the position of the class that `average="binary"` takes; None for the second.
@@ -93,6 +97,9 @@ def outcomes_of_matrix(ops: ArrayOps, matrix: Array, rows: Rows) -> Outcomes:
     xp, tp = ops.xp, ops.diagonal(matrix)
     if xp.isdtype(matrix.dtype, "integral"):
         by_row, by_column = xp.sum(matrix, axis=-1) - tp, xp.sum(matrix, axis=-2) - tp
+    elif isinstance(matrix, np.ndarray) and matrix.shape[-1] ** 2 > LARGE:
+        margins = as_cells(matrix, "pred").margins()
+        by_row, by_column = (margins[:, row].reshape(tp.shape) for row in (1, 2))
     else:  # subtracting floats would lose small errors beside a large diagonal
         position = ops.positions(matrix.shape[-1], matrix)
         errors = xp.where(position[:, None] == position[None, :], 0.0, matrix)

@@ -67,7 +67,7 @@ def balanced_accuracy(
     return DEFINITIONS["balanced_accuracy"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(fractions.no_information_rate, "No-information rate", by_class=False)
+@define(fractions.no_information_rate, "No-information rate", by_class=False, biased=True)
 def no_information_rate(
     outcomes: Outcomes,
     *,
@@ -84,7 +84,7 @@ def no_information_rate(
     return DEFINITIONS["no_information_rate"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(fractions.kappa, by_class=False)
+@define(fractions.kappa, by_class=False, signed=True)
 def kappa(
     outcomes: Outcomes,
     weights: KappaWeights = None,
@@ -105,7 +105,7 @@ def kappa(
     return DEFINITIONS["kappa"].evaluate(outcomes, average, exclude, zero_division, weights=weights)
 
 
-@define(fractions.mcc, "MCC", by_class=False)
+@define(fractions.mcc, "MCC", by_class=False, signed=True)
 def mcc(
     outcomes: Outcomes,
     *,
@@ -122,7 +122,7 @@ def mcc(
     return DEFINITIONS["mcc"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(fractions.scott_pi, "Scott's pi", by_class=False)
+@define(fractions.scott_pi, "Scott's pi", by_class=False, signed=True)
 def scott_pi(
     outcomes: Outcomes,
     *,
@@ -139,7 +139,7 @@ def scott_pi(
     return DEFINITIONS["scott_pi"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(fractions.gwet_ac1, "Gwet's AC1", by_class=False)
+@define(fractions.gwet_ac1, "Gwet's AC1", by_class=False, signed=True)
 def gwet_ac1(
     outcomes: Outcomes,
     *,
@@ -156,7 +156,7 @@ def gwet_ac1(
     return DEFINITIONS["gwet_ac1"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(fractions.krippendorff_alpha, "Krippendorff's alpha", by_class=False)
+@define(fractions.krippendorff_alpha, "Krippendorff's alpha", by_class=False, signed=True)
 def krippendorff_alpha(
     outcomes: Outcomes,
     *,
@@ -173,7 +173,7 @@ def krippendorff_alpha(
     return DEFINITIONS["krippendorff_alpha"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(fractions.cramers_v, "Cramér's V", by_class=False, needs_matrix=True)
+@define(fractions.cramers_v, "Cramér's V", by_class=False, needs_matrix=True, biased=True)
 def cramers_v(
     outcomes: Outcomes,
     *,
@@ -190,7 +190,9 @@ def cramers_v(
     return DEFINITIONS["cramers_v"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(fractions.mutual_information, by_class=False, needs_matrix=True)
+@define(
+    fractions.mutual_information, by_class=False, needs_matrix=True, unbounded=True, biased=True
+)
 def mutual_information(
     outcomes: Outcomes,
     *,
@@ -207,7 +209,7 @@ def mutual_information(
     return DEFINITIONS["mutual_information"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(fractions.adjusted_rand, "Adjusted Rand", by_class=False, needs_matrix=True)
+@define(fractions.adjusted_rand, "Adjusted Rand", by_class=False, needs_matrix=True, signed=True)
 def adjusted_rand(
     outcomes: Outcomes,
     *,
@@ -224,7 +226,14 @@ def adjusted_rand(
     return DEFINITIONS["adjusted_rand"].evaluate(outcomes, average, exclude, zero_division)
 
 
-@define(fractions.expected_cost, by_class=False, needs_matrix=True, lower_is_better=True)
+@define(
+    fractions.expected_cost,
+    by_class=False,
+    needs_matrix=True,
+    lower_is_better=True,
+    signed=True,
+    unbounded=True,
+)
 def expected_cost(
     outcomes: Outcomes,
     costs: Any,
@@ -241,4 +250,82 @@ def expected_cost(
     """
     return DEFINITIONS["expected_cost"].evaluate(
         outcomes, average, exclude, zero_division, costs=costs
+    )
+
+
+@define(fractions.bennett_s, "Bennett's S", by_class=False, signed=True)
+def bennett_s(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """(K · accuracy - 1) / (K - 1): agreement beyond guessing evenly among the K classes.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(bennett_s(outcomes).round(3))
+    0.6
+    """
+    return DEFINITIONS["bennett_s"].evaluate(outcomes, average, exclude, zero_division)
+
+
+@define(
+    fractions.normalized_mutual_information,
+    "Normalised mutual information",
+    by_class=False,
+    needs_matrix=True,
+    biased=True,
+)
+def normalized_mutual_information(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """Mutual information over the mean of the two sides' entropies.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(normalized_mutual_information(outcomes).round(3))
+    0.264
+    """
+    return DEFINITIONS["normalized_mutual_information"].evaluate(
+        outcomes, average, exclude, zero_division
+    )
+
+
+@define(fractions.quantity_disagreement, by_class=False, lower_is_better=True, biased=True)
+def quantity_disagreement(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """Σ |FP - FN| / 2 N: the part of the error that lies in the classes' totals.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(quantity_disagreement(outcomes).round(3))
+    0.067
+    """
+    return DEFINITIONS["quantity_disagreement"].evaluate(outcomes, average, exclude, zero_division)
+
+
+@define(fractions.allocation_disagreement, by_class=False, lower_is_better=True, biased=True)
+def allocation_disagreement(
+    outcomes: Outcomes,
+    *,
+    average: Average = None,
+    exclude: Exclude = (),
+    zero_division: float = 0.0,
+) -> Array:
+    """Σ min(FP, FN) / N: the part of the error that swapping predictions could mend.
+
+    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
+    >>> print(allocation_disagreement(outcomes).round(3))
+    0.133
+    """
+    return DEFINITIONS["allocation_disagreement"].evaluate(
+        outcomes, average, exclude, zero_division
     )

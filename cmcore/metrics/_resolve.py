@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -31,6 +32,21 @@ class Metric(NamedTuple):
     @property
     def lower_is_better(self) -> bool:
         return self.definition is not None and self.definition.lower_is_better
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        if self.definition is None:
+            return -math.inf, math.inf
+        most = math.inf if self.definition.unbounded else 1.0
+        return -most if self.definition.signed else 0.0, most
+
+    @property
+    def needs_matrix(self) -> bool:
+        return (
+            self.definition is None
+            or self.definition.needs_matrix
+            or bool(self.options.get("weights"))
+        )
 
     def given(self, **options: Any) -> Metric:
         return self._replace(options={**self.options, **options})

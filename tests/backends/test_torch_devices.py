@@ -218,3 +218,17 @@ def test_every_exchange_is_on_the_device_of_the_counts(monkeypatch):
     for place in ({"framework": "torch", "device": "meta"}, {}):
         with pytest.raises(Exchanged):
             ConfusionMatrix(3, **place).all_reduce()
+
+
+@pytest.mark.parametrize(
+    "options", [{"keep_samples": True}, {"keep_samples": True, "store": "sparse"}]
+)
+def test_samples_are_kept_without_waiting_in_24_bytes(options):
+    cm = ConfusionMatrix(10, groups=3, framework="torch", device="meta", **options)
+    batch = meta(1000, 10, dtype=torch.float32), meta(1000)
+    others = {"group": meta(1000), "ids": meta(1000)}
+    with Meter() as meter:
+        cm.update(*batch, **others)
+    assert 20_000 < meter.held <= 24 * 1000 + 32
+    with pytest.raises(Exception, match="eager only"):
+        torch.compile(lambda: cm.update(*batch), fullgraph=True, backend="eager")()

@@ -163,3 +163,11 @@ def test_control_characters_and_reserved_names():
     assert r"a\nb\x1b[2J" in str(cm.report())
     flat = cm.report().to_dict()
     assert (flat["recall/macro"], flat["recall/macro (1)"]) == (0.25, 0)
+
+
+def test_direction_overrides_are_spelt_out():
+    cm = ConfusionMatrix(labels=["a\u202eb", "\u05e9\u05dc\u200d"])
+    for text in (repr(cm), str(cm.report()), cm.report().to_markdown(), cm.report().to_csv()):
+        assert "\u202e" not in text
+        assert "u202eb" in text
+        assert "\u05e9\u05dc\u200d" in text

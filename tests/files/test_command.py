@@ -82,3 +82,29 @@ def test_progress_is_only_for_a_terminal(monkeypatch, is_terminal):
     with progress.showing_progress(lambda: was_asked.set() or 0.25):
         assert not is_terminal or was_asked.wait(120)
     assert ("Reading:  25%" in stream.getvalue()) == is_terminal
+
+
+def test_compare(run, tmp_path):
+    (tmp_path / "b.csv").write_text(
+        "y,old,new,n,site\na,a,a,9,x\nb,a,b,7,x\nb,b,a,1,y\n-,a,b,5,y\n"
+    )
+    words = [
+        "compare",
+        "b.csv",
+        "--true",
+        "y",
+        "--pred",
+        "old",
+        "--pred",
+        "new",
+        "--count",
+        "n",
+        "--ignore",
+        "-",
+    ]
+    figures = json.loads(run(*words, "--format", "json"))
+    assert (figures["fixed"], figures["broken"], figures["b/accuracy"]) == (7, 1, 16 / 17)
+    assert figures["mcnemar_p"] == pytest.approx(0.0703125)
+    with pytest.warns(UserWarning, match="only 2 groups"):
+        cmcore._cli.commands.compare(cmcore._cli.parser().parse_args([*words, "--group", "site"]))
+    assert "--pred twice" in run(*words[:6], status=1)

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+import cmcore
 from cmcore import ConfusionMatrix, InvalidLabelError, MultilabelConfusionMatrix, ThresholdSweep
 from cmcore import functional as F
 from tests import oracle, processes
@@ -33,6 +34,16 @@ def check_all_reduce(rank, ranks, native, compiled_update, framework):
     if rank == ranks - 1:
         only_last.update(native(PREDS), native(TARGETS))
     assert only_last.all_reduce().to_numpy().tolist() == EXPECTED
+
+    kept, own = ConfusionMatrix(4, store="sparse", keep_samples=True), np.arange(499)[rank::ranks]
+    if rank:  # the first has no batch
+        kept.update(native(PREDS[own]), native(TARGETS[own]), ids=[f"é{i}" for i in own])
+    others = np.flatnonzero(np.arange(499) % ranks)
+    whole = ConfusionMatrix.from_data(
+        preds=PREDS[others], targets=TARGETS[others], ids=[f"é{i}" for i in others]
+    )
+    assert kept.all_reduce() == whole
+    assert cmcore.compare(kept.all_reduce(), whole, ["accuracy"], draws=2).to_dict()["broken"] == 0
 
     large = ConfusionMatrix.from_matrix([[2**60 + 1]], rows="pred", framework=framework)
     assert large.all_reduce().total == ranks * (2**60 + 1)

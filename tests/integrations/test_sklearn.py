@@ -108,3 +108,29 @@ def test_scikit_learn_sees_only_the_pairs(monkeypatch, values):
 
     monkeypatch.setattr(sklearn.metrics, "confusion_matrix", watched)
     assert np.array_equal(ours.confusion_matrix(targets, preds), expected)
+
+
+@pytest.mark.parametrize(
+    "name", ["confusion_matrix", "classification_report", "multilabel_confusion_matrix"]
+)
+@pytest.mark.parametrize(
+    "form", [np.array, list, lambda x: np.array(x)[:, None], lambda x: np.array(x, object)]
+)
+@pytest.mark.parametrize("values", [["b", "a", "cc"], [4, 2, 0]])
+def test_text_and_columns_are_condensed(name, form, values, monkeypatch):
+    true, predicted = (form([values[i] for i in x]) for x in oracle.labels(500, 3))
+    if np.asarray(true).dtype == object and not isinstance(values[0], str):
+        true, predicted = true.astype(int), predicted.astype(int)
+    theirs, sizes = getattr(sklearn.metrics, name), []
+    expected = theirs(true, predicted)
+    monkeypatch.setattr(
+        sklearn.metrics, name, lambda **x: sizes.append(len(x["y_true"])) or theirs(**x)
+    )
+    assert np.array_equal(getattr(ours, name)(true, predicted), expected)
+    assert sizes == [9]
+
+
+def test_integer_weights_past_the_precision_of_floats():
+    weights = np.array([2**62 + 1, 2**53 + 1, 3])
+    found = ours.confusion_matrix([0, 1, 1], [0, 1, 1], sample_weight=weights)
+    assert found.tolist() == [[2**62 + 1, 0], [0, 2**53 + 4]]

@@ -19,6 +19,8 @@ def by_class(matrix, position):
     return {
         "precision": precision,
         "recall": recall,
+        "ppv": precision,
+        "sensitivity": recall,
         "specificity": specificity,
         "npv": npv,
         "fpr": 1 - specificity,
@@ -65,7 +67,16 @@ def overall(matrix, costs):
     pairs_by_chance = pairs(preds) * pairs(trues) / pairs([1])
     chi = sum((share[cell] - expected[cell]) ** 2 / expected[cell] for cell in share)
     spread = (1 - sum(p * p for p in preds)) * (1 - sum(t * t for t in trues))
+    information = math.fsum(x * math.log(x / expected[c]) for c, x in share.items())
+    entropies = -sum(
+        Fraction((Decimal(x.numerator) / x.denominator).ln()) * x for x in preds + trues
+    )
+    quantity = sum(abs(p - t) for p, t in zip(preds, trues, strict=True)) / 2
     return {
+        "bennett_s": (accuracy - Fraction(1, size)) / (1 - Fraction(1, size)),
+        "normalized_mutual_information": 2 * information / entropies,
+        "quantity_disagreement": quantity,
+        "allocation_disagreement": 1 - accuracy - quantity,
         "accuracy": accuracy,
         "error_rate": 1 - accuracy,
         "balanced_accuracy": sum(share[c, c] / trues[c] for c in range(size)) / size,
@@ -78,7 +89,7 @@ def overall(matrix, costs):
         "gwet_ac1": (accuracy - gwet) / (1 - gwet),
         "krippendorff_alpha": 1 - (1 - 1 / (2 * total)) * (1 - accuracy) / (1 - pooled),
         "cramers_v": root(chi / (size - 1)),
-        "mutual_information": math.fsum(x * math.log(x / expected[c]) for c, x in share.items()),
+        "mutual_information": information,
         "adjusted_rand": (pairs(share.values()) - pairs_by_chance)
         / ((pairs(preds) + pairs(trues)) / 2 - pairs_by_chance),
         "expected_cost": sum(costs[p][t] * x for (p, t), x in share.items()),

@@ -83,7 +83,7 @@ def test_imagenet_21k_fits():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: ConfusionMatrix(), "never taken from data"),
+        (lambda: ConfusionMatrix(), "only from_data takes them from data"),
         (lambda: ConfusionMatrix(0), "at least 1"),
         (lambda: ConfusionMatrix(2.5), "must be an integer"),
         (lambda: ConfusionMatrix(["a", "b"]), "labels="),
@@ -92,12 +92,12 @@ def test_imagenet_21k_fits():
         (lambda: ConfusionMatrix(labels="ab"), "ordered"),
         (lambda: ConfusionMatrix(labels=[1, 1]), "more than once"),
         (lambda: ConfusionMatrix(labels=[1, "a"]), "mixes"),
-        (lambda: ConfusionMatrix(labels={"a": 1}), "integers to names"),
+        (lambda: ConfusionMatrix(labels={"a": "b"}), "integers to names"),
         (lambda: ConfusionMatrix(2, rows="columns"), "rows must be"),
         (lambda: ConfusionMatrix(2, on_invalid="ignore"), "on_invalid must be"),
         (lambda: ConfusionMatrix(3, threshold=0.5), "exactly 2 classes"),
         (lambda: ConfusionMatrix(2, threshold=math.nan), "finite"),
-        (lambda: ConfusionMatrix(2, ignore_index=0.5), "integer or a string"),
+        (lambda: ConfusionMatrix(2, ignore_index=1j), "number or a string"),
         (lambda: ConfusionMatrix(2, framework="mxnet"), "framework must be"),
         (lambda: ConfusionMatrix(2, device="cuda"), "framework="),
         (lambda: ConfusionMatrix(32_769), r'32,768 classes.*store="classwise"'),
@@ -112,7 +112,7 @@ def test_imagenet_21k_fits():
         (lambda: ConfusionMatrix(2).update(iter([0]), [0]), "expected an array"),
         (lambda: ConfusionMatrix(2).update(None, [0]), "not None"),
         (lambda: ConfusionMatrix(2).update(["a"], ["a"]), r"give labels=\["),
-        (lambda: ConfusionMatrix(2).update([[0], [0, 1]], [0, 1]), "inhomogeneous"),
+        (lambda: ConfusionMatrix(2).update([[0], [0, 1]], [0, 1]), "piece 0 of preds"),
     ],
 )
 def test_bad_arguments(make, message):

@@ -19,6 +19,9 @@ def freeze(folder):
     folder.mkdir()
     for name, make in specimens.PICKLES.items():
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(make()))
+    reports = {name: x for name, x in specimens.PICKLES["host"]().items() if hasattr(x, "to_csv")}
+    shown = {name: specimens.shown(report) for name, report in reports.items()}
+    (folder / "reports.json").write_text(json.dumps(shown, indent=1))
     lines = [f"{json.dumps(name)}: {json.dumps(x)}" for name, x in interface.describe().items()]
     (folder / "interface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     for backend in KERAS_BACKENDS:

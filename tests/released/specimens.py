@@ -105,3 +105,7 @@ def keras_model():
     model.compile(keras.optimizers.SGD(0.0), "sparse_categorical_crossentropy", metrics=[metric])
     model.fit(KERAS_X, KERAS_Y, verbose=0)
     return model
+
+
+def shown(report):
+    return [str(report), repr(report), report.to_dict(), report.to_csv()]

@@ -67,7 +67,7 @@ def meaning(name, x):
         values = [(type(v), np.asarray(v).tolist()) if hasattr(v, "shape") else v for v in fields]
         return values, np.asarray(cmcore.metrics.f1(x)).tolist()
     if isinstance(x, cmcore.Report):
-        return str(x), repr(x), x.to_dict(), x.to_csv()
+        return specimens.shown(x)
     if isinstance(x, Exception):
         return type(x), x.args
     if isinstance(x, functools.partial):
@@ -79,16 +79,18 @@ def meaning(name, x):
     return type(x), x
 
 
-def assert_same_meaning(stored, fresh):
+def assert_same_meaning(stored, fresh, release=None):
+    """A stored report says what it said at its release, whatever a new one would."""
     assert stored.keys() <= fresh.keys()
+    reports = json.loads((release / "reports.json").read_text()) if release else {}
     for name, x in stored.items():
-        assert meaning(name, x) == meaning(name, fresh[name]), name
+        assert meaning(name, x) == reports.get(name, meaning(name, fresh[name])), name
 
 
 @pytest.mark.parametrize("name", specimens.PICKLES)
 def test_released_pickles_open(release, name):
     fresh = specimens.PICKLES[name]()
-    assert_same_meaning(pickle.loads((release / f"{name}.pickle").read_bytes()), fresh)
+    assert_same_meaning(pickle.loads((release / f"{name}.pickle").read_bytes()), fresh, release)
 
 
 def test_released_objects_go_on_counting(release, framework):
@@ -122,7 +124,7 @@ def test_new_pickles_name_public_paths_only(release, name):
     public, fresh = dict(interface.public_objects()), specimens.PICKLES[name]()
     for objects in (fresh, pickle.loads((release / f"{name}.pickle").read_bytes())):
         witness = Witness(pickle.dumps(objects))
-        assert_same_meaning(witness.load(), fresh)
+        assert_same_meaning(witness.load(), fresh, None if objects is fresh else release)
         ours = {path for path in witness.named if path.startswith("cmcore")}
         assert ours
         assert ours <= public.keys()

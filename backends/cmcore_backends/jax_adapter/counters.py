@@ -1,9 +1,12 @@
-"""Counters in JAX, exact whether x64 is on or off. The user's configuration is never changed."""
+"""Counters in JAX, exact whether x64 is on or off. The user's configuration is never changed.
+
+No state is donated: an interrupt would find it gone before its successor is held.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -39,6 +42,8 @@ class JaxCounters(Counters):
 
     def upload(self, tally: Tally, device: Device) -> State:
         dtype = OPS.float_dtype(None)
+        if tally.spec.weighted:
+            self.check_weights(tally.counts)
         arrays = (*wide.split(tally.counts, dtype), tally.witness.astype(dtype))
         *words, witness = jax.device_put(arrays, device)
         return self.wrap(tally.spec, tuple(words), witness)
@@ -48,27 +53,40 @@ class JaxCounters(Counters):
         return new
 
     def plan(self, task: Task) -> Count:
-        compiled = _count_in_place if task.consume else _count
-
         def count(state: State, operands: Sequence[Any]) -> State | None:
             if task.refuses:
                 is_spoilt = _has_invalid(task, operands)
                 if self.arrays.is_readable(is_spoilt) and is_spoilt:
                     return None
-            new: State = compiled(task, state, operands)
+            new: State = _count(task, state, operands)
             return new
 
         return count
 
     def add(self, state: State, located: Located, consume: bool) -> State:
-        add: Callable[[State, Located], State] = _add_in_place if consume else _add
+        if located.amounts is not None:
+            self.check_weights(located.amounts)
         # These indices are ours, not the user's, and a device_put would cost as much as the count.
         with jax.transfer_guard_host_to_device("allow"):
-            return add(state, _padded(located, state))
+            new: State = _add(state, _padded(located, state))
+        return new
 
     def merge(self, state: State, other: State, consume: bool) -> State:
-        new: State = (_merge_in_place if consume else _merge)(state, other.words, other.witness)
+        new: State = _merge(state, other.words, other.witness)
         return new
+
+    def check_weights(self, weights: Array) -> None:
+        limits = np.finfo(OPS.float_dtype(None))
+        if weights.dtype.itemsize <= limits.dtype.itemsize or weights.dtype.kind != "f":
+            return
+        usable = weights[(weights > 0) & (weights < np.inf)]
+        if usable.size and not float(limits.tiny) <= usable.min() <= usable.max() <= float(
+            limits.max
+        ):
+            raise OverflowError(
+                f"weights from {usable.min():.3g} to {usable.max():.3g} do not fit JAX's float32; "
+                'scale them, enable x64, or count with framework="numpy"'
+            )
 
     def accept(self, state: State, x: Array) -> State | None:
         if isinstance(x, jax.core.Tracer) or isinstance(state.witness, jax.core.Tracer):
@@ -164,9 +182,7 @@ def _merged(state: State, words: wide.Words, witness: Array) -> State:
 
 _copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))
 _count = jax.jit(_counted, static_argnums=0)
-_count_in_place = jax.jit(_counted, static_argnums=0, donate_argnums=1)
-_add, _add_in_place = jax.jit(_added_from_host), jax.jit(_added_from_host, donate_argnums=0)
-_merge, _merge_in_place = jax.jit(_merged), jax.jit(_merged, donate_argnums=0)
+_add, _merge = jax.jit(_added_from_host), jax.jit(_merged)
 
 
 def _padded(located: Located, state: State) -> Located:

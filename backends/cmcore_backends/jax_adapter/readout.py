@@ -20,6 +20,9 @@ class JaxReadout(Readout):
             words = _tail(state.words, start) if start else state.words
         return wide.join(*jax.device_get(words))
 
+    def shared(self, state: State) -> Array:
+        return self.to_numpy(state)
+
     def exact(self, state: State) -> Array | None:
         counts = self.rounded(state)
         if state.spec.weighted or jax.config.jax_enable_x64:

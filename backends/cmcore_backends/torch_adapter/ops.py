@@ -50,6 +50,8 @@ class TorchOps(BatchOps):
 class EagerOps(TorchOps):
     """As few operations and temporaries as can be, since no compiler will fuse them."""
 
+    is_eager = True
+
     def keep(self, values: Sequence[Any], dtype: Any) -> Callable[[Array], Array]:
         on_device = functools.cache(lambda device: kept_constant(tuple(values), dtype, device))
         return lambda like: on_device(like.device).get()

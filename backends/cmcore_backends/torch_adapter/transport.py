@@ -26,10 +26,10 @@ class TorchTransport(Transport):
 
     def gather_bytes(self, data: bytes, group: Any, near: Place) -> list[bytes]:
         wire = wire_device(group, near.device if near.framework == "torch" else None)
-        mine = torch.tensor(list(data), dtype=torch.uint8, device=wire)
+        mine = torch.frombuffer(bytearray(data), dtype=torch.uint8).to(wire)
         gathered = [torch.empty_like(mine) for _ in range(dist.get_world_size(group))]
         dist.all_gather(gathered, mine, group=group)
-        return [bytes(tensor.tolist()) for tensor in gathered]
+        return [tensor.cpu().numpy().tobytes() for tensor in gathered]
 
     def sum(self, counts: State | Tally, group: Any) -> State:
         state = (

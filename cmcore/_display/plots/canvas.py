@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
 from typing import TypeAlias
 
 from matplotlib.axes import Axes
@@ -9,6 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 
+from cmcore._io.atomic import replacing
 from cmcore._model.options import FilePath
 
 Destination: TypeAlias = tuple[Axes | None, FilePath | None, bool | None]  # ax, path, show
@@ -54,7 +57,7 @@ class Canvas:
         else:
             self.settle()
         if self._path is not None:
-            self.figure.savefig(self._path, bbox_inches=None if self.is_own else "tight")
+            self._save(self._path)
         if self._show:
             from matplotlib import pyplot
             from matplotlib.backends.registry import BackendFilter, backend_registry
@@ -63,6 +66,17 @@ class Canvas:
             if pyplot.get_backend().lower() not in screenless:
                 pyplot.show()
         return self.ax
+
+    def _save(self, path: FilePath) -> None:
+        cropping = None if self.is_own else "tight"
+        if hasattr(path, "write"):
+            self.figure.savefig(path, bbox_inches=cropping)
+            return
+        if not (kind := Path(path).suffix[1:]):  # as matplotlib has it
+            kind = self.figure.canvas.get_default_filetype()
+            path = f"{os.fspath(path).rstrip('.')}.{kind}"
+        with replacing(path) as file:
+            self.figure.savefig(file, format=kind.lower(), bbox_inches=cropping)
 
     def _grow_around_contents(self) -> None:
         """Keeps the axes' size, and makes the figure as large as their labels need."""

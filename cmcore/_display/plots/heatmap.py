@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -22,7 +21,6 @@ from cmcore._model.arrays import Array
 MOST_WITH_TEXT = 40
 _MOST_WITH_EVERY_NAME = 120
 _LANDMARKS = 12  # names that are shown among more classes than that
-_MOST_PIXELS = 1024
 _SMALLEST_POINTS = 5.0
 _LINE = 1.6  # the room that a name needs along its axis, in font sizes, when turned by 45°
 _CHARACTER = 0.66  # the width of a digit, in font sizes
@@ -36,6 +34,7 @@ class Margin(NamedTuple):
 
 class Picture(NamedTuple):
     colours: Array
+    block: int  # how many classes each of its pixels stands for
     norm: Normalize
     cmap: str | Colormap
     names: Sequence[str]
@@ -59,7 +58,7 @@ def draw(picture: Picture, destination: Destination) -> Axes:
     canvas = Canvas(destination, side, side)
     ax = canvas.ax
 
-    colours, block = _reduced(picture.colours)
+    colours, block = picture.colours, picture.block
     edge = len(colours) * block - 0.5
     image = ax.imshow(
         colours,
@@ -103,22 +102,9 @@ def _extent(text: str) -> float:
 
 def _side_inches(cells: int, points: float, text_extent: float) -> float:
     if cells > _MOST_WITH_EVERY_NAME:
-        return 7.0  # at 150 dpi, a pixel for each of _MOST_PIXELS cells
+        return 7.0  # at 150 dpi, a pixel for each of 1,024 cells
     cell_points = points * max(_LINE * 1.02, text_extent / _FILL * 1.08)
     return max(cells * cell_points / 72, min(2.2 + 0.2 * cells, 5.5))
-
-
-def _reduced(colours: Array) -> tuple[Array, int]:
-    """Where cells outnumber pixels, each block shows its largest, so that no error vanishes."""
-    block = math.ceil(len(colours) / _MOST_PIXELS)
-    if block == 1:
-        return colours, 1
-    starts = np.arange(0, len(colours), block)
-    high, low = (
-        extreme.reduceat(extreme.reduceat(colours, starts, axis=0), starts, axis=1)
-        for extreme in (np.maximum, np.minimum)
-    )
-    return np.where(high >= -low, high, low), block
 
 
 def _label(ax: Axes, picture: Picture, side: float) -> None:

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LogNorm, Normalize
 
-from cmcore._display.plots.canvas import Destination
-from cmcore._display.plots.heatmap import MOST_WITH_TEXT, Margin, Picture, draw
-from cmcore._display.plots.selection import View, shares_of
+from cmcore._display.plots.heatmap import MOST_WITH_TEXT, Margin, Picture
+from cmcore._display.plots.selection import View
 from cmcore._display.plots.text import count_text, share_text
 from cmcore._model.arrays import Array
 from cmcore._model.options import check_choice
@@ -19,21 +17,19 @@ _ROOMY = 12
 _WHOLES = {"true": "true class", "pred": "predicted class", "all": "all samples"}
 
 
-def draw_matrix(
+def matrix_picture(
     view: View,
-    by_true: Array,
     normalize: str | None,
     values: str | None,
     margins: bool,
     cmap: str | Colormap,
     log: bool,
-    destination: Destination,
-) -> Axes:
+) -> Picture:
     check_choice("values", values, (None, "count", "share", "both"))
     values = values or ("share" if normalize else "count")
     normalize = normalize or (None if values == "count" else "true")
-    counts, colours = view.cut(by_true), view.cut(shares_of(by_true, normalize))
-    size = len(counts)
+    size, colours = len(view.positions), view.picture(normalize)
+    counts = view.picture() if normalize and size <= MOST_WITH_TEXT else colours
     if margins and size > MOST_WITH_TEXT:
         raise ValueError(f"margins are readable for {MOST_WITH_TEXT} classes at most; give top=")
     say_count, say_share = _formats(size, counts)
@@ -46,12 +42,13 @@ def draw_matrix(
     if size <= MOST_WITH_TEXT:
         lines = zip(counts.tolist(), colours.tolist(), strict=True)
         texts = [list(map(say, *line)) for line in lines]
-    right, bottom = _margins(view, by_true) if margins else ((), ())
+    right, bottom = _margins(view) if margins else ((), ())
     title = "Confusion matrix"
     if view.is_partial:
-        title += f"\n{size} most confused of {len(by_true):,} classes"
-    picture = Picture(
+        title += f"\n{size} most confused of {view.spec.reported.size:,} classes"
+    return Picture(
         colours,
+        view.block,
         _log_norm(colours) if log else Normalize(0, float(colours.max()) or 1),
         cmap,
         view.names(),
@@ -64,14 +61,11 @@ def draw_matrix(
         right=right,
         bottom=bottom,
     )
-    return draw(picture, destination)
 
 
-def draw_difference(
-    view: View, change: Array, normalize: str | None, cmap: str | Colormap, destination: Destination
-) -> Axes:
-    colours = view.cut(change)
-    size, reach = len(colours), float(np.abs(colours).max()) or 1.0
+def difference_picture(view: View, normalize: str | None, cmap: str | Colormap) -> Picture:
+    colours = view.picture()
+    size, reach = len(view.positions), float(np.abs(colours).max()) or 1.0
     unsigned = _formats(size, colours)[normalize is not None]
 
     def say(value: float) -> str:
@@ -83,10 +77,11 @@ def draw_difference(
         texts = [list(map(say, line)) for line in colours.tolist()]
     title = "Change in confusion matrix"
     if view.is_partial:
-        title += f"\n{size} most changed of {len(change):,} classes"
+        title += f"\n{size} most changed of {view.spec.reported.size:,} classes"
     unit = f"Share of {_WHOLES[normalize]}" if normalize else _unit(view)
-    picture = Picture(
+    return Picture(
         colours,
+        view.block,
         Normalize(-reach, reach),
         cmap,
         view.names(),
@@ -97,7 +92,6 @@ def draw_difference(
         bar_text=_percent if normalize else _bar_count,
         whole_numbers=colours.dtype.kind == "i",
     )
-    return draw(picture, destination)
 
 
 def _formats(size: int, counts: Array) -> tuple[Callable[[float], str], Callable[[float], str]]:
@@ -131,18 +125,19 @@ def _log_norm(colours: Array) -> Normalize:
     return LogNorm(low, max(float(positive.max()), 10 * low))
 
 
-def _margins(view: View, by_true: Array) -> tuple[list[Margin], list[Margin]]:
+def _margins(view: View) -> tuple[list[Margin], list[Margin]]:
     """The columns on the right and the rows at the bottom, from the whole matrix."""
-    say_count, say_share = _formats(len(view.positions), by_true.sum(axis=0))
-    hits = np.diagonal(by_true)[view.positions]
+    tp, fp, fn = view.cells.margins()[0]
+    say_count, say_share = _formats(len(view.positions), tp + fp)
+    hits = tp[view.positions]
 
-    def margin(axis: int, rate: str) -> list[Margin]:
-        totals = by_true.sum(axis=axis)[view.positions]
+    def margin(errors: Array, rate: str) -> list[Margin]:
+        totals = hits + errors[view.positions]
         rates = hits / np.where(totals == 0, 1, totals)
         return [
             Margin("Total", list(map(say_count, totals.tolist()))),
             Margin(rate, list(map(say_share, rates.tolist()))),
         ]
 
-    of_true, of_pred = margin(1, "Recall"), margin(0, "Precision")
+    of_true, of_pred = margin(fn, "Recall"), margin(fp, "Precision")
     return (of_true, of_pred) if view.spec.rows == "true" else (of_pred, of_true)

@@ -122,8 +122,8 @@ def describe(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None
         3 - len(loops)
     ) + loops
 
-    classes, class_table = _labels(spec.classes)
-    groups, group_table = _labels(spec.groups or Classes(spec.shape[0]))
+    classes, class_table = spec.derived(_labels, TARGETS)
+    groups, group_table = spec.derived(_labels, GROUP)
     has_own_cuts = spec.has(LabelAxis) and len(spec.cuts or ()) > 1
     class_block = 0
     if class_axis is not None:  # a tile lies along whichever axis is contiguous
@@ -156,12 +156,13 @@ def describe(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None
     )
 
 
-def _labels(classes: Classes) -> tuple[tuple[int, int, int, int], Table | None]:
+def _labels(spec: Spec, operand: int) -> tuple[tuple[int, int, int, int], Table | None]:
     """(size, lowest value, highest value, steps of a search), and a table unless values are 0..K-1.
 
     Without steps, the table has a position for each value from the lowest on. With them, it has
     the sorted values and then their positions.
     """
+    classes = spec.classes if operand == TARGETS else spec.groups or Classes(spec.shape[0])
     if classes.values is None:
         return (classes.size, 0, classes.size - 1, 0), None
     ends = classes.size, min(classes.values), max(classes.values)

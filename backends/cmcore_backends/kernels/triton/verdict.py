@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 import warnings
 from collections.abc import Callable, Hashable
+
+from cmcore._backend.locks import new_lock
 
 
 class Verdict:
@@ -13,7 +14,7 @@ class Verdict:
     def __init__(self) -> None:
         self.passed: set[Hashable] = set()
         self.fault: str | None = None
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def judge(
         self, variant: Hashable, find_fault: Callable[[], str | None], is_forced: bool

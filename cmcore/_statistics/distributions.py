@@ -1,0 +1,49 @@
+"""The few quantiles and tails that are needed, so that SciPy is not."""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+
+def tail_of(level: float) -> float:
+    if not 0 < level < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+    return (1 - level) / 2
+
+
+def normal_quantile(tail: float) -> float:
+    return -NormalDist().inv_cdf(tail)
+
+
+def small_sample_stretch(units: int, tail: float) -> float:
+    """How much wider a bootstrap of so few units must be: by Student's t, and for its divisor."""
+    z, freedom = normal_quantile(tail), max(units - 1, 1)
+    t_over_z = 1 + (z**2 + 1) / (4 * freedom) + (5 * z**4 + 16 * z**2 + 3) / (96 * freedom**2)
+    return t_over_z * math.sqrt((freedom + 1) / freedom)
+
+
+def binomial_at_least(successes: int, trials: int, chance: float) -> float:
+    if successes <= 0 or chance >= 1:
+        return 1.0
+    if chance <= 0:
+        return 0.0
+    if successes <= trials * chance:
+        return 1 - binomial_at_least(trials - successes + 1, trials, 1 - chance)
+    spread = math.sqrt(trials * chance * (1 - chance))
+    if trials > 10**9 and spread > 1000:  # where logarithms of factorials lose more than this does
+        return math.erfc((successes - 0.5 - trials * chance) / spread / math.sqrt(2)) / 2
+    first = (
+        math.lgamma(trials + 1) - math.lgamma(successes + 1) - math.lgamma(trials - successes + 1)
+    )
+    first += successes * math.log(chance) + (trials - successes) * math.log1p(-chance)
+    more = successes + np.arange(min(trials - successes, int(12 * spread) + 200), dtype=np.float64)
+    later = np.cumprod((trials - more) / (more + 1) * chance / (1 - chance))
+    return min(math.exp(first) * (1 + float(later.sum())), 1.0)
+
+
+def mcnemar_p(fixed: int, broken: int) -> float:
+    """Exact and two-sided."""
+    return min(2 * binomial_at_least(max(fixed, broken), fixed + broken, 0.5), 1.0)

@@ -1,0 +1,128 @@
+import math
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+import scipy.special
+import sklearn.metrics
+
+from cmcore import ThresholdSweep
+from cmcore._statistics.areas import binning_bound
+
+
+@pytest.fixture(autouse=True)
+def unexpected_warnings_fail(request):
+    if not request.node.get_closest_marker("filterwarnings"):
+        warnings.simplefilter("error", UserWarning)
+
+
+RNG = np.random.default_rng(0)
+TARGETS = RNG.integers(2, size=5000)
+SIGNAL = RNG.normal(size=5000) + TARGETS
+SCALES = {
+    "logits": 4 * SIGNAL - 2,
+    "large logits": 30 * SIGNAL - 60,
+    "probabilities": scipy.special.expit(SIGNAL),
+    "near 0": scipy.special.expit(3 * SIGNAL - 25),
+    "near 1": scipy.special.expit(SIGNAL + 11),
+    "near a half": 0.5 + SIGNAL / 20,
+    "log probabilities": scipy.special.log_expit(SIGNAL + 5),
+    "temperatures": 37 + SIGNAL / 2,
+    "glucose": 100 + 15 * SIGNAL,
+    "incomes": np.exp(10 + SIGNAL),
+}
+
+
+@pytest.mark.filterwarnings("ignore:this area may be off")
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("scale", SCALES)
+def test_auto_suits_any_scale_and_from_data_is_exact(scale, dtype):
+    scores, sweep = SCALES[scale].astype(dtype), ThresholdSweep("auto")
+    sweep.update(scores, TARGETS)
+    expected = sklearn.metrics.roc_auc_score(TARGETS, scores)
+    assert sweep.roc_auc() == pytest.approx(expected, abs=1e-3)
+    exact = ThresholdSweep.from_data(scores=scores, targets=TARGETS)
+    assert exact.roc_auc() == pytest.approx(expected, abs=1e-12)
+    assert exact.average_precision() == pytest.approx(
+        sklearn.metrics.average_precision_score(TARGETS, scores)
+    )
+
+
+def test_the_auto_grid_never_changes():
+    """Sweeps that were saved with it must go on merging."""
+    cuts = ThresholdSweep("auto").thresholds
+    assert cuts.size == 7935 <= 8192
+    assert math.fsum(np.arcsinh(cuts)) == pytest.approx(25467.052633089632, rel=1e-12)
+
+
+@pytest.mark.parametrize("scores", [[0.001, 0.002, 0.003, 0.004], [10.0, 10.0, 20.0, 20.0]])
+def test_scores_between_the_same_thresholds(framework, scores):
+    with pytest.warns(UserWarning, match='off by up to 0.500.*thresholds="auto"'):
+        assert framework.update(ThresholdSweep(), scores, [0, 0, 1, 1]).roc_auc() == 0.5
+    assert framework.update(ThresholdSweep("auto"), scores, [0, 0, 1, 1]).roc_auc() == 1
+
+
+def test_a_wide_softmax_warns_and_ordinary_scores_do_not():
+    targets = np.arange(600) % 300
+    scores = scipy.special.softmax(
+        np.random.default_rng(0).normal(size=(600, 300)) + np.eye(300)[targets], axis=1
+    )
+    sweep, usual = ThresholdSweep(num_classes=300), ThresholdSweep()
+    sweep.update(scores, targets)
+    with pytest.warns(UserWarning, match="off by up to"):
+        sweep.roc_auc(average="macro")
+    usual.update(SCALES["probabilities"], TARGETS)
+    assert usual.roc_auc() > 0.7
+
+
+@pytest.mark.filterwarnings("ignore:this area may be off")
+@pytest.mark.parametrize("thresholds", [3, 10, 50])
+def test_the_bounds_hold(thresholds):
+    scores, sweep = SCALES["probabilities"], ThresholdSweep(thresholds)
+    sweep.update(scores, TARGETS)
+    bins = np.searchsorted(sweep.thresholds, scores, side="right")
+    areas = {
+        "roc": (sweep.roc_auc(), sklearn.metrics.roc_auc_score),
+        "precision": (sweep.average_precision(), sklearn.metrics.average_precision_score),
+    }
+    for curve, (found, exact) in areas.items():
+        ends = [exact(TARGETS, bins + side * TARGETS / 4 + scores / 100) for side in (-1, 1)]
+        bound = binning_bound(sweep._holder.tally().cells[0], curve)
+        assert bound == pytest.approx(max(abs(end - found) for end in ends), rel=0.02)
+
+
+def test_from_data_takes_ties_names_and_classes(framework):
+    scores = [1.0, 1.0, -math.inf, math.inf, 3.0]
+    sweep = ThresholdSweep.from_data(scores=framework(scores), targets=list("abbab"), positive="a")
+    assert float(pickle.loads(pickle.dumps(sweep)).roc_auc()) == 0.75
+    assert framework.owns(sweep.tp)
+    wide = scipy.special.softmax(np.random.default_rng(0).integers(4, size=(50, 3)), axis=1)
+    expected = sklearn.metrics.roc_auc_score(np.arange(50) % 3, wide, multi_class="ovr")
+    found = ThresholdSweep.from_data(scores=wide, targets=np.arange(50) % 3)
+    assert found.roc_auc(average="macro") == pytest.approx(expected)
+
+
+def test_delongs_interval_against_all_pairs():
+    scores, targets = SIGNAL[:200].round(1), TARGETS[:200]
+    wins = (np.sign(scores[targets == 1][:, None] - scores[targets == 0]) + 1) / 2
+    error = sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)) ** 0.5
+    found = ThresholdSweep.from_data(scores=scores, targets=targets).interval("roc_auc", level=0.9)
+    assert found == pytest.approx((wins.mean() - 1.644854 * error, wins.mean() + 1.644854 * error))
+    low, high = ThresholdSweep.from_data(scores=targets, targets=targets).interval("roc_auc")
+    assert 0.9 < low < high == 1
+    with pytest.warns(UserWarning, match="few positives and negatives"):
+        ThresholdSweep.from_data(scores=scores[:20], targets=targets[:20]).interval("roc_auc")
+
+
+def test_threshold_at():
+    sweep = ThresholdSweep.from_data(scores=[1, 2, 3, 4, 5, 6], targets=[0, 1, 0, 1, 1, 0])
+    found = [
+        sweep.threshold_at(recall=0.6),
+        sweep.threshold_at(specificity=0.6),
+        sweep.threshold_at(precision=0.6),
+    ]
+    assert found == [4, 4, 2]
+    assert math.isnan(sweep.threshold_at(precision=0.9))
+    with pytest.raises(ValueError, match="one of recall"):
+        sweep.threshold_at(recall=0.5, precision=0.5)
