@@ -34,7 +34,7 @@ from cmcore._model.state import State, Tally, empty_tally
 from cmcore.metrics._cells import outcomes_of_tally
 from cmcore.metrics._outcomes import Outcomes, with_fields
 
-_FEWEST_TO_COMPACT = 2**21
+_FEWEST_TO_COMPACT = 2**22
 _MOST_RECORDS = 2**14
 _ANCHOR = matrix_spec(1)
 
@@ -110,7 +110,8 @@ class Ledger(Holder):
             books = _Books(books.tally, anchor, (record, books.records), recorded, batches, kinds)
             if (sparse := books.tally.sparse) is not None and kept is None:
                 is_due = (
-                    recorded > max(_FEWEST_TO_COMPACT, sparse.codes.size) or batches > _MOST_RECORDS
+                    recorded > max(_FEWEST_TO_COMPACT, sparse.codes.size // 4)
+                    or batches > _MOST_RECORDS
                 )
                 books = _compacted(books) if is_due else books
             self._books, self.is_placed = books, True

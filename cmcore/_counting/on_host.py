@@ -99,7 +99,8 @@ def diagnose(
     examples: dict[int, Any] = {}
     locator = _locator(spec, arrangement)
     for piece in _pieces(spec, arrangement, operands):
-        side = np.asarray(locator.pairs(_readings(spec, arrangement, piece))[0].index) - spec.cells
+        index = locator.pairs(_readings(spec, arrangement, piece))[0].index
+        side = np.asarray(-1 if index is None else index) - spec.cells
         found = np.bincount(side[side > 0], minlength=SIDE_BINS)
         sides += found
         for x, placement, values in zip(piece, arrangement.placements, seen, strict=False):

@@ -17,8 +17,8 @@ from cmcore._inputs.ops import BatchOps, Reading
 from cmcore._inputs.shapes import PREDS, Arrangement
 from cmcore._inputs.witness import witness_of
 from cmcore._model import samples
-from cmcore._model.arrays import Array, HostArray
-from cmcore._model.cells import SparseCells, summed
+from cmcore._model.arrays import Array
+from cmcore._model.cells import counted, summed
 from cmcore._model.spec import SIDE_BINS, Spec
 from cmcore._model.state import State, Tally, check_total, with_chunks
 
@@ -84,7 +84,8 @@ def _packed(
         return x + 0 if is_narrow else ops.cast(x, xp.int32)
 
     shape = tuple(true.shape)
-    true = xp.where(located.index < 0, true, (spec.cells - 1) - located.index)
+    if located.index is not None:
+        true = xp.where(located.index < 0, true, (spec.cells - 1) - located.index)
     scores = None
     has_scores = spec.cuts is not None or arrangement.pred.class_axis is not None
     if spec.keeps_samples and has_scores and not isinstance(preds, Reading):
@@ -141,37 +142,34 @@ def with_records(tally: Tally, records: Sequence[Record]) -> Tally:
             code = code + np.multiply(
                 on_host(record.group), math.prod(spec.shape[1:]), dtype=np.int64
             )
-        counted: Any = slice(None)
+        reaching: Any = slice(None)
         if true.min() < 0:
-            counted = true.ravel() >= 0
+            reaching = true.ravel() >= 0
             new.counts[spec.cells :] += np.bincount(-1 - true[true < 0], minlength=SIDE_BINS)
             if record.witness is not None:
                 np.maximum(new.witness, on_host(record.witness), out=new.witness)
-        codes.append(np.ravel(code)[counted])
+        codes.append(np.ravel(code)[reaching])
         if spec.weighted:
             given = 1.0 if record.weights is None else on_host(record.weights)
-            weights.append(np.broadcast_to(np.float64(given), true.shape).ravel()[counted])
+            weights.append(np.broadcast_to(np.float64(given), true.shape).ravel()[reaching])
         if spec.keeps_samples:
             ids = np.arange(true.size) if record.ids is None else on_host(record.ids)
             ids = ids if ids.dtype == samples.TEXT else ids.astype(np.int64, copy=False)
             scores = np.float32(np.nan) if record.scores is None else on_host(record.scores)
-            scores = np.broadcast_to(scores, true.shape).ravel()[counted]
+            scores = np.broadcast_to(scores, true.shape).ravel()[reaching]
             kept.append(
-                samples.Samples(ids[counted], codes[-1], scores, true.size, record.ids is None)
+                samples.Samples(ids[reaching], codes[-1], scores, true.size, record.ids is None)
             )
     if tally.samples is not None:
         new = new._replace(samples=samples.joined([tally.samples, *kept]))
-    added = _cells_of(spec, np.concatenate(codes), np.concatenate(weights) if weights else None)
-    if new.sparse is not None:
-        return new._replace(sparse=new.sparse.plus(added) if new.sparse.codes.size else added)
-    return with_chunks(new, added.chunks())
-
-
-def _cells_of(spec: Spec, codes: HostArray, weights: HostArray | None) -> SparseCells:
     shape = (spec.shape[0], spec.shape[2], spec.shape[2])
-    if weights is not None:
-        return summed(shape, codes, weights)
-    return SparseCells(shape, *np.unique(codes, return_counts=True))
+    every, amounts = np.concatenate(codes), np.concatenate(weights) if weights else None
+    codes.clear()
+    added = counted(shape, every) if amounts is None else summed(shape, every, amounts)
+    del every
+    if new.sparse is not None:
+        return new._replace(sparse=new.sparse.plus(added))
+    return with_chunks(new, added.chunks())
 
 
 def sum_of(a: Tally, b: Tally) -> Tally:

@@ -80,8 +80,8 @@ def tally_of_rows(spec: Spec, batch: Sequence[Any], counts: HostArray) -> Tally:
     if not counts.size:
         return tally
     located, (pred, true, group) = pairs_on_host(spec, arrangement, operands)
-    side, counts = np.ravel(located.index) - spec.cells, counts.ravel()
-    is_aside = np.ravel(located.index) >= 0
+    index = np.full(counts.size, -1) if located.index is None else np.ravel(located.index)
+    side, counts, is_aside = index - spec.cells, counts.ravel(), index >= 0
     np.add.at(tally.counts, spec.cells + side[is_aside], counts[is_aside])
     if spec.on_invalid == "raise" and tally.sides[IGNORED + 1 :].any():
         error = diagnose(spec, arrangement, operands, tally.sides.astype(int).tolist())

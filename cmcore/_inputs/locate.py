@@ -71,7 +71,7 @@ class Locator:
         return self._located(operands, self._is_single, as_pairs=False)[0]
 
     def pairs(self, operands: Sequence[Any]) -> tuple[Located, Pairs]:
-        """Each sample's positions apart. Its index is its side bin, or -1 if it reaches a cell."""
+        """Each sample's positions apart. Its index is its side bin, or -1; None if all are -1."""
         return self._located(operands, is_single=False, as_pairs=True)
 
     def _located(
@@ -89,11 +89,14 @@ class Locator:
             pred = ops.overwrite(pred, is_stray, self._catch_all)
             readings[PREDS] = readings[PREDS]._replace(invalid=None)
         lead = self._lead(readings) if self._has_lead else None
+        weights = readings[WEIGHTS].value if WEIGHTS in readings else None
         if is_single:
             fate = ops.add_multiple(target, pred, spec.shape[2])
             if lead is not None:
                 fate = ops.add_multiple(fate, lead, spec.shape[1] * spec.shape[2])
         else:
+            if as_pairs and all(x.invalid is None and x.ignored is None for x in readings.values()):
+                return Located(None, weights), (pred, target, lead)
             fate = ops.xp.full_like(target, -1) if as_pairs else ops.xp.zeros_like(target)
 
         ignored, can_be_invalid, suspects = None, False, []
@@ -109,10 +112,8 @@ class Locator:
         if ignored is not None:
             fate = ops.overwrite(fate, ignored, spec.cells + IGNORED)
 
-        index, amounts = fate, None
-        if as_pairs:
-            amounts = readings[WEIGHTS].value if WEIGHTS in readings else None
-        else:
+        index, amounts = fate, weights
+        if not as_pairs:
             index = fate if is_single else _several_streams(ops, spec, pred, target, lead, fate)
             amounts = self._amounts(index, readings) if spec.weighted else None
         return Located(index, amounts, fate if can_be_invalid else None, suspects), (

@@ -103,8 +103,25 @@ class SparseCells(Cells):
         return summed(shape, self.codes % math.prod(shape), self.amounts)
 
     def plus(self, other: SparseCells) -> SparseCells:
-        codes, amounts = np.concatenate([self.codes, other.codes]), [self.amounts, other.amounts]
-        return summed(self.shape, codes, np.concatenate(amounts))
+        if not (self.codes.size and other.codes.size):
+            return self if self.codes.size else other
+        places = np.searchsorted(self.codes, other.codes)
+        is_new = self.codes.take(places, mode="clip") != other.codes
+        places += np.cumsum(is_new) - is_new  # now among the cells of both
+        is_mine = np.ones(self.codes.size + np.count_nonzero(is_new), bool)
+        is_mine[places[is_new]] = False
+        codes, amounts = np.empty(is_mine.size, np.int64), np.zeros(is_mine.size, self.dtype)
+        codes[is_mine], amounts[is_mine] = self.codes, self.amounts
+        codes[places] = other.codes
+        np.add.at(amounts, places, other.amounts)
+        return SparseCells(self.shape, codes, amounts)
+
+
+def counted(shape: tuple[int, ...], codes: HostArray) -> SparseCells:
+    """From a code for each sample. It sorts them in place."""
+    codes.sort()
+    starts = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1]])[: codes.size])
+    return SparseCells(shape, codes[starts], np.diff(starts, append=codes.size))
 
 
 def summed(shape: tuple[int, ...], codes: HostArray, amounts: HostArray) -> SparseCells:
