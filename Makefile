@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard backends/cmcore_backends/kernels/cpu/csrc/*)
 FONTS := .venv/share/fonts
+CHROMIUM := .venv/share/chromium
+BIOME := .venv/biome/node_modules/.bin/biome
 
 # Compiling the frameworks anew in each child process would add minutes to the tests.
 unexport PYTHONDONTWRITEBYTECODE
@@ -10,7 +12,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
 
-test: .venv/installed $(FONTS)
+test: .venv/installed $(FONTS) $(CHROMIUM) $(BIOME)
+	$(BIOME) check --error-on-warnings cmcore
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
@@ -28,7 +31,7 @@ test-oldest: .venv-oldest/installed $(FONTS)
 docs: .venv/installed
 	.venv/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
-bench: .venv/installed
+bench: .venv/installed $(CHROMIUM)
 	.venv/bin/python -m benchmarks
 
 gallery: .venv/installed $(FONTS)
@@ -57,6 +60,7 @@ clean:
 .venv/dependencies: tests/requirements.txt
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --no-compile --requirement $<
+	.venv/bin/pip install --quiet --no-build-isolation seqeval==1.2.2  # it fails to build in isolation
 	touch $@
 
 .venv/installed: .venv/dependencies $(BUILD_INPUTS)
@@ -66,3 +70,10 @@ clean:
 # The plot tests need Noto Sans CJK. If the system lacks it, Debian's is unpacked into .venv.
 $(FONTS):
 	sh tests/fetch_fonts.sh $@
+
+# So is Debian's Chromium, for the explorer's tests.
+$(CHROMIUM):
+	sh tests/fetch_chromium.sh $@
+
+$(BIOME):
+	npm install --silent --no-audit --no-fund --prefix .venv/biome @biomejs/biome@2.6.11

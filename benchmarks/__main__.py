@@ -17,7 +17,19 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from benchmarks import columns, counting, coverage, memory, neighbours, other_jobs, output, sizes
+from benchmarks import (
+    columns,
+    counting,
+    coverage,
+    memory,
+    neighbours,
+    other_jobs,
+    output,
+    pages,
+    sizes,
+    tasks,
+)
+from benchmarks.browser import find_chromium
 from benchmarks.data import DISTRIBUTIONS, FRAMEWORKS, Settings
 from benchmarks.devices import is_installed, sees_gpu
 from benchmarks.harness import Race, run_race
@@ -36,6 +48,10 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "multilabel": other_jobs.multilabel,
     "sweep": other_jobs.sweep,
     "groups": other_jobs.groups,
+    "boxes": tasks.boxes,
+    "spans": tasks.spans,
+    "top-k": tasks.top_k,
+    "multilabel-sweep": tasks.multilabel_sweep,
     "classwise": other_jobs.classwise,
     "sparse": sizes.sparse,
     "compare": other_jobs.comparison,
@@ -51,7 +67,16 @@ _ON_GPU = ("gpu", "scores", "small")
 _BATCH_OPTIONS = ("size", "classes", "dtype", "distribution")
 _DTYPES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _VERSIONED = {*FRAMEWORKS, "triton", "torchmetrics", "torcheval", "sklearn", "keras", "matplotlib"}
-_VERSIONED |= {"pandas", "polars", "pyarrow", "duckdb", "scipy"}
+_VERSIONED |= {
+    "pandas",
+    "polars",
+    "pyarrow",
+    "duckdb",
+    "scipy",
+    "pycocotools",
+    "seqeval",
+    "supervision",
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -62,7 +87,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--only",
         nargs="+",
-        choices=[*SUITES, "memory", "sizes", "coverage"],
+        choices=[*SUITES, "memory", "sizes", "explorer", "coverage"],
         help="the suites to run",
     )
     add("--framework", nargs="+", choices=FRAMEWORKS, help="default: all that can use the device")
@@ -125,6 +150,8 @@ def main() -> None:
     names = arguments.only or (
         [*(n for n in SUITES if n != "gpu"), "memory", "sizes"] if is_cpu else _ON_GPU
     )
+    if is_cpu and not arguments.only and is_installed("playwright") and find_chromium():
+        names = [*names, "explorer"]
     if batch := {name: x for name in _BATCH_OPTIONS if (x := getattr(arguments, name))}:
         names, suites["everyone"] = ["everyone"], functools.partial(counting.everyone, **batch)
     rounds = arguments.rounds or (3 if arguments.quick else 7)
@@ -141,6 +168,10 @@ def main() -> None:
             if name == "coverage":
                 results["coverage"] = coverage.coverage(settings.shrink)
                 progress.write(coverage.coverage_text(results["coverage"]))
+                continue
+            if name == "explorer":
+                results["explorer"] = pages.explorer_pages(settings.shrink, rounds)
+                progress.write("\n".join(["", *map(pages.page_text, results["explorer"])]))
                 continue
             if name == "sizes":
                 results["sizes"] = sizes.footprints(settings)

@@ -31,7 +31,7 @@ class Settings:
         """Whether a package is installed, and the framework that it needs is wanted."""
         needs = {"torchmetrics": "torch", "torcheval": "torch", "keras": "tensorflow"}
         framework = needs.get(package, package)
-        if package in ("sklearn", "polars", "pyarrow", "pandas", "duckdb", "scipy"):
+        if framework not in FRAMEWORKS:
             return self.device == "cpu" and is_installed(package)
         return framework in self.frameworks and is_installed(package)
 

@@ -12,8 +12,9 @@ import types
 from typing import Any
 
 from cmcore._accumulators.load import load
-from cmcore._accumulators.matrix import ConfusionMatrix, plot_difference
+from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
+from cmcore._accumulators.square import plot_difference
 from cmcore._accumulators.sweep import ThresholdSweep
 from cmcore._display.report import Column, Report, Row
 from cmcore._model.classes import Classes

@@ -11,7 +11,7 @@ import numpy as np
 from cmcore._accumulators.holder import Holder
 from cmcore._accumulators.holders import empty_holder, holder_of
 from cmcore._backend.registry import backend_for, on_host
-from cmcore._containers.batches import gather, resolve
+from cmcore._containers.batches import gather, plain_batch, resolve
 from cmcore._containers.columns import Frame
 from cmcore._containers.discovery import as_coded, find_classes, find_groups, holds_scores
 from cmcore._containers.misuse import warn_of_misuse
@@ -20,10 +20,11 @@ from cmcore._containers.unpack import as_array, unpack
 from cmcore._counting.rows import as_sample_counts, condense, tally_of_rows
 from cmcore._inputs.coded import Coded
 from cmcore._inputs.shapes import GROUP, MASK, PREDS, TARGETS, WEIGHTS
+from cmcore._model.arguments import MAX_THRESHOLDS
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import parse_classes, warn_if_positive_is_unclear
 from cmcore._model.labels import Label
-from cmcore._model.presets import MAX_THRESHOLDS, matrix_spec, sweep_spec
+from cmcore._model.presets import changed, matrix_spec, sweep_spec
 from cmcore._model.spec import Spec
 from cmcore._model.storage import MAX_CELLS
 
@@ -87,6 +88,40 @@ def sweep_from_data(
     batch: Sequence[Any], positive: Label | None, options: dict[str, Any]
 ) -> Holder:
     framework, device = options.pop("framework", None), options.pop("device", None)
+    options.setdefault("weighted", batch[WEIGHTS] is not None)
+    if options.get("multilabel"):
+        if positive is not None:
+            raise ValueError(
+                "multilabel scores are about each label's presence; leave positive out"
+            )
+        spec = _multilabel_sweep(batch, options)
+        plain = plain_batch(spec, batch)
+    else:
+        spec, plain = _sweep_of_classes(batch, positive, options)
+    spec = changed(spec, thresholds=_distinct(plain[PREDS]))
+    holder = Holder(spec, framework, device)
+    holder.update(plain)
+    with holder.reading(checked=False) as tally:
+        return holder.copy(changed(spec, exact_for=tally.cells[0].sum()))
+
+
+def _multilabel_sweep(batch: Sequence[Any], options: dict[str, Any]) -> Spec:
+    given: dict[str, Any] = dict.fromkeys(("num_classes", "labels", "ignore_index", "class_axis"))
+    given |= options
+    if given["num_classes"] is None and given["labels"] is None:
+        scores = unpack(batch[PREDS])
+        shape, axis = as_array(scores).shape, given["class_axis"]
+        if len(shape) < 2 or (len(shape) > 2 and axis is None):
+            raise ValueError(f"scores of shape {tuple(shape)} need num_classes or class_axis")
+        given["num_classes"] = shape[1 if axis is None else axis]
+        named = [x for x in (unpack(batch[TARGETS]), scores) if isinstance(x, Frame) and x.names]
+        given["labels"] = named[0].names if named else None
+    return sweep_spec([0], **given)
+
+
+def _sweep_of_classes(
+    batch: Sequence[Any], positive: Label | None, options: dict[str, Any]
+) -> tuple[Spec, Sequence[Any]]:
     one_hot, class_axis = options.pop("one_hot", False), options.pop("class_axis", None)
     operands = gather(batch, Reading(None, class_axis, one_hot), None)
     found = {"one_hot": one_hot, "class_axis": class_axis, "positive": positive}
@@ -110,24 +145,15 @@ def sweep_from_data(
                 "giving positive"
             )
 
-    def spec_for(cuts: Any, exact_for: float | None = None) -> Spec:
-        size, rules = (
-            classes.size if has_classes else None,
-            {"weighted": batch[WEIGHTS] is not None, **options},
-        )
-        return sweep_spec(
-            cuts,
-            size,
-            labels,
-            found["ignore_index"],
-            class_axis,
-            one_hot=one_hot,
-            exact_for=exact_for,
-            **rules,
-        )
+    size = classes.size if has_classes else None
+    spec = sweep_spec(
+        [0], size, labels, found["ignore_index"], class_axis, one_hot=one_hot, **options
+    )
+    return spec, resolve(spec, operands)
 
-    plain = resolve(spec_for([0]), operands)
-    scores = np.asarray(on_host(plain[PREDS]))
+
+def _distinct(given: Any) -> list[float]:
+    scores = np.asarray(on_host(given))
     cuts: Any = np.unique(scores[~np.isnan(scores)]).astype(np.float64)
     if cuts.size > MAX_THRESHOLDS:
         raise ValueError(
@@ -135,11 +161,7 @@ def sweep_from_data(
             f'count with ThresholdSweep("auto")'
         )
     # Only a score of infinity reaches the largest float, and one of -infinity reaches nothing.
-    cuts = np.unique(np.minimum(cuts[cuts > -np.inf], np.finfo(np.float64).max)).tolist() or [0.0]
-    holder = Holder(spec_for(cuts), framework, device)
-    holder.update(plain)
-    with holder.reading(checked=False) as tally:
-        return holder.copy(spec_for(cuts, tally.cells[0].sum()))
+    return np.unique(np.minimum(cuts[cuts > -np.inf], np.finfo(np.float64).max)).tolist() or [0.0]
 
 
 def _are_long_columns(operands: Sequence[Any], options: dict[str, Any]) -> bool:

@@ -2,49 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from cmcore._accumulators import derived
 from cmcore._accumulators.from_data import holder_from_data
-from cmcore._accumulators.holder import reading_both
-from cmcore._accumulators.holders import beside, empty_holder, holder_of
-from cmcore._accumulators.tabled import Tabled
-from cmcore._backend.registry import backend_for, ops_for
+from cmcore._accumulators.holders import empty_holder, holder_of
+from cmcore._accumulators.square import Square
+from cmcore._backend.registry import backend_for
 from cmcore._backend.tracing import runs_as_written
 from cmcore._containers.tables import read_matrix
 from cmcore._display.field_reports import diagnostic_report
-from cmcore._display.preview import axis_names
 from cmcore._display.report import Report
 from cmcore._inputs.matrices import as_counts, spec_for_counts
-from cmcore._model.arrays import HOST_OPS, Array, Device, HostArray
-from cmcore._model.cells import Cells, DenseCells
+from cmcore._model.arguments import IgnoreIndex
+from cmcore._model.arrays import HOST_OPS, Array, Device
+from cmcore._model.cells import DenseCells
 from cmcore._model.classes import Label, Labels, warn_if_positive_is_unclear
 from cmcore._model.naming import exported_from
 from cmcore._model.options import (
-    FilePath,
     Framework,
     OnInvalid,
-    Over,
     Resampled,
     Rows,
     Store,
+    as_count,
     check_choice,
 )
-from cmcore._model.presets import IgnoreIndex, MatrixOptions, matrix_spec
-from cmcore._model.state import Tally, empty_tally, tally_of_cells, with_chunks
+from cmcore._model.presets import MatrixOptions, matrix_spec
+from cmcore._model.samples import by_confidence
+from cmcore._model.state import empty_tally, tally_of_cells, with_chunks
 from cmcore._statistics.intervals import Request
-from cmcore.metrics._cells import in_layout, pooled
-from cmcore.metrics._confusions import Confusion, most_confused
-from cmcore.metrics._define import coverage, divide
-from cmcore.metrics._outcomes import Outcomes
-
-if TYPE_CHECKING:
-    import pandas
-    from matplotlib.axes import Axes
-    from matplotlib.colors import Colormap
+from cmcore.metrics._cells import in_layout
+from cmcore.metrics._define import coverage
 
 
 class _PlacedOptions(MatrixOptions, total=False):
@@ -59,7 +51,7 @@ class DataOptions(_PlacedOptions, total=False):
 
 
 @exported_from("cmcore")
-class ConfusionMatrix(Tabled[Never, Never]):
+class ConfusionMatrix(Square):
     """Counts predictions against the truth, where the tensors are, and derives metrics.
 
     Args:
@@ -79,7 +71,8 @@ class ConfusionMatrix(Tabled[Never, Never]):
         positive: of two classes, the one that `threshold` and `average="binary"` are about. By
             default the second.
         catch_all: the name of a last class, which takes every prediction outside the classes.
-        keep_samples: also keeps each sample's id and pair, for `cmcore.compare`. It is eager only.
+        keep_samples: also keeps each sample's id and pair, for `examples` and `cmcore.compare`.
+            It is eager only.
         framework: where to create the counts. By default, where the first `preds` are.
         device: a device of that framework.
 
@@ -214,64 +207,34 @@ class ConfusionMatrix(Tabled[Never, Never]):
         """
         self._holder.update((preds, targets, mask, weights, group), ids)
 
-    @property
-    def num_classes(self) -> int:
-        """How many classes there are, a catch-all included."""
-        return self._spec.reported.size
-
     @runs_as_written
     def coverage(self, *, by_group: bool = False) -> Array:
         """The share of samples whose prediction is one of the classes, not the catch-all."""
         return self._holder.measure(coverage, by_group)
 
-    @property
-    def rows(self) -> Rows:
-        """What the rows of every matrix output stand for: "pred" or "true"."""
-        return self._spec.rows
+    def examples(
+        self, *, true: Label | None = None, predicted: Label | None = None, n: int | None = 20
+    ) -> list[int | str]:
+        """The ids behind a cell, or without one side a row or column. It needs `keep_samples`.
 
-    @property
-    def groups(self) -> list[Label] | None:
-        """The groups' labels, in the order of results with `by_group=True`."""
-        return None if self._spec.groups is None else self._spec.groups.labels()
+        The most confident come first: those with the highest winning score, or the furthest from
+        `threshold`. Predictions without scores keep their order. `n=None` gives them all.
 
-    @property
-    def matrix(self) -> Array:
-        """A snapshot of the counts, as an array of their framework on their device."""
-        self._spec.storage.check_whole("matrix")
-        if self._spec.is_sparse:
-            return self._holder.native(self.to_numpy())
-        return self._holder.exact(
-            lambda ops, spec, cells: in_layout(ops, pooled(ops, spec, cells), spec.rows)
-        )
-
-    @runs_as_written
-    def normalized(self, over: Over) -> Array:
-        """Each cell's share of its true class, its predicted class, or all samples."""
-        check_choice("over", over, ("true", "pred", "all"))
-        self._spec.storage.check_whole("normalized")
-        rows = self._spec.rows
-        axis = (0, 1) if over == "all" else int(over == rows)
-
-        def shares(outcomes: Outcomes) -> Array:
-            ops, matrix = ops_for(outcomes.tp), outcomes.matrix
-            matrix = ops.as_float(
-                in_layout(ops, matrix.dense()[0], rows) if isinstance(matrix, Cells) else matrix
-            )
-            return divide(ops, matrix, ops.xp.sum(matrix, axis=axis, keepdims=True), 0.0)
-
-        return self._holder.measure(shares, by_group=False)
-
-    def group(self, label: Label) -> Self:
-        """The matrix of one group. Ignored and invalid samples stay with the whole."""
-        if self._spec.groups is None:
-            raise ValueError("group() needs groups=... in the constructor")
-        position = self._spec.groups.position(label, "group")
-        return self._derived(lambda tally: derived.one_group(tally, position))
-
-    def most_confused(self, n: int = 10) -> list[Confusion]:
-        """The `n` largest errors, as (true, predicted, count), largest first."""
+        >>> cm = ConfusionMatrix(2, keep_samples=True)
+        >>> cm.update([[0.4, 0.6], [0.9, 0.1], [0.2, 0.8]], [0, 0, 0], ids=["a", "b", "c"])
+        >>> cm.examples(true=0, predicted=1)
+        ['c', 'a']
+        """
+        classes, most = self._spec.reported, None if n is None else as_count(n, "n", least=0)
         with self._holder.reading() as tally:
-            return most_confused(self._spec.reported, tally.whole("most_confused"), n)
+            if (kept := tally.samples) is None:
+                raise ValueError("examples need keep_samples=True, or ids in from_data or read")
+        is_wanted = np.ones(kept.codes.size, bool)
+        for label, step in ((true, 1), (predicted, classes.size)):
+            if label is not None:
+                is_wanted &= kept.codes // step % classes.size == classes.position(label)
+        order = by_confidence(kept.scores[is_wanted], self._spec.cuts)[:most]
+        return list(kept.ids[np.flatnonzero(is_wanted)[order]].tolist())
 
     def collapse(self, merged: Mapping[str, Label | Iterable[Label]]) -> Self:
         """A matrix in which each entry's classes are one. Other classes follow, as they were."""
@@ -282,37 +245,6 @@ class ConfusionMatrix(Tabled[Never, Never]):
         """The 2x2 matrix of "not `label`" and `label`, in that order."""
         position = self._spec.classes.position(label)
         return self._derived(lambda tally: derived.one_vs_rest(tally, position))
-
-    def _derived(self, derive: Callable[[Tally], Tally]) -> Self:
-        with self._holder.reading() as tally:
-            new = derive(tally)
-        return self._over(beside(self._holder, new))
-
-    def to_numpy(self, rows: Rows | None = None) -> HostArray:
-        """An exact copy of the counts: int64, or float64 if weighted."""
-        check_choice("rows", rows, (None, "pred", "true"))
-        with self._holder.reading() as tally:
-            cells = tally.whole("this output").pooled()
-            matrix = cells.array[0] if isinstance(cells, DenseCells) else cells.dense()[0]
-            return np.array(in_layout(HOST_OPS, matrix, rows or self._spec.rows), order="C")
-
-    def to_scipy(self, rows: Rows | None = None) -> Any:
-        """The cells that occur, as a `scipy.sparse.csr_array`."""
-        from scipy.sparse import csr_array
-
-        check_choice("rows", rows, (None, "pred", "true"))
-        with self._holder.reading() as tally:
-            cells = tally.whole("this output").pooled()
-            _, pred, true, amounts = cells.gathered()
-        places = (pred, true) if (rows or self._spec.rows) == "pred" else (true, pred)
-        return csr_array((amounts, places), cells.shape[1:])
-
-    def to_pandas(self) -> pandas.DataFrame:
-        """The matrix as a DataFrame whose axes are named "predicted" and "true"."""
-        import pandas
-
-        index, columns = (pandas.Index(self.labels, name=n) for n in axis_names(self._spec.rows))
-        return pandas.DataFrame(self.to_numpy(), index=index, columns=columns)
 
     def diagnostic_report(
         self,
@@ -332,90 +264,3 @@ class ConfusionMatrix(Tabled[Never, Never]):
         """
         with self._holder.reading() as tally:
             return diagnostic_report(tally, prevalence, Request(level, over), digits)
-
-    def plot(
-        self,
-        ax: Axes | None = None,
-        *,
-        path: FilePath | None = None,
-        show: bool | None = None,
-        normalize: Over | None = None,
-        values: Literal["count", "share", "both"] | None = None,
-        margins: bool = False,
-        cmap: str | Colormap = "Blues",
-        log: bool = False,
-        top: int | None = None,
-        order: Literal["cluster"] | None = None,
-    ) -> Axes:
-        """Draws the matrix as a heat map, and returns the axes.
-
-        Args:
-            ax: where to draw. By default, a new figure sized to fit.
-            path: a file to save the figure to.
-            show: whether to show it. By default, if there is a screen and no `ax` or `path`.
-            normalize: colours cells by their share of their true or predicted class, or of all.
-            values: what cells say. By default counts, or shares with `normalize`. Shares without
-                `normalize` are of the true class.
-            margins: adds totals, recall and precision along the edges.
-            cmap: a matplotlib colour map.
-            log: a logarithmic colour scale.
-            top: shows only this many classes, those of the largest errors.
-            order: "cluster" puts classes that are mistaken for each other side by side.
-        """
-        from cmcore._display.plots.heatmap import draw
-        from cmcore._display.plots.matrices import matrix_picture
-        from cmcore._display.plots.selection import select
-
-        with self._holder.reading() as tally:
-            view = select(self._spec, tally.whole("plot").pooled(), top, order)
-            picture = matrix_picture(view, normalize, values, margins, cmap, log)
-        return draw(picture, (ax, path, show))
-
-    def plot_errors(
-        self,
-        n: int = 10,
-        ax: Axes | None = None,
-        *,
-        path: FilePath | None = None,
-        show: bool | None = None,
-    ) -> Axes:
-        """Draws the `n` largest confusions as bars. The other arguments are as in `plot`."""
-        from cmcore._display.plots.errors import draw_errors
-
-        return draw_errors(self.most_confused(n), self._spec.weighted, (ax, path, show))
-
-
-@exported_from("cmcore")
-def plot_difference(
-    a: ConfusionMatrix,
-    b: ConfusionMatrix,
-    ax: Axes | None = None,
-    *,
-    path: FilePath | None = None,
-    show: bool | None = None,
-    normalize: Over | None = None,
-    cmap: str | Colormap = "RdBu",
-    top: int | None = None,
-    order: Literal["cluster"] | None = None,
-) -> Axes:
-    """Draws `b` minus `a`, two confusion matrices of the same classes, in the layout of `a`.
-
-    With `normalize` it compares shares, which suits test sets of different sizes. The other
-    arguments are as in `ConfusionMatrix.plot`.
-    """
-    from cmcore._display.plots.heatmap import draw
-    from cmcore._display.plots.matrices import difference_picture
-    from cmcore._display.plots.selection import change_between, select
-
-    if not isinstance(a, ConfusionMatrix) or not isinstance(b, ConfusionMatrix):
-        raise TypeError("plot_difference takes two ConfusionMatrix objects")
-    mine, theirs = a._spec.reported, b._spec.reported
-    if mine != theirs:
-        raise ValueError(
-            f"a and b have different classes ({mine.describe()} and {theirs.describe()})"
-        )
-    with reading_both(a._holder, b._holder) as tallies:
-        first, second = (tally.whole("plot_difference").pooled() for tally in tallies)
-        change, size_of_change = change_between(first, second, normalize)
-    view = select(a._spec, size_of_change, top, order)._replace(cells=change)
-    return draw(difference_picture(view, normalize, cmap), (ax, path, show))

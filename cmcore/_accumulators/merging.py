@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-from cmcore._accumulators.base import Accumulator
+from cmcore._accumulators.counts import Counts
 from cmcore._accumulators.derived import moved
 from cmcore._accumulators.holder import Holder
 from cmcore._accumulators.holders import beside
@@ -20,7 +20,7 @@ from cmcore._model.spec import Spec
 from cmcore._model.state import Tally, empty_tally
 from cmcore._model.storage import DENSE, MAX_CELLS, Classwise
 
-_A = TypeVar("_A", bound=Accumulator[Any, Any])
+_A = TypeVar("_A", bound=Counts)
 
 
 @exported_from("cmcore")
@@ -35,12 +35,12 @@ def merge(accumulators: Iterable[_A]) -> _A:
     >>> merge([a, b]).labels
     ['cat', 'dog', 'pig']
     """
-    if isinstance(accumulators, Accumulator):
+    if isinstance(accumulators, Counts):
         raise TypeError("merge takes a list of accumulators, as in merge([a, b])")
     parts = list(accumulators)
     if not parts:
         raise ValueError("merge needs at least one accumulator")
-    if not all(isinstance(part, Accumulator) and part._kind == parts[0]._kind for part in parts):
+    if not all(isinstance(part, Counts) and part._kind == parts[0]._kind for part in parts):
         raise TypeError("merge takes accumulators of one kind")
     specs, holders = [part._spec for part in parts], [part._holder for part in parts]
     holders[0] = holders[0].copy(specs[0])
@@ -59,6 +59,9 @@ def _spec_of_union(specs: Sequence[Spec]) -> Spec:
     first = specs[0]
     if len({(isinstance(spec.storage, Classwise), spec.keeps_samples) for spec in specs}) > 1:
         raise ValueError("these counts cannot be merged: they differ in store or in keep_samples")
+    for rule in ("iou", "scheme"):
+        if len({spec.arguments.get(rule) for spec in specs}) > 1:
+            raise ValueError(f"these counts cannot be merged: their {rule} differs")
     labels = _union([spec.reported for spec in specs], "classes")
     if first.has(LabelAxis):
         cuts = first.cuts if len(first.cuts or ()) == 1 else None
@@ -79,7 +82,11 @@ def _spec_of_union(specs: Sequence[Spec]) -> Spec:
         changes["threshold"] = None
     if "catch_all" in first.arguments:
         changes["catch_all"] = next(iter(extras), None)
-    classes = changed(first, **{n: x for n, x in changes.items() if n in first.arguments}).classes
+    if first.has_background:
+        return _changed_where_known(
+            first, {n: x for n, x in changes.items() if n != "ignore_index"}
+        )
+    classes = _changed_where_known(first, changes).classes
 
     def value(spec: Spec, position: int) -> Any:
         return classes.value(_places(spec.classes, classes)[position])
@@ -100,7 +107,11 @@ def _spec_of_union(specs: Sequence[Spec]) -> Spec:
     changes["ignore_index"] = [*markers, *ignored]
     if first.positive is not None and classes.size == 2:
         changes["positive"] = value(first, first.positive)
-    return changed(first, **{n: x for n, x in changes.items() if n in first.arguments})
+    return _changed_where_known(first, changes)
+
+
+def _changed_where_known(spec: Spec, changes: dict[str, Any]) -> Spec:
+    return changed(spec, **{name: x for name, x in changes.items() if name in spec.arguments})
 
 
 def _keys(classes: Classes, as_text: bool) -> list[Any]:
@@ -141,7 +152,7 @@ def _places(classes: Classes, among: Classes) -> list[int]:
 
 def _lined_up(tally: Tally, whole: Spec) -> Tally:
     old = tally.spec
-    spec = changed(whole, weighted=old.weighted, on_invalid=old.on_invalid)
+    spec = _changed_where_known(whole, {"weighted": old.weighted, "on_invalid": old.on_invalid})
     places = _places(old.reported, whole.reported)
     if not old.has(LabelAxis):
         groups = (

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cmcore._accumulators.holder import Holder
 from cmcore._accumulators.tabled import Tabled
 from cmcore._backend.tracing import runs_as_written
+from cmcore._model.arguments import IgnoreIndex
 from cmcore._model.arrays import HOST_OPS, Array, Device, HostArray
 from cmcore._model.classes import Labels
 from cmcore._model.naming import exported_from
-from cmcore._model.options import Framework, OnInvalid, Rows, check_choice
-from cmcore._model.presets import IgnoreIndex, multilabel_spec
+from cmcore._model.options import FilePath, Framework, OnInvalid, Rows, check_choice
+from cmcore._model.presets import multilabel_spec
 from cmcore.metrics._cells import in_layout
 from cmcore.metrics._define import Average, Exclude
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @exported_from("cmcore")
@@ -82,3 +86,22 @@ class MultilabelConfusionMatrix(Tabled[Average, Exclude]):
         check_choice("rows", rows, (None, "pred", "true"))
         with self._holder.reading() as tally:
             return np.array(in_layout(HOST_OPS, tally.cells, rows or self._spec.rows), order="C")
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        path: FilePath | None = None,
+        show: bool | None = None,
+        top: int | None = None,
+        title: str | None = None,
+    ) -> Axes:
+        """Draws each label's hits, misses and false alarms as a bar, and returns the axes.
+
+        Of more than `top` labels, by default 40, it shows those with the most errors. The other
+        arguments are as in `ConfusionMatrix.plot`.
+        """
+        from cmcore._display.plots.labels import draw_labels
+
+        self.check()
+        return draw_labels(self._holder.tally(), top, title, (ax, path, show))

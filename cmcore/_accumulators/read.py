@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Unpack
 
@@ -21,8 +22,11 @@ from cmcore._model.errors import InvalidLabelError
 from cmcore._model.labels import number_in
 from cmcore._model.naming import exported_from
 from cmcore._model.options import FilePath, one_or_several
+from cmcore._model.samples import TEXT
 from cmcore._model.state import Tally, empty_tally, with_chunks
 from cmcore._statistics.comparison import Triples
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 @exported_from("cmcore")
@@ -33,6 +37,7 @@ def read(
     true: str,
     group: str | None = None,
     count: str | None = None,
+    id: str | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
     **options: Unpack[DataOptions],
@@ -46,10 +51,11 @@ def read(
         true: that of the targets.
         group: that of the groups.
         count: that of how many samples each row stands for.
+        id: that of the samples' ids, which are then kept, in sorted order, for `examples`.
         encoding: of CSV: "utf-8", "utf-16" or "latin-1".
         sheet: of a workbook, if several have these columns.
     """
-    roles = {"pred": pred, "true": true, "group": group, "count": count}
+    roles = {"pred": pred, "true": true, "group": group, "count": count, "id": id}
     return count_rows(
         open_files(path, roles, encoding, sheet, options.get("threshold")), roles, dict(options)
     )
@@ -65,7 +71,9 @@ def open_files(
     columns = [name for name in roles.values() if name is not None]
     if not all(isinstance(name, str) for name in [*columns, roles["pred"], roles["true"]]):
         raise TypeError("columns are given by their names, as text")
-    cut = None if threshold is None else float(threshold)
+    if roles.get("id") is not None and roles.get("count") is not None:
+        raise ValueError("rows with counts are not single samples, so they have no ids to keep")
+    cut = None if threshold is None or roles.get("id") is not None else float(threshold)
     return Predictions(find_files(path), Request(columns, encoding, sheet, cut))
 
 
@@ -73,8 +81,33 @@ def count_rows(
     files: Predictions, roles: dict[str, str | None], options: dict[str, Any]
 ) -> ConfusionMatrix:
     rows, batch, counts = _rows_of(files, roles, options)
+    has_ids = roles.get("id") is not None
     with _with_place(files, rows):
-        return ConfusionMatrix._over(holder_from_data(batch, counts, None, options))
+        unkept = options | {"keep_samples": False} if has_ids else options
+        counted = holder_from_data(batch, counts, None, unkept)
+    if has_ids:  # the first count has said where any invalid row is
+        ids = _ids(files, rows)
+        order = np.argsort(ids, kind="stable")
+        order = np.repeat(order, counts[order].astype(np.int64))
+        batch = tuple(
+            Coded(x.codes[order], x.categories)
+            if isinstance(x, Coded)
+            else x
+            if x is None
+            else x[order]
+            for x in batch
+        )
+        counted = holder_from_data(batch, None, ids[order], options)
+    return ConfusionMatrix._over(counted)
+
+
+def _ids(files: Predictions, rows: Sequence[Row]) -> Any:
+    """From the last column: integers if all are written as such, and otherwise text."""
+    texts = [row.texts[-1] for row in rows]
+    if None in texts:
+        raise ValueError(f"{files.place_of(rows[texts.index(None)])}: the id is missing")
+    are_integers = all(map(_INTEGER.fullmatch, map(str, texts)))
+    return np.array(texts, TEXT).astype(np.int64 if are_integers else TEXT)
 
 
 def count_models(
@@ -152,7 +185,7 @@ def _scores(files: Predictions, rows: Sequence[Row], texts: Sequence[str | None]
     scores = np.empty(len(rows))
     for place, text in enumerate(texts):
         try:
-            scores[place] = math.nan if text is None else float(text)
+            scores[place] = math.nan if text is None else float(text.replace(",", "."))
         except ValueError:
             raise ValueError(
                 f"{files.place_of(rows[place])}: the score {text!r} is not a number"

@@ -7,9 +7,11 @@ from typing import Any
 
 from cmcore._accumulators.holder import reading_both
 from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._accumulators.square import Square
 from cmcore._display.field_reports import comparison_report, stratified_report
 from cmcore._display.figures import Metrics
 from cmcore._display.report import Report
+from cmcore._display.reporting import METRICS_OF_MATCHES
 from cmcore._model.combining import first_difference
 from cmcore._model.naming import exported_from
 from cmcore._model.options import Resampled
@@ -22,8 +24,8 @@ COMPARED = ("accuracy", "f1")
 
 @exported_from("cmcore")
 def compare(
-    a: ConfusionMatrix,
-    b: ConfusionMatrix,
+    a: Square,
+    b: Square,
     metrics: Metrics = COMPARED,
     average: Average = "macro",
     over: Resampled = "samples",
@@ -36,7 +38,8 @@ def compare(
     """Each metric of two models on the same data, and b - a with a paired interval and p-value.
 
     Over samples, both need `keep_samples=True`, and are paired by id. Over groups, they need only
-    the same groups. `average` applies to metrics by class.
+    the same groups. `average` applies to metrics by class. Boxes and spans are compared over
+    groups, by default in precision, recall and F1.
 
     >>> a = ConfusionMatrix.from_data(preds=[0, 0, 1, 1], targets=[0, 1, 1, 1], keep_samples=True)
     >>> b = ConfusionMatrix.from_data(preds=[0, 1, 1, 1], targets=[0, 1, 1, 1], keep_samples=True)
@@ -44,8 +47,15 @@ def compare(
     >>> figures["difference/accuracy"], figures["fixed"], figures["mcnemar_p"]
     (0.25, 1, 1.0)
     """
-    if not isinstance(a, ConfusionMatrix) or not isinstance(b, ConfusionMatrix):
+    if not isinstance(a, Square) or not isinstance(b, Square):
         raise TypeError("compare takes two ConfusionMatrix objects")
+    if a._spec.has_background and over == "samples":
+        raise ValueError(
+            "two models' boxes or spans are not the same samples; count with a group for each "
+            'image or sentence, and give over="groups"'
+        )
+    if a._spec.has_background and metrics is COMPARED:
+        metrics = METRICS_OF_MATCHES
     request = Request(level, over, None, seed, draws)
     request.check(a._spec)
     request.check(b._spec)

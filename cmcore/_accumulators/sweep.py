@@ -14,13 +14,15 @@ from cmcore._accumulators.holder import Holder
 from cmcore._backend.registry import backend_of
 from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.checks import is_readable
+from cmcore._model.arguments import IgnoreIndex, Thresholds
 from cmcore._model.arrays import Array, ArrayOps, Device
+from cmcore._model.axes import LabelAxis
 from cmcore._model.classes import Labels
 from cmcore._model.errors import warn
 from cmcore._model.labels import Label
 from cmcore._model.naming import exported_from
 from cmcore._model.options import FilePath, Framework, OnInvalid
-from cmcore._model.presets import IgnoreIndex, Thresholds, sweep_spec
+from cmcore._model.presets import sweep_spec
 from cmcore._model.spec import Spec
 from cmcore._model.state import Tally
 from cmcore._statistics.areas import MOST_BINNING_ERROR, binning_bound, delong_interval
@@ -47,6 +49,7 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
             a fixed grid that suits scores of any scale.
         num_classes: None for one score for each sample; else scores have a class axis.
         labels: as in `ConfusionMatrix`. More than two imply `num_classes`.
+        multilabel: whether targets hold 0 or 1 for each class, as in `MultilabelConfusionMatrix`.
 
     >>> sweep = ThresholdSweep([0.25, 0.5])
     >>> sweep.update([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1])
@@ -67,6 +70,7 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         one_hot: bool = False,
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
+        multilabel: bool = False,
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
@@ -79,6 +83,7 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
             one_hot=one_hot,
             weighted=weighted,
             on_invalid=on_invalid,
+            multilabel=multilabel,
         )
         if (
             spec.axes.lead is None
@@ -125,7 +130,7 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
     @property
     def num_classes(self) -> int:
         """How many classes there are: 2 for binary scores."""
-        return self._spec.classes.size
+        return self._spec.reported.size
 
     @property
     def _is_binary(self) -> bool:
@@ -200,9 +205,9 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
             return
         if math.isclose(cells[0].sum(), spec.arguments["exact_for"] or -1):
             return
-        is_kept = cells[..., 1].any(axis=-1)
+        is_kept = cells[..., 1].any(axis=-1) | (average == "micro" and spec.has(LabelAxis))
         if average is not None and not self._is_binary:
-            is_kept[[*spec.ignored_positions, *spec.classes.positions(exclude)]] = False
+            is_kept[[*spec.ignored_positions, *spec.reported.positions(exclude)]] = False
         cells = cells[is_kept].sum(0, keepdims=True) if average == "micro" else cells[is_kept]
         bounds = np.nan_to_num(binning_bound(cells, curve))
         weights = cells[..., 1].sum(-1) if average == "weighted" else None
@@ -219,8 +224,7 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
             )
             warn(
                 f"this area may be off by up to {bound:.3f}, since many positives and negatives "
-                f"lie "
-                f"between the same thresholds; {cure}"
+                f"lie between the same thresholds; {cure}"
             )
 
     def _interval(
@@ -285,20 +289,34 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         return best if best.ndim else float(best)
 
     def plot_roc(
-        self, ax: Axes | None = None, *, path: FilePath | None = None, show: bool | None = None
+        self,
+        ax: Axes | None = None,
+        *,
+        path: FilePath | None = None,
+        show: bool | None = None,
+        label: str | None = None,
+        title: str | None = None,
     ) -> Axes:
-        """Draws the ROC curve of each class, with its area in the legend."""
+        """Draws the ROC curve of each class, with its area, after any `label`, in the legend."""
         from cmcore._display.plots.curves import draw_curves
 
-        return draw_curves(self._for_curves("roc"), "roc", (ax, path, show))
+        return draw_curves(self._for_curves("roc"), "roc", label, title, (ax, path, show))
 
     def plot_precision_recall(
-        self, ax: Axes | None = None, *, path: FilePath | None = None, show: bool | None = None
+        self,
+        ax: Axes | None = None,
+        *,
+        path: FilePath | None = None,
+        show: bool | None = None,
+        label: str | None = None,
+        title: str | None = None,
     ) -> Axes:
         """Draws precision against recall for each class, with its average in the legend."""
         from cmcore._display.plots.curves import draw_curves
 
-        return draw_curves(self._for_curves("precision"), "precision", (ax, path, show))
+        return draw_curves(
+            self._for_curves("precision"), "precision", label, title, (ax, path, show)
+        )
 
     def _for_curves(self, curve: str) -> Tally:
         with self._holder.reading() as tally:
@@ -306,5 +324,6 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
             return self._holder.tally()
 
     def __repr__(self) -> str:
-        kind = "binary" if self._is_binary else f"{self.num_classes} classes"
+        noun = "labels" if self._spec.has(LabelAxis) else "classes"
+        kind = "binary" if self._is_binary else f"{self.num_classes} {noun}"
         return f"<ThresholdSweep: {kind}, {len(self._spec.cuts or ())} thresholds>"

@@ -18,6 +18,7 @@ _AS_FLAGS = {
     r'catch_all="(\w+)"': r"--catch-all \1",
     r'encoding="([\w-]+)"': r"--encoding \1",
     r'on_invalid="skip"': "--skip-invalid",
+    r"min_score": "--min-score",
     r"labels=\[\.\.\.\]": "--labels",
     r"\b(labels|sheet|threshold|positive)=": r"--\1 ",
 }

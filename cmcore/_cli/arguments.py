@@ -33,12 +33,12 @@ def parser() -> argparse.ArgumentParser:
     add("--true", metavar="COLUMN", help="the true classes")
     add("--group", metavar="COLUMN", help="gives a row for each group in place of each class")
     add("--count", metavar="COLUMN", help="how many samples each row stands for")
+    add("--id", metavar="COLUMN", help="keeps each sample's id, for --html and --save")
     _add_reading(report)
     add("--skip-invalid", action="store_true", help="leaves invalid rows out, and says how many")
     add("--intervals", action="store_true", help="adds 95%% confidence intervals")
     _add_output(report)
-    add("--plot", metavar="PATH", help="draws the matrix to this file")
-    add("--save", metavar="PATH", help="saves the counts as a .cmcore file")
+    _add_files(report)
 
     compare = subcommands.add_parser(
         "compare", help="whether a second model is better than a first"
@@ -58,7 +58,27 @@ def parser() -> argparse.ArgumentParser:
     add("--count", metavar="COLUMN", help="how many samples each row stands for")
     _add_reading(compare)
     _add_output(compare)
+    add("--html", metavar="PATH", help="writes the second model's explorer, with the change")
+
+    boxes = subcommands.add_parser("boxes", help="a detector's matrix, from COCO's files")
+    boxes.set_defaults(run=commands.boxes)
+    add = boxes.add_argument
+    add("truth", metavar="TRUTH.json", help="the annotations")
+    add("detections", metavar="DETECTIONS.json", help="the results")
+    add("--iou", type=float, default=0.5, help="the least overlap of a match; 0.5 by default")
+    add("--min-score", type=float, default=0.0, help="drops detections with a lower score")
+    add("--skip-invalid", action="store_true", help="leaves invalid boxes out, and says how many")
+    add("--intervals", action="store_true", help="adds 95%% confidence intervals, over images")
+    _add_output(boxes)
+    _add_files(boxes)
     return top
+
+
+def _add_files(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--plot", metavar="PATH", help="draws the matrix to this file")
+    add("--html", metavar="PATH", help="writes the explorer to this file")
+    add("--save", metavar="PATH", help="saves the counts as a .cmcore file")
 
 
 def _add_reading(command: argparse.ArgumentParser) -> None:

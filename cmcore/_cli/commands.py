@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cmcore._accumulators.load import load
+from cmcore._accumulators.matched import BoxConfusionMatrix
 from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._accumulators.merging import merge
 from cmcore._accumulators.read import count_models, count_rows, open_files
@@ -20,6 +21,7 @@ from cmcore._cli.progress import showing_progress
 from cmcore._display.field_reports import comparison_report
 from cmcore._display.report import Report
 from cmcore._display.reporting import DEFAULT_METRICS
+from cmcore._io.coco import read_coco
 from cmcore._io.paths import copied, find_files
 from cmcore._model.labels import as_number_if_spelt
 from cmcore._statistics.intervals import Request
@@ -35,15 +37,40 @@ def report(arguments: Namespace) -> str:
     counts = merge(parts)
     if not hasattr(counts, "report"):
         raise ValueError(f"a {type(counts).__name__} has no report")
-    if arguments.plot and not hasattr(counts, "plot"):
-        raise ValueError(f"a {type(counts).__name__} has no plot")
+    if arguments.html and not hasattr(counts, "to_html"):
+        raise ValueError(f"a {type(counts).__name__} has no explorer")
     by_group = getattr(counts, "groups", None) is not None and (arguments.group or not tables)
     table = counts.report(metrics, intervals=arguments.intervals, by_group=bool(by_group))
+    _write_files(counts, arguments)
+    return _formatted(table, arguments.format)
+
+
+def boxes(arguments: Namespace) -> str:
+    metrics = _metrics(arguments) or DEFAULT_METRICS
+    labels, preds, targets = read_coco(arguments.truth, arguments.detections)
+    by_image = arguments.intervals
+    counts = BoxConfusionMatrix(
+        labels=labels,
+        iou=arguments.iou,
+        min_score=arguments.min_score,
+        box_format="xywh",
+        on_invalid="skip" if arguments.skip_invalid else "raise",
+        groups=len(targets) if by_image else None,
+        store="sparse" if by_image else "dense",
+    )
+    counts.update(preds, targets, group=list(range(len(targets))) if by_image else None)
+    table = counts.report(metrics, intervals=by_image, over="groups" if by_image else "samples")
+    _write_files(counts, arguments)
+    return _formatted(table, arguments.format)
+
+
+def _write_files(counts: Any, arguments: Namespace) -> None:
     if arguments.save:
         counts.save(arguments.save)
     if arguments.plot:
         counts.plot(path=arguments.plot)
-    return _formatted(table, arguments.format)
+    if arguments.html:
+        counts.to_html(arguments.html)
 
 
 def compare(arguments: Namespace) -> str:
@@ -59,6 +86,9 @@ def compare(arguments: Namespace) -> str:
     request = Request(over="groups" if arguments.group else "samples")
     pairs = None if arguments.group else triples
     table = comparison_report(tallies, pairs, metrics, "macro", request, 3, arguments.pred)
+    if arguments.html:
+        first, second = (ConfusionMatrix._of_stored(tally, None, None) for tally in tallies)
+        second.to_html(arguments.html, baseline=first, title=" against ".join(arguments.pred[::-1]))
     return _formatted(table, arguments.format)
 
 
@@ -86,7 +116,7 @@ def _files(names: list[str]) -> Iterator[list[Path]]:
 def _read(paths: list[Path], arguments: Namespace) -> ConfusionMatrix:
     if arguments.pred is None or arguments.true is None:
         raise ValueError(f"to read {paths[0]}, name its columns with --pred and --true")
-    roles = {role: getattr(arguments, role) for role in ("pred", "true", "group", "count")}
+    roles = {role: getattr(arguments, role) for role in ("pred", "true", "group", "count", "id")}
     files = open_files(paths, roles, arguments.encoding, arguments.sheet, arguments.threshold)
     with showing_progress(files.progress):
         return count_rows(files, roles, _options(arguments))

@@ -9,9 +9,9 @@ import numpy as np
 
 from cmcore._backend.arrays import Place
 from cmcore._backend.registry import backend_for, backend_named, backend_of, on_host, place_of
-from cmcore._inputs.host_values import read_on_host
+from cmcore._inputs.host_values import as_places, read_on_host
 from cmcore._inputs.ops import Reading
-from cmcore._inputs.shapes import OPERAND_NAMES, WEIGHTS
+from cmcore._inputs.shapes import OPERAND_NAMES, PREDS, WEIGHTS
 from cmcore._model.arrays import Array
 from cmcore._model.state import State
 
@@ -79,5 +79,7 @@ def bring(state: State, operand: int, x: Array, class_axis: int | None) -> Array
         backend.counters.check_weights(x)
     if type(x) is np.ndarray and arrays.holds(x.dtype, device):
         return arrays.move(x, device)
+    if operand == PREDS and class_axis is not None and state.spec.most_rank is not None:
+        x = as_places(x, class_axis)
     reading = read_on_host(backend_named("numpy").ops, state.spec, operand, x, class_axis)
     return Reading(*(None if part is None else arrays.move(part, device) for part in reading))

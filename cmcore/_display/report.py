@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from cmcore._display.keys import safe_names, safe_part
 from cmcore._display.preview import format_count
 from cmcore._display.tables import Table, spreadsheet_text, visible
 from cmcore._io.atomic import replacing
@@ -49,12 +51,45 @@ class Report:
     _digits: int
     _notes: Sequence[str]
 
-    def to_dict(self) -> dict[str, float]:
-        """Flat keys such as "accuracy", "recall/cat" and "recall/macro", with Python numbers."""
-        flat = dict(_named(list(self._overall), list(self._overall.values())))
-        for row in (*self._rows, *self._averages):
-            flat |= {f"{key}/{row.name}": value for key, value in self._record(row).items()}
-        return flat | self._counts
+    def to_dict(
+        self, prefix: str = "", *, safe: bool = False, per_class: bool = True
+    ) -> dict[str, float]:
+        """Flat keys such as "accuracy", "recall/cat" and "recall/macro", with Python numbers.
+
+        Args:
+            prefix: goes before every key, such as "val/".
+            safe: makes names distinct keys that MLflow, TensorBoard and Lightning accept.
+            per_class: false leaves out the figures of single classes, labels or groups.
+        """
+        report = self._with_safe_names() if safe else self
+        flat = dict(_named(list(report._overall), list(report._overall.values())))
+        if safe:  # in MLflow's folders, one key cannot be both a file and a folder
+            folders = {
+                key for row in (*report._rows[:1], *report._averages) for key in report._record(row)
+            }
+            flat = {f"{key}/all" if key in folders else key: value for key, value in flat.items()}
+            prefix = "/".join(safe_part(part) if part else "" for part in prefix.split("/"))
+            prefix = re.sub("/+", "/", prefix).lstrip("/")
+        rows = report._rows if per_class or self._row_title == "Metric" else ()
+        for row in (*rows, *report._averages):
+            flat |= {f"{key}/{row.name}": value for key, value in report._record(row).items()}
+        return {prefix + key: value for key, value in (flat | self._counts).items()}
+
+    def _with_safe_names(self) -> "Report":
+        rows = safe_names(
+            [row.name for row in self._rows], ["all", *(x.name for x in self._averages)]
+        )
+        if any(row.name == "all" for row in self._rows):
+            rows["all"] = safe_names(["all?"], rows.values())["all?"]
+        keys = safe_names(
+            [x.key for x in (*self._columns, *self._overall)], ["support", *self._counts]
+        )
+        return replace(
+            self,
+            _columns=[column._replace(key=keys[column.key]) for column in self._columns],
+            _rows=[row._replace(name=rows[row.name]) for row in self._rows],
+            _overall={c._replace(key=keys[c.key]): figure for c, figure in self._overall.items()},
+        )
 
     def to_pandas(self) -> "pandas.DataFrame":
         """A DataFrame of the unrounded table. Overall figures are in its `attrs`."""

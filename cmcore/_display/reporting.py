@@ -20,6 +20,7 @@ from cmcore.metrics._resolve import resolve
 
 DEFAULT_METRICS = ("precision", "recall", "specificity")
 _AVERAGES = ("macro", "weighted")
+METRICS_OF_MATCHES, _AVERAGES_OF_MATCHES = ("precision", "recall", "f1"), ("micro", "macro")
 
 
 class Wishes(NamedTuple):
@@ -40,8 +41,10 @@ def build_report(tally: Tally, wishes: Wishes, only_worst: bool = False) -> Repo
     exclude = () if wishes.exclude is None else tuple(one_or_several(wishes.exclude))
     pooled = outcomes_of_tally(tally)
     overall, by_class = _measures(tally, pooled, wishes.metrics)
-    averages = _AVERAGES if wishes.average is None else (wishes.average,)
-    total = pooled.support.sum().item()
+    usual = _AVERAGES_OF_MATCHES if spec.has_background else _AVERAGES
+    averages = usual if wishes.average is None else (wishes.average,)
+    proper = spec.reported.proper
+    total = pooled.support[:proper].sum().item()
 
     if by_group:
         outcomes, classes = outcomes_of_tally(tally, by_group=True), spec.groups
@@ -51,7 +54,8 @@ def build_report(tally: Tally, wishes: Wishes, only_worst: bool = False) -> Repo
         ]
         shown = [*overall, *(m.averaged(averages[0], exclude) for m in by_class)]
         footer = [Row("pooled", [as_figure(figures.of(m, pooled)) for m in shown], total)]
-        badness = -overall[0].metric.given(zero_division=np.nan).of(outcomes)
+        headline = resolve("f1", average="micro") if spec.has_background else overall[0].metric
+        badness = -headline.given(zero_division=np.nan).of(outcomes)
     else:
         outcomes, classes, shown = pooled, spec.reported, by_class
         footer = [
@@ -66,7 +70,7 @@ def build_report(tally: Tally, wishes: Wishes, only_worst: bool = False) -> Repo
         badness = np.where(f1.included(outcomes, ()), -f1.evaluate(outcomes), np.nan)
     assert classes is not None
 
-    support = outcomes.support.sum(axis=-1) if by_group else outcomes.support
+    support = outcomes.support[:, :proper].sum(axis=-1) if by_group else outcomes.support
     if wishes.sort_by is not None:
         badness = np.where(
             np.isnan(badness), np.nan, _badness(wishes.sort_by, shown, outcomes, support)
@@ -81,8 +85,10 @@ def build_report(tally: Tally, wishes: Wishes, only_worst: bool = False) -> Repo
 
     columns = [figures.of(measure, outcomes)[order] for measure in shown]
     for column in columns if by_group else ():
-        column[support[order] == 0] = np.nan  # a group without samples has no figures
-    names = _names(classes, order, ["pooled"] if by_group else [*_AVERAGES, *averages])
+        column[~outcomes.support[order].any(axis=-1)] = (
+            np.nan
+        )  # a group without samples has no figures
+    names = _names(classes, order, ["pooled"] if by_group else [*usual, *averages])
     cells = [list(map(tuple, column.tolist())) for column in columns]
     rows = [
         Row(name, line, count)
@@ -104,7 +110,7 @@ def build_report(tally: Tally, wishes: Wishes, only_worst: bool = False) -> Repo
         rows,
         footer,
         above,
-        figures.counts(total if pooled.exclusive else tally.cells.sum().item()),
+        figures.counts((pooled.support if pooled.exclusive else tally.cells).sum().item()),
         np.argsort(-badness[order], kind="stable").tolist(),
         digits,
         notes + figures.notes(),
@@ -115,8 +121,13 @@ def _measures(
     tally: Tally, pooled: Outcomes, metrics: Metrics
 ) -> tuple[list[Measure], list[Measure]]:
     """Those with one value, accuracy first, and those with one for each class."""
-    measures = parse_metrics(metrics)
+    is_matched = tally.spec.has_background
+    measures = parse_metrics(
+        METRICS_OF_MATCHES if is_matched and metrics is DEFAULT_METRICS else metrics
+    )
     by_class = [measure for measure in measures if measure.has_class_axis(pooled)]
+    if is_matched:
+        return [measure for measure in measures if measure not in by_class], by_class
     overall = [measure_of("accuracy")]
     if not pooled.exclusive:
         micro = resolve("accuracy", average="micro")

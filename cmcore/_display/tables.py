@@ -114,3 +114,8 @@ def _markdown(text: str) -> str:
 def _latex(text: str) -> str:
     escaped = visible(text).translate(_LATEX_SPECIALS)
     return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # doubled, these would form ligatures
+
+
+def with_visible_spaces(name: str) -> str:
+    """`visible`, for places where a space at an end, or a second one, would not show."""
+    return re.sub(r"^\s+|\s+$|\s{2,}", lambda run: "\N{OPEN BOX}" * len(run[0]), visible(name))

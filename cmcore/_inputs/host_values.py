@@ -34,7 +34,9 @@ def read_on_host(
     if x.dtype.kind == "f" and x.dtype.itemsize > 8:  # float64 would round it
         if is_label:
             return _read_text(spec, operand, x)
-        if class_axis is not None and spec.cuts is None:
+        if class_axis is not None and operand == PREDS and spec.most_rank is not None:
+            x = as_places(x, class_axis)
+        elif class_axis is not None and spec.cuts is None:
             x = np.where(
                 np.isnan(x),
                 np.nan,
@@ -48,6 +50,14 @@ def read_on_host(
     read_as, read = spec.derived(_number_reader, ops, operand, x.dtype, class_axis)
     with np.errstate(invalid="ignore"):  # widening a signalling NaN would warn
         return read(x.astype(read_as, copy=False))
+
+
+def as_places(scores: Array, axis: int) -> Array:
+    """float32 scores that rank alike, for those that narrowing would tie."""
+    ascending = np.argsort(np.flip(np.asarray(scores), axis), axis, kind="stable")
+    places = np.flip(np.argsort(ascending, axis), axis).astype(np.float32)
+    places[np.asarray(scores != scores)] = np.nan
+    return np.ma.array(places, mask=scores.mask) if np.ma.isMaskedArray(scores) else places
 
 
 def _rounded_down(x: Array) -> Array:

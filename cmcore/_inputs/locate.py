@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cmcore._inputs.ops import BatchOps, Reading
 from cmcore._inputs.shapes import GROUP, PREDS, TARGETS, WEIGHTS, Arrangement, Placement
-from cmcore._inputs.values import Cuts, Reader, along_axis, either, reader
+from cmcore._inputs.values import Cuts, Reader, along_axis, either, rank_of, reader
 from cmcore._model.arrays import Array
 from cmcore._model.spec import (
     BAD_GROUP,
@@ -55,7 +55,9 @@ class Locator:
             for operand, placement in enumerate(arrangement.placements)
             if placement is not None
         ]
-        self._cuts = None if spec.cuts is None else Cuts(ops, spec.cuts, arrangement.label_axis)
+        own_cuts_along = arrangement.label_axis if spec.has_cut_for_each_label else None
+        self._cuts = None if spec.cuts is None else Cuts(ops, spec.cuts, own_cuts_along)
+        self._most_rank = spec.most_rank
         self._has_scores = spec.cuts is not None or arrangement.pred.class_axis is not None
         self._is_single = spec.streams == 1
         self._is_flipped, self._catch_all = spec.positive == 0, spec.catch_all
@@ -85,6 +87,8 @@ class Locator:
         if self._cuts is not None:
             pred = self._cuts.reached_by(pred)
             pred = 1 - pred if self._is_flipped else pred
+        if self._most_rank is not None:
+            pred = rank_of(ops, pred, target, self._most_rank)
         if self._catch_all is not None and (is_stray := readings[PREDS].invalid) is not None:
             pred = ops.overwrite(pred, is_stray, self._catch_all)
             readings[PREDS] = readings[PREDS]._replace(invalid=None)

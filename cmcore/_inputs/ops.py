@@ -47,6 +47,14 @@ class BatchOps(ArrayOps, ABC):
     def gather(self, table: Array, index: Array) -> Array:
         return table[index]
 
+    def pick(self, rows: Array, index: Array) -> Array:
+        """One entry along the last axis of each row."""
+        return self.xp.take_along_axis(rows, index[..., None], axis=-1)[..., 0]  # type: ignore[attr-defined]
+
+    def count_true(self, flags: Array) -> Array:
+        """Along the last axis."""
+        return self.xp.sum(flags, axis=-1)
+
     def with_sizes_checked(self, readings: dict[int, Reading]) -> dict[int, Reading]:
         """Adds run-time checks for sizes that were unknown when the shapes were arranged."""
         return readings

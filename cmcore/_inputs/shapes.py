@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, cast
 
-from cmcore._model.axes import LabelAxis, OneVsRestAxis
+from cmcore._model.axes import LabelAxis, OneVsRestAxis, RankAxis
 from cmcore._model.spec import Spec
 
 Shape: TypeAlias = tuple[int | None, ...]  # None is a size that a traced graph does not know yet
@@ -160,7 +160,11 @@ def _score_placements(spec: Spec, preds: Shape, samples: Shape) -> dict[int, Pla
 
 
 def _label_placement(spec: Spec, preds: Shape, samples: Shape) -> Placement | None:
-    return None if spec.has(OneVsRestAxis) else _match(preds, samples)
+    return None if _needs_all_scores(spec) else _match(preds, samples)
+
+
+def _needs_all_scores(spec: Spec) -> bool:
+    return spec.has(OneVsRestAxis) or spec.has(RankAxis)
 
 
 def _place_preds(
@@ -172,7 +176,7 @@ def _place_preds(
         axis, lesson = _choose(spec, list(scores), preds, known_axis)
         return scores[axis], lesson
 
-    if spec.has(OneVsRestAxis):
+    if _needs_all_scores(spec):
         rule = f"they must be scores with {_wanted_axis(spec)}"
     elif spec.has(LabelAxis):
         rule = "both must have one shape, with a 0 or 1 in targets for each label"

@@ -22,7 +22,7 @@ FLOAT32_OVERFLOW = (2 - 2**-24) * 2.0**127  # from here on, a number rounds to i
 
 
 def reader(ops: BatchOps, spec: Spec, operand: int, dtype: str, class_axis: int | None) -> Reader:
-    """Only scores that await their cuts keep a class axis, as the last."""
+    """Only scores that await their cuts or ranks keep a class axis, as the last."""
     if operand == MASK:
         return lambda x: Reading(None, None, ignored=~ops.cast(x, ops.xp.bool))
     if operand == WEIGHTS:
@@ -32,6 +32,8 @@ def reader(ops: BatchOps, spec: Spec, operand: int, dtype: str, class_axis: int 
     if class_axis is None:
         classes, ignore = label_rules(spec, operand)
         return (_label_reader if classes.is_whole else _real_reader)(ops, dtype, classes, ignore)
+    if operand == PREDS and spec.most_rank is not None:
+        return lambda x: _read_rows(ops, _comparable(ops, x, dtype), class_axis)
     if operand == PREDS:
         return lambda x: Reading(*ops.argmax(_comparable(ops, x, dtype), class_axis))
     ignored = spec.ignored_positions
@@ -184,8 +186,23 @@ def _read_scores(ops: BatchOps, x: Array, dtype: str, class_axis: int | None) ->
     xp, scores = ops.xp, _as_real(ops, x, dtype)
     if class_axis is None:
         return Reading(scores, xp.isnan(scores))
+    return _read_rows(ops, scores, class_axis)
+
+
+def _read_rows(ops: BatchOps, scores: Array, class_axis: int) -> Reading:
+    xp, is_float = ops.xp, "float" in ops.dtype_name(scores)
     scores = xp.moveaxis(scores, class_axis, -1)
-    return Reading(scores, xp.any(xp.isnan(scores), axis=-1))
+    return Reading(scores, xp.any(xp.isnan(scores), axis=-1) if is_float else None)
+
+
+def rank_of(ops: BatchOps, scores: Array, target: Array, most: int) -> Array:
+    """How many scores along the last axis come before the target's. Ties go to the lower index."""
+    size = scores.shape[-1]
+    target = ops.clip(target, 0, size - 1)  # an invalid one may be anything
+    own = ops.pick(scores, target)[..., None]
+    is_earlier = ops.cast(ops.positions(size, target), target.dtype) < target[..., None]
+    is_ahead = (scores > own) | ((scores == own) & is_earlier)
+    return ops.clip(ops.cast(ops.count_true(is_ahead), target.dtype), 0, most)
 
 
 class Cuts:

@@ -51,9 +51,8 @@ class Predictions:
                         found = source.distinct_rows()
                         if len(found) > MOST_DISTINCT_ROWS:
                             raise ValueError(
-                                f"it has over {MOST_DISTINCT_ROWS:,} distinct rows, so a column "
-                                f"holds "
-                                "ids or probabilities, not classes"
+                                f"it has over {MOST_DISTINCT_ROWS:,} distinct rows, which is the "
+                                "limit, so a column holds ids or probabilities, not classes"
                             )
                         rows += [Row(_tidied(cells, source), n, path, cells) for cells, n in found]
             finally:

@@ -22,6 +22,7 @@ from cmcore._model.state import Tally
 FORMAT = "cmcore"
 MAX_HEADER_BYTES = 2**27
 _HEADER = "header.json"
+_FIRST_KINDS = ("matrix", "multilabel", "sweep")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
 
@@ -43,10 +44,9 @@ def _version_for(spec: Spec) -> int:
     has_later_options = LATER_OPTIONS.keys() & json.loads(spec.text).keys()
     sets = [spec.classes, spec.reported, spec.groups or spec.classes]
     has_fractions = spec.ignore.reals or not all(classes.is_whole for classes in sets)
+    is_larger = spec.is_sparse or len(spec.cuts or ()) > 2**20
     return (
-        2
-        if has_later_options or has_fractions or spec.is_sparse or len(spec.cuts or ()) > 2**20
-        else 1
+        2 if has_later_options or has_fractions or is_larger or spec.kind not in _FIRST_KINDS else 1
     )
 
 

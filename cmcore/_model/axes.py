@@ -64,18 +64,31 @@ class ThresholdAxis:
 
 
 @dataclass(frozen=True)
+class RankAxis:
+    """How many classes have a better score than the true one; the last row is `most` or more."""
+
+    name: ClassVar[str] = "ranks"
+    cuts: ClassVar[None] = None
+    most: int
+
+    @property
+    def size(self) -> int:
+        return self.most + 1
+
+
+@dataclass(frozen=True)
 class TrueAxis(OverClasses):
     """The true class; or the true answer, where the leading axis asks yes-or-no questions."""
 
     name = "true classes"
 
 
-Axis: TypeAlias = OverClasses | ThresholdAxis
+Axis: TypeAlias = OverClasses | ThresholdAxis | RankAxis
 
 
 class Axes(NamedTuple):
     """A row is what was predicted and a column what was true. `lead` has a table for each entry."""
 
     lead: GroupAxis | LabelAxis | OneVsRestAxis | None
-    row: PredictedAxis | ThresholdAxis
+    row: PredictedAxis | ThresholdAxis | RankAxis
     column: TrueAxis

@@ -20,6 +20,8 @@ def meaning(spec: Spec) -> dict[str, object]:
         "stores": spec.storage.name,
         "ignored classes": spec.ignored_positions,
         "keep_samples": spec.keeps_samples,
+        "IoU thresholds": spec.arguments.get("iou"),
+        "schemes": spec.arguments.get("scheme"),
     }
 
 

@@ -15,6 +15,8 @@ Over: TypeAlias = Literal["true", "pred", "all"]
 OnInvalid: TypeAlias = Literal["raise", "skip"]
 Store: TypeAlias = Literal["dense", "classwise", "sparse"]
 Resampled: TypeAlias = Literal["samples", "groups"]
+BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
+Scheme: TypeAlias = Literal["IOB2", "IOBES", "BILOU"] | None
 FilePath: TypeAlias = str | os.PathLike[str]
 
 

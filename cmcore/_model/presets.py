@@ -5,29 +5,47 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, TypedDict
 
+from cmcore._model.arguments import (
+    IgnoreIndex,
+    Thresholds,
+    groups_argument,
+    ignore_argument,
+    parse_axis,
+    parse_cuts,
+    parse_groups,
+    parse_ignore,
+    parse_positive,
+    parse_thresholds,
+)
 from cmcore._model.axes import (
     Axes,
     GroupAxis,
     LabelAxis,
     OneVsRestAxis,
     PredictedAxis,
+    RankAxis,
     ThresholdAxis,
     TrueAxis,
 )
 from cmcore._model.classes import Classes, Labels, parse_classes
-from cmcore._model.grid import cuts_for_any_scale
-from cmcore._model.labels import Label, as_label, is_missing
-from cmcore._model.options import OnInvalid, Rows, Store, as_count, check_choice, one_or_several
-from cmcore._model.spec import NOTHING_IGNORED, Ignore, Spec
+from cmcore._model.labels import Label
+from cmcore._model.options import (
+    BoxFormat,
+    OnInvalid,
+    Rows,
+    Scheme,
+    Store,
+    as_count,
+    check_choice,
+)
+from cmcore._model.spec import MAPPINGS, NOTHING_IGNORED, Spec
 from cmcore._model.storage import DENSE, STORAGES, Storage
+from cmcore._model.tags import PREFIXES, check_are_types, types_among
 
-IgnoreIndex: TypeAlias = Label | Iterable[Label | None] | None
-Thresholds: TypeAlias = int | Iterable[float] | Literal["auto"]
-
-MAX_THRESHOLDS = 2**22
 BINARY = Classes(2)
+BACKGROUND = "background"
 
 
 class MatrixOptions(TypedDict, total=False):
@@ -74,7 +92,7 @@ def matrix_spec(
             "keep_samples=True keeps no weights; count a second matrix with weighted=True"
         )
     classes = parse_classes(num_classes, labels, "num_classes")
-    cuts = None if threshold is None else _parse_cuts(threshold, "threshold")
+    cuts = None if threshold is None else parse_cuts(threshold, "threshold")
     if cuts is not None and (classes.size != 2 or len(cuts) != 1):
         raise ValueError(
             f"threshold is one number, for exactly 2 classes, and there are {classes.size}; "
@@ -82,13 +100,13 @@ def matrix_spec(
         )
     if catch_all is not None and not isinstance(catch_all, str):
         raise TypeError(f"catch_all is the name of a last class, not {catch_all!r}")
-    named, favoured = _parse_groups(groups), _parse_positive(positive, classes)
+    named, favoured = parse_groups(groups), parse_positive(positive, classes)
     reported = classes if catch_all is None else classes.with_extra(catch_all)
     own = {
         "num_classes": classes.size,
         "labels": classes.as_argument(),
         "threshold": None if cuts is None else cuts[0],
-        "groups": None if named is None else named.as_argument() or named.size,
+        "groups": groups_argument(named),
         "store": store,
         "catch_all": catch_all,
         "keep_samples": keep_samples,
@@ -112,7 +130,7 @@ def multilabel_spec(
     on_invalid: OnInvalid = "raise",
 ) -> Spec:
     tags = parse_classes(num_labels, labels, "num_labels")
-    cuts = None if threshold is None else _parse_cuts(threshold, "threshold")
+    cuts = None if threshold is None else parse_cuts(threshold, "threshold")
     if cuts is not None and len(cuts) not in (1, tags.size):
         raise ValueError(f"give one threshold or {tags.size}, not {len(cuts)}")
     own = {"num_labels": tags.size, "labels": tags.as_argument(), "threshold": cuts}
@@ -132,22 +150,29 @@ def sweep_spec(
     weighted: bool = False,
     on_invalid: OnInvalid = "raise",
     exact_for: float | None = None,  # the total of the data whose own scores are the thresholds
+    multilabel: bool = False,
 ) -> Spec:
-    if num_classes is None and labels is None:
+    check_choice("multilabel", multilabel, (False, True))
+    if num_classes is None and labels is None and not multilabel:
         classes = BINARY
     else:
         classes = parse_classes(num_classes, labels, "num_classes")
-    if classes.size < 2:
+    if classes.size < 2 and not multilabel:
         raise ValueError("a sweep needs 2 classes or more; for binary scores omit num_classes")
-    is_binary = num_classes is None and classes.size == 2
-    cuts = _parse_thresholds(thresholds)
+    if multilabel and one_hot:
+        raise ValueError("multilabel targets hold 0 or 1 for each label already; leave one_hot out")
+    is_binary = num_classes is None and classes.size == 2 and not multilabel
+    cuts = parse_thresholds(thresholds)
     own = {
         "num_classes": None if is_binary else classes.size,
         "labels": classes.as_argument(),
         "thresholds": cuts,
         "exact_for": None if exact_for is None else float(exact_for),
+        "multilabel": multilabel,
     }
-    if is_binary:
+    if multilabel:
+        axes, classes = Axes(LabelAxis(classes), ThresholdAxis(cuts), TrueAxis(BINARY)), BINARY
+    elif is_binary:
         axes = Axes(None, ThresholdAxis(cuts), TrueAxis(classes))
     else:
         axes = Axes(OneVsRestAxis(classes), ThresholdAxis(cuts), TrueAxis(BINARY))
@@ -155,10 +180,102 @@ def sweep_spec(
     return _spec("sweep", own, axes, classes, DENSE, ignore_index, class_axis, **rules)
 
 
+def top_k_spec(
+    num_classes: int | None,
+    k: int,
+    labels: Labels | None,
+    ignore_index: IgnoreIndex,
+    class_axis: int | None,
+    groups: int | Labels | None,
+    *,
+    one_hot: bool = False,
+    weighted: bool = False,
+    on_invalid: OnInvalid = "raise",
+) -> Spec:
+    classes, named = parse_classes(num_classes, labels, "num_classes"), parse_groups(groups)
+    if (k := as_count(k, "k")) > classes.size:
+        raise ValueError(f"k is {k}, but there are only {classes.size} classes; give a smaller k")
+    own = {"num_classes": classes.size, "k": k, "labels": classes.as_argument()}
+    own["groups"] = groups_argument(named)
+    axes = Axes(None if named is None else GroupAxis(named), RankAxis(k), TrueAxis(classes))
+    rules = {"one_hot": one_hot, "weighted": weighted, "on_invalid": on_invalid}
+    return _spec("top-k", own, axes, classes, DENSE, ignore_index, class_axis, **rules)
+
+
+def boxes_spec(
+    num_classes: int | None,
+    labels: Labels | None,
+    iou: float,
+    min_score: float,
+    box_format: BoxFormat,
+    **options: Any,
+) -> Spec:
+    check_choice("box_format", box_format, ("xyxy", "xywh", "cxcywh"))
+    classes, cuts = parse_classes(num_classes, labels, "num_classes"), parse_cuts(iou, "iou")
+    if len(cuts) > 1 or not 0 < cuts[0] <= 1:
+        raise ValueError(f"iou must be one number above 0 and at most 1, not {iou!r}")
+    least, *others = parse_cuts(min_score, "min_score")
+    if others:
+        raise ValueError("min_score must be one number")
+    own = {"num_classes": classes.size, "iou": cuts[0], "min_score": least}
+    return _matched_spec("boxes", own | {"box_format": box_format}, classes, **options)
+
+
+def spans_spec(
+    labels: Labels | None,
+    scheme: Scheme,
+    tags: Labels | None,
+    ignore_index: IgnoreIndex,
+    **options: Any,
+) -> Spec:
+    check_choice("scheme", scheme, tuple(PREFIXES))
+    known = None if tags is None else parse_classes(None, tags, "tags", "tags")
+    if known is not None and known.names is None:
+        raise TypeError("tags must give a text such as 'B-PER' for each id")
+    if labels is None and known is None:
+        raise ValueError("give labels, the types of span such as ['PER', 'LOC'], or tags=id2label")
+    if labels is None and known is not None:
+        labels = types_among(known.labels())
+    classes = parse_classes(None, labels, "labels")
+    check_are_types(classes)
+    ignore = parse_ignore(ignore_index, Classes(0))
+    own = {
+        "scheme": scheme,
+        "tags": known and known.as_argument(),
+        "ignore_index": ignore_argument(ignore),
+    }
+    return _matched_spec("spans", own, classes, **options)
+
+
+def _matched_spec(
+    kind: str,
+    own_arguments: dict[str, Any],
+    classes: Classes,
+    *,
+    rows: Rows = "pred",
+    on_invalid: OnInvalid = "raise",
+    groups: int | Labels | None = None,
+    store: Store = "dense",
+) -> Spec:
+    """What it counts are a matcher's pairs, which are positions among the reported classes."""
+    check_choice("store", store, ("dense", "sparse"))
+    reported, named = classes.with_extra(BACKGROUND), parse_groups(groups)
+    rules: dict[str, Any] = {"rows": rows, "on_invalid": on_invalid}
+    arguments = own_arguments | rules | {"labels": classes.as_argument(), "store": store}
+    arguments["groups"] = groups_argument(named)
+    lead = None if named is None else GroupAxis(named)
+    axes = Axes(lead, PredictedAxis(reported), TrueAxis(reported))
+    positions = Classes(reported.size)
+    return Spec(kind, arguments, axes, positions, STORAGES[store], NOTHING_IGNORED, **rules)
+
+
 PRESETS: dict[str, Callable[..., Spec]] = {
     "matrix": matrix_spec,
     "multilabel": multilabel_spec,
     "sweep": sweep_spec,
+    "top-k": top_k_spec,
+    "boxes": boxes_spec,
+    "spans": spans_spec,
 }
 
 
@@ -170,8 +287,10 @@ def changed(spec: Spec, **changes: Any) -> Spec:
 
 def spec_from_text(text: str) -> Spec:
     arguments = dict(json.loads(text))
-    arguments["ignore_index"] = [math.nan if v is None else v for v in arguments["ignore_index"]]
-    for name in ("labels", "groups"):
+    if "ignore_index" in arguments:
+        ignored = arguments["ignore_index"]
+        arguments["ignore_index"] = [math.nan if v is None else v for v in ignored]
+    for name in MAPPINGS:
         if isinstance(mapping := arguments.get(name), dict):
             arguments[name] = dict(zip(mapping["values"], mapping["names"], strict=True))
     return PRESETS[arguments.pop("kind")](**arguments)
@@ -187,77 +306,8 @@ def _spec(
     class_axis: int | None,
     **rules: Any,
 ) -> Spec:
-    ignore, rules["class_axis"] = _parse_ignore(ignore_index, classes), _parse_axis(class_axis)
-    ignored = [*ignore.values, *ignore.reals, *ignore.names]
-    if ignore.nan:
-        ignored.append(math.nan)
-    arguments = {**own_arguments, **rules, "ignore_index": ignored}
+    ignore, rules["class_axis"] = parse_ignore(ignore_index, classes), parse_axis(class_axis)
+    arguments = {**own_arguments, **rules, "ignore_index": ignore_argument(ignore)}
     if rules.get("positive") is not None:
         arguments["positive"] = classes.value(rules["positive"])
     return Spec(kind, arguments, axes, classes, storage, ignore=ignore, **rules)
-
-
-def _parse_thresholds(thresholds: Thresholds) -> tuple[float, ...]:
-    if isinstance(thresholds, str):
-        check_choice("thresholds", thresholds, ("auto",))
-        return cuts_for_any_scale()
-    is_count = not isinstance(thresholds, Iterable)
-    cuts = () if is_count else tuple(sorted(_parse_cuts(thresholds, "thresholds")))
-    count = as_count(thresholds, "thresholds", least=2) if is_count else len(cuts)
-    if count > MAX_THRESHOLDS:
-        raise ValueError(f"{count:,} thresholds are more than the limit of {MAX_THRESHOLDS:,}")
-    if len(set(cuts)) < len(cuts):
-        raise ValueError("thresholds holds a value more than once")
-    return cuts or tuple(step / (count - 1) for step in range(count))
-
-
-def _parse_positive(positive: Label | None, classes: Classes) -> int | None:
-    if positive is None:
-        return None
-    if classes.size != 2:
-        raise ValueError(
-            f"positive names one of 2 classes, and there are {classes.size}; see one_vs_rest"
-        )
-    return classes.position(positive)
-
-
-def _parse_groups(groups: Any) -> Classes | None:
-    if groups is None:
-        return None
-    if isinstance(groups, Iterable):
-        return parse_classes(None, groups, "groups", "groups")
-    return Classes(as_count(groups, "groups"))
-
-
-def _parse_axis(class_axis: int | None) -> int | None:
-    return None if class_axis is None else as_count(class_axis, "class_axis", least=-64)
-
-
-def _parse_cuts(given: Any, what: str) -> tuple[float, ...]:
-    entries = one_or_several(given)
-    if any(isinstance(entry, (str, bytes)) or not hasattr(entry, "__float__") for entry in entries):
-        raise TypeError(f"{what} must hold numbers, not {given!r}")
-    cuts = tuple(float(entry) for entry in entries)
-    if not cuts or not all(math.isfinite(cut) for cut in cuts):
-        raise ValueError(f"{what} must hold one or more finite numbers")
-    return cuts
-
-
-def _parse_ignore(given: IgnoreIndex, classes: Classes) -> Ignore:
-    if given is None:
-        return NOTHING_IGNORED
-    entries = one_or_several(given)
-    labels = [as_label(entry, "ignore_index") for entry in entries if not is_missing(entry)]
-    numbers, names = set(), set()
-    for label in labels:
-        if not isinstance(label, str):
-            numbers.add(label)
-        elif (position := classes.find(label)) is None:
-            names.add(label)
-        else:
-            numbers.add(classes.value(position))
-    values = sorted(number for number in numbers if isinstance(number, int))
-    if any(not -(2**63) <= value < 2**64 for value in values):
-        raise ValueError("ignore_index must fit in a 64-bit integer")
-    reals = tuple(sorted(numbers.difference(values)))
-    return Ignore(tuple(values), tuple(sorted(names)), len(labels) < len(entries), reals)

@@ -55,3 +55,10 @@ def joined(parts: Sequence[Samples]) -> Samples:
     check_room(seen)
     codes, scores = (np.concatenate([part[field] for part in parts]) for field in (1, 2))
     return Samples(np.concatenate(ids), codes, scores, seen, parts[0].are_numbered)
+
+
+def by_confidence(scores: HostArray, cuts: Sequence[float] | None) -> HostArray:
+    """Places, the most confident first: by score, or by its distance from a threshold."""
+    return np.argsort(
+        -(scores if cuts is None else np.abs(scores - np.float64(cuts[0]))), kind="stable"
+    )

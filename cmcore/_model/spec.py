@@ -12,7 +12,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
-from cmcore._model.axes import Axes, Axis, GroupAxis, LabelAxis, OneVsRestAxis, PredictedAxis
+from cmcore._model.axes import (
+    Axes,
+    Axis,
+    GroupAxis,
+    LabelAxis,
+    OneVsRestAxis,
+    PredictedAxis,
+    RankAxis,
+)
 from cmcore._model.classes import Classes
 from cmcore._model.options import OnInvalid, Rows, check_choice
 from cmcore._model.storage import MAX_CELLS, MAX_SPARSE_AXIS, MAX_SPARSE_CELLS, Sparse, Storage
@@ -29,7 +37,10 @@ LATER_OPTIONS: dict[str, Any] = {
     "catch_all": None,
     "keep_samples": False,
     "exact_for": None,
+    "multilabel": False,
 }
+
+MAPPINGS = ("labels", "groups", "tags")  # options that JSON's text keys could not hold
 
 _T = TypeVar("_T")
 
@@ -128,6 +139,20 @@ class Spec:
         return self.axes.row.cuts
 
     @property
+    def has_cut_for_each_label(self) -> bool:
+        return self.has(PredictedAxis) and len(self.cuts or ()) > 1
+
+    @property
+    def most_rank(self) -> int | None:
+        row = self.axes.row
+        return row.most if isinstance(row, RankAxis) else None
+
+    @property
+    def has_background(self) -> bool:
+        """Whether a last class, on both sides, takes what found no match."""
+        return self.axes.column.classes.extra is not None and self.catch_all is None
+
+    @property
     def reported(self) -> Classes:
         """What results by class run over."""
         lead, _, column = self.axes
@@ -160,8 +185,9 @@ class Spec:
             for name, given in self.arguments.items()
             if name not in LATER_OPTIONS or given is not LATER_OPTIONS[name]
         }
-        arguments["ignore_index"] = [None if v != v else v for v in arguments["ignore_index"]]
-        for name in ("labels", "groups"):
+        if "ignore_index" in arguments:
+            arguments["ignore_index"] = [None if v != v else v for v in arguments["ignore_index"]]
+        for name in MAPPINGS:
             if isinstance(mapping := arguments.get(name), dict):
                 arguments[name] = {"values": list(mapping), "names": list(mapping.values())}
         return json.dumps({"kind": self.kind, **arguments}, sort_keys=True)

@@ -96,7 +96,8 @@ def differences(
     outcomes = [outcomes_of_tally(tally) for tally in tallies]
     if triples is None:
         units = group_units(tallies, metrics)
-        supports = [outcomes_of_tally(tally, by_group=True).support for tally in tallies]
+        proper = tallies[0].spec.reported.proper
+        supports = [outcomes_of_tally(x, by_group=True).support[:, :proper] for x in tallies]
         if (differs := (supports[0] != supports[1]).any(axis=1)).any() and tallies[0].spec.groups:
             label = tallies[0].spec.groups.label(int(differs.argmax()))
             raise ValueError(

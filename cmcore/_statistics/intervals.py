@@ -130,7 +130,7 @@ def _over_samples(
 
 
 def _four_cells(outcomes: Outcomes, metric: Metric) -> Array:
-    counts = np.stack([outcomes.tp, outcomes.fp, outcomes.fn, outcomes.tn]).astype(np.float64)
+    counts = np.nan_to_num(np.stack([outcomes.tp, outcomes.fp, outcomes.fn, outcomes.tn]) * 1.0)
     return counts[..., positive_position(outcomes)] if metric.average == "binary" else counts
 
 
@@ -166,7 +166,7 @@ def _bootstrap(outcomes: Outcomes, metric: Metric, estimate: Array, request: Req
 
         ends = four_cell_interval(_four_cells(outcomes, metric), of_class, tail, request.draws, rng)
         return Interval(*ends, "a bootstrap")
-    if definition and is_pair and not definition.biased:
+    if definition and is_pair and not definition.biased and outcomes.origin is None:
 
         def of_pair(tp: Array, fp: Array, fn: Array, tn: Array) -> Array:
             pair = Outcomes(tp, fp, fn, tn, rows=outcomes.rows).each_against_rest()

@@ -44,7 +44,7 @@ def group_units(tallies: Sequence[Tally], metrics: list[Metric]) -> Units:
     like = outcomes_of_tally(tallies[0])
     if like.matrix is None or not any(metric.needs_matrix for metric in metrics):
         by_group = [outcomes_of_tally(tally, by_group=True) for tally in tallies]
-        is_used = by_group[0].support.any(axis=1)
+        is_used = np.any([o.support.any(axis=1) for o in by_group], axis=0)
         tables = [
             np.concatenate([o.tp, o.fp, o.fn], axis=1, dtype=np.float64)[is_used] for o in by_group
         ]

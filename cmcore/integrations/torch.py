@@ -11,6 +11,8 @@ from torch.utils.data import DistributedSampler
 
 from cmcore._accumulators.holders import empty_holder
 from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._display.figures import Metrics
+from cmcore._display.reporting import DEFAULT_METRICS
 from cmcore._model.classes import Labels
 
 __all__ = ["ConfusionMatrixModule", "EvalSampler"]
@@ -75,7 +77,21 @@ class ConfusionMatrixModule(torch.nn.Module):
         """The sum over all ranks, each of which must call this."""
         return self.cm.all_reduce(group)
 
+    def compute(
+        self,
+        metrics: Metrics = DEFAULT_METRICS,
+        *,
+        prefix: str = "",
+        per_class: bool = True,
+        group: Any = None,
+    ) -> dict[str, float]:
+        """The report of the sum over all ranks, for a logger. Each rank must call this."""
+        return (
+            self.all_reduce(group).report(metrics).to_dict(prefix, safe=True, per_class=per_class)
+        )
+
     def reset(self) -> None:
+        """Sets all counts to zero."""
         self.cm.reset()
 
     def extra_repr(self) -> str:

@@ -7,7 +7,7 @@ import math
 from cmcore._backend.registry import backend_of
 from cmcore._counting.checks import check, is_readable
 from cmcore._model.arrays import HOST_OPS, Array, ArrayOps
-from cmcore._model.axes import LabelAxis, ThresholdAxis
+from cmcore._model.axes import LabelAxis, RankAxis, ThresholdAxis
 from cmcore._model.options import Rows
 from cmcore._model.spec import BAD_TARGET, BAD_WEIGHT, Spec
 from cmcore._model.state import State, Tally
@@ -39,6 +39,8 @@ def outcomes_of_cells(ops: ArrayOps, spec: Spec, cells: Array, by_group: bool = 
     _check_groups(spec, by_group)
     if spec.has(ThresholdAxis):
         outcomes = _at_each_threshold(ops, spec, cells)
+    elif spec.has(RankAxis):
+        outcomes = _at_each_rank(ops, cells if by_group else pooled(ops, spec, cells))
     elif spec.has(LabelAxis):
         tp, fp, fn, tn = cells[..., 1, 1], cells[..., 1, 0], cells[..., 0, 1], cells[..., 0, 0]
         outcomes = Outcomes(tp, fp, fn, tn, exclusive=False, rows=spec.rows)
@@ -54,6 +56,9 @@ def _check_groups(spec: Spec, by_group: bool) -> None:
 
 def _described(ops: ArrayOps, spec: Spec, outcomes: Outcomes) -> Outcomes:
     included = without(ops, spec.reported.size, spec.unaveraged, outcomes.tp)
+    if spec.has_background or spec.has(RankAxis):
+        origin = "matches" if spec.has_background else "ranks"
+        outcomes = with_fields(outcomes, tn=ops.as_float(outcomes.tn) * math.nan, origin=origin)
     return with_fields(outcomes, included=included, classes=spec.reported, positive=spec.positive)
 
 
@@ -78,6 +83,15 @@ def _at_each_threshold(ops: ArrayOps, spec: Spec, cells: Array) -> Outcomes:
         tp, fp, fn, tn = (xp.matrix_transpose(x) for x in (tp, fp, fn, tn))
         return Outcomes(tp, fp, fn, tn, exclusive=False)
     return Outcomes(*(x[..., 0, :] for x in (tp, fp, fn, tn))).each_against_rest()
+
+
+def _at_each_rank(ops: ArrayOps, table: Array) -> Outcomes:
+    """With an axis over k = 1, 2, ... before that of the classes."""
+    turn = ops.xp.matrix_transpose
+    by_class = turn(table)
+    hits, misses = ops.running_sums(by_class)[..., :-1], sums_to_end(ops, by_class)[..., 1:]
+    unknown = ops.xp.zeros_like(turn(hits))
+    return Outcomes(turn(hits), unknown, turn(misses), unknown)
 
 
 def checked_cells(state: State) -> Array:

@@ -1,5 +1,6 @@
 """The largest errors of a matrix."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +20,15 @@ class Confusion(NamedTuple):
     count: float  # type: ignore[assignment]  # an int unless weighted
 
 
-def largest_errors(cells: Cells, n: int) -> Chunk:
-    """Of one table, by falling count and then in the order of the true and the predicted class."""
+def largest_errors(cells: Cells, n: int, chunks: Iterable[Chunk] | None = None) -> Chunk:
+    """Of one table, or of `chunks` made from it: by falling count, and then by class."""
     n, best = as_count(n, "n", least=0), of_chunks(cells.shape, cells.dtype, ()).gathered()
-    for chunk in cells.chunks():
+    for chunk in cells.chunks() if chunks is None else chunks:
         is_wanted = chunk.pred != chunk.true
         if 0 < n == best.amount.size:
             is_wanted &= chunk.amount >= best.amount[-1]
+        if 0 < n < np.count_nonzero(is_wanted):  # which saves sorting them all
+            is_wanted &= chunk.amount >= np.partition(chunk.amount[is_wanted], -n)[-n]
         both = Chunk(*(np.concatenate([a, b[is_wanted]]) for a, b in zip(best, chunk, strict=True)))
         order = np.lexsort((both.pred, both.true, -both.amount))[:n]
         best = Chunk(*(part[order] for part in both))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cmcore._model.arrays import Array, ArrayOps
+from cmcore._model.axes import LabelAxis
 from cmcore._model.options import check_choice
 from cmcore._model.spec import Spec
 from cmcore.metrics._define import Exclude, divide, weighted_mean
@@ -20,13 +21,14 @@ def area(
 ) -> Array:
     check_choice("average", average, (None, "micro", "macro", "weighted"))
     xp, cells, undefined = ops.xp, ops.as_float(cells), float(undefined)
-    left_out = [*spec.ignored_positions, *spec.classes.positions(exclude)]
+    left_out = [*spec.ignored_positions, *spec.reported.positions(exclude)]
     if spec.axes.lead is None:
         return _area(ops, cells[0], curve, undefined) + 0.0
 
     support = xp.sum(cells[..., 1], axis=-1)
-    included = support > 0
-    if (kept := without(ops, spec.classes.size, left_out, cells)) is not None:
+    # A label that is never true still adds its negatives to the pool.
+    included = support >= 0 if average == "micro" and spec.has(LabelAxis) else support > 0
+    if (kept := without(ops, spec.reported.size, left_out, cells)) is not None:
         included = included & kept
     if average == "micro":
         together = xp.sum(xp.where(included[:, None, None], cells, 0.0), axis=0)

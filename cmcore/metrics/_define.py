@@ -26,6 +26,17 @@ KappaWeights: TypeAlias = Literal["linear", "quadratic"] | None
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_OF_TARGETS = ("recall", "sensitivity", "fnr")
+_OF_OVERLAP = ("precision", "ppv", "fdr", "f1", "fbeta", "dice", "iou", "fowlkes_mallows")
+# By the outcomes' origin: what they lack, and the metrics that do without it.
+_DEFINED_FOR = {
+    "matches": ("true negatives, which boxes and spans do not have", _OF_OVERLAP + _OF_TARGETS),
+    "ranks": (
+        "one predicted class for each sample, which top-k does not have",
+        ("accuracy", "error_rate", "balanced_accuracy", *_OF_TARGETS),
+    ),
+}
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -70,6 +81,7 @@ class Definition:
     ) -> Fraction:
         """The fraction, for each class unless `average` pools the counts or picks a class."""
         check_choice("average", average, (None, "micro", "macro", "weighted", "binary"))
+        check_defined(self.name, outcomes.origin)
         included = self.included(outcomes, exclude)
         has_class_axis = self.by_class or not outcomes.exclusive
         if not has_class_axis and (average is not None or _is_given(exclude)):
@@ -106,6 +118,12 @@ class Definition:
 
 
 DEFINITIONS: dict[str, Definition] = {}
+
+
+def check_defined(name: str, origin: str | None) -> None:
+    if origin is not None and name not in _DEFINED_FOR[origin][1]:
+        lacking, defined = _DEFINED_FOR[origin]
+        raise ValueError(f"{name} needs {lacking}; choose from {', '.join(defined)}")
 
 
 def define(

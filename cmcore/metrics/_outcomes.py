@@ -1,7 +1,7 @@
 """The four numbers for each class that every metric is made of."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Outcomes:
         classes: what `exclude=` looks values and names up in; None for positions.
         exclusive: whether each sample is in exactly one class. False for multilabel data.
         positive: the position of the class that `average="binary"` takes; None for the second.
+        origin: "matches" or "ranks" for counts that define only some metrics; `tn` is then NaN.
     """
 
     tp: Array
@@ -40,6 +41,7 @@ class Outcomes:
     exclusive: bool = True
     rows: Rows = "pred"
     positive: int | None = None
+    origin: Literal["matches", "ranks"] | None = None
 
     @classmethod
     def from_matrix(cls, matrix: Array, *, rows: Rows) -> "Outcomes":
@@ -83,7 +85,7 @@ class Outcomes:
 
 
 _ARRAYS = ["tp", "fp", "fn", "tn", "included", "matrix"]
-_STATIC = ["classes", "exclusive", "rows", "positive"]
+_STATIC = ["classes", "exclusive", "rows", "positive", "origin"]
 CONTAINERS[Outcomes] = _ARRAYS, _STATIC
 
 

@@ -1,6 +1,5 @@
 """Each metric from its textbook formula, in exact fractions. Rows are predictions."""
 
-import math
 from decimal import Decimal
 from fractions import Fraction
 
@@ -44,6 +43,11 @@ def by_class(matrix, position):
     }
 
 
+def ln(x):
+    """To 28 digits: beside one huge class, a float's logarithm near 1 would keep too few."""
+    return Fraction((Decimal(x.numerator) / x.denominator).ln())
+
+
 def overall(matrix, costs):
     size, total = len(matrix), Fraction(sum(map(sum, matrix)))
     share = {(p, t): matrix[p][t] / total for p in range(size) for t in range(size)}
@@ -67,10 +71,8 @@ def overall(matrix, costs):
     pairs_by_chance = pairs(preds) * pairs(trues) / pairs([1])
     chi = sum((share[cell] - expected[cell]) ** 2 / expected[cell] for cell in share)
     spread = (1 - sum(p * p for p in preds)) * (1 - sum(t * t for t in trues))
-    information = math.fsum(x * math.log(x / expected[c]) for c, x in share.items())
-    entropies = -sum(
-        Fraction((Decimal(x.numerator) / x.denominator).ln()) * x for x in preds + trues
-    )
+    information = sum(x * ln(x / expected[c]) for c, x in share.items())
+    entropies = -sum(x * ln(x) for x in preds + trues)
     quantity = sum(abs(p - t) for p, t in zip(preds, trues, strict=True)) / 2
     return {
         "bennett_s": (accuracy - Fraction(1, size)) / (1 - Fraction(1, size)),

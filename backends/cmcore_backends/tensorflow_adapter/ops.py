@@ -32,6 +32,12 @@ class TensorFlowOps(BatchOps):
     def gather(self, table: Array, index: Array) -> Array:
         return tf.gather(table, index)
 
+    def pick(self, rows: Array, index: Array) -> Array:
+        return tf.gather(rows, index, axis=-1, batch_dims=len(index.shape))
+
+    def count_true(self, flags: Array) -> Array:
+        return tf.reduce_sum(tf.cast(flags, tf.int32), -1)
+
     def with_sizes_checked(self, readings: dict[int, Reading]) -> dict[int, Reading]:
         # XLA drops assertions, but a broadcast that cannot be made fails everywhere.
         leading = {

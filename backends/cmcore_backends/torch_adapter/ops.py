@@ -46,6 +46,12 @@ class TorchOps(BatchOps):
         # MPS has no torch.take, and indexing by a tensor without axes would wait for its value.
         return table.index_select(0, index.reshape(-1)).reshape(index.shape)
 
+    def pick(self, rows: Array, index: Array) -> Array:
+        return rows.gather(-1, index[..., None])[..., 0]
+
+    def count_true(self, flags: Array) -> Array:
+        return flags.sum(-1, dtype=torch.int32)
+
 
 class EagerOps(TorchOps):
     """As few operations and temporaries as can be, since no compiler will fuse them."""

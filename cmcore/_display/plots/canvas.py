@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import io
 import os
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 
+from cmcore._display.plots.text import lettering
 from cmcore._io.atomic import replacing
+from cmcore._model.arrays import HostArray
 from cmcore._model.options import FilePath
 
 Destination: TypeAlias = tuple[Axes | None, FilePath | None, bool | None]  # ax, path, show
 
 _DPI = 150
+OFF_SCREEN: Any = io.BytesIO()  # as a path: the figure is neither saved nor known to pyplot
 _BORDER_INCHES = 0.12
 
 
@@ -56,7 +61,7 @@ class Canvas:
             self._grow_around_contents()
         else:
             self.settle()
-        if self._path is not None:
+        if self._path is not None and self._path is not OFF_SCREEN:
             self._save(self._path)
         if self._show:
             from matplotlib import pyplot
@@ -89,3 +94,14 @@ class Canvas:
             ax.set_position((left, bottom, w * width / box.width, h * height / box.height))
             ax.set_in_layout(True)
         figure.set_size_inches(box.width, box.height)
+
+
+def pixels_of(ax: Axes) -> HostArray:
+    canvas: Any = ax.figure.canvas
+    canvas.draw()
+    return np.array(canvas.buffer_rgba())[..., :3].copy()
+
+
+def set_title(ax: Axes, title: str, **look: Any) -> None:
+    lines, style = lettering(title.split("\n"), longest=200)
+    ax.set_title("\n".join(lines), **style, **look)

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from cmcore._display.plots.canvas import Canvas, Destination
+from cmcore._display.plots.canvas import Canvas, Destination, set_title
 from cmcore._display.plots.text import count_text, lettering
 from cmcore.metrics._confusions import Confusion
 
 _MOST_BARS = 200
 
 
-def draw_errors(confusions: Sequence[Confusion], weighted: bool, destination: Destination) -> Axes:
+def draw_errors(
+    confusions: Sequence[Confusion], weighted: bool, title: str | None, destination: Destination
+) -> Axes:
     if len(confusions) > _MOST_BARS:
         raise ValueError(f"plot_errors draws {_MOST_BARS} bars at most; see most_confused")
     canvas = Canvas(destination, 4.5, max(0.28 * len(confusions), 1.4))
@@ -31,10 +33,10 @@ def draw_errors(confusions: Sequence[Confusion], weighted: bool, destination: De
     ax.set(
         xlim=(0, 1.15 * max(counts, default=1)),
         ylim=(max(len(counts), 1) - 0.4, -0.6),
-        title="Most frequent confusions",
         xlabel="Weight" if weighted else "Samples",
         ylabel="True → predicted",
     )
+    set_title(ax, "Most frequent confusions" if title is None else title)
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=not weighted))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda count, _: count_text(count, 1e4)))
     ax.spines[["top", "right"]].set_visible(False)

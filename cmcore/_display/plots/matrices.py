@@ -2,28 +2,43 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.colors import Colormap, LogNorm, Normalize
 
-from cmcore._display.plots.heatmap import MOST_WITH_TEXT, Margin, Picture
-from cmcore._display.plots.selection import View
-from cmcore._display.plots.text import count_text, share_text
+from cmcore._display.plots.picture import (
+    MOST_WITH_EVERY_NAME,
+    MOST_WITH_TEXT,
+    Margin,
+    Marks,
+    Picture,
+)
+from cmcore._display.plots.text import UNDEFINED, count_text, share_text
+from cmcore._display.selection import View, as_gains
 from cmcore._model.arrays import Array
 from cmcore._model.options import check_choice
 
-_ROOMY = 12
+_ROOMY, _MOST_MARKS = 12, 300
 _WHOLES = {"true": "true class", "pred": "predicted class", "all": "all samples"}
 
 
+class Look(NamedTuple):
+    cmap: str | Colormap
+    title: str | None
+    vmax: float | None
+    log: bool = False
+
+    def top(self, default: float) -> float:
+        if self.vmax is not None and not 0 < self.vmax < math.inf:
+            raise ValueError(f"vmax must be a positive number, not {self.vmax!r}")
+        return self.vmax or default
+
+
 def matrix_picture(
-    view: View,
-    normalize: str | None,
-    values: str | None,
-    margins: bool,
-    cmap: str | Colormap,
-    log: bool,
+    view: View, normalize: str | None, values: str | None, margins: bool, look: Look
 ) -> Picture:
     check_choice("values", values, (None, "count", "share", "both"))
     values = values or ("share" if normalize else "count")
@@ -40,17 +55,33 @@ def matrix_picture(
 
     texts = None
     if size <= MOST_WITH_TEXT:
-        lines = zip(counts.tolist(), colours.tolist(), strict=True)
+        lines = zip(
+            counts.tolist(), _with_undefined(view, colours, normalize).tolist(), strict=True
+        )
         texts = [list(map(say, *line)) for line in lines]
-    right, bottom = _margins(view) if margins else ((), ())
-    title = "Confusion matrix"
-    if view.is_partial:
+        _blank_background(view, texts)
+    right, bottom, corner = _margins(view) if margins else ((), (), ())
+    title = "Confusion matrix" if look.title is None else look.title
+    if view.is_partial and look.title is None:
         title += f"\n{size} most confused of {view.spec.reported.size:,} classes"
+
+    # Among many classes, a scale that reached the diagonal would leave the errors white.
+    top, marks = float(colours.max()) or 1, None
+    if (
+        size > MOST_WITH_TEXT
+        and (errors := view.largest_errors(_MOST_MARKS, normalize)).amount.size
+    ):
+        top = top if look.log else float(errors.amount[0])
+        places = (errors.true, errors.pred)[:: 1 if view.spec.rows == "true" else -1]
+        if size > MOST_WITH_EVERY_NAME:
+            marks = Marks(
+                places[0], places[1], errors.amount, say_share if normalize else say_count
+            )
     return Picture(
         colours,
         view.block,
-        _log_norm(colours) if log else Normalize(0, float(colours.max()) or 1),
-        cmap,
+        _log_norm(colours, look.top(0)) if look.log else Normalize(0, look.top(top)),
+        look.cmap,
         view.names(),
         texts,
         title,
@@ -60,12 +91,28 @@ def matrix_picture(
         whole_numbers=colours.dtype.kind == "i",
         right=right,
         bottom=bottom,
+        corner=corner,
+        marks=marks,
     )
 
 
-def difference_picture(view: View, normalize: str | None, cmap: str | Colormap) -> Picture:
-    colours = view.picture()
-    size, reach = len(view.positions), float(np.abs(colours).max()) or 1.0
+def _blank_background(view: View, texts: list[list[str]]) -> None:
+    if view.spec.has_background:
+        for place in np.flatnonzero(view.positions == view.spec.reported.proper).tolist():
+            texts[place][place] = ""
+
+
+def _with_undefined(view: View, shares: Array, over: str | None) -> Array:
+    """A share of no samples is NaN."""
+    tp, fp, fn = view.cells.margins()[0]
+    totals = {"true": tp + fn, "pred": tp + fp}.get(str(over), np.full(tp.size, (tp + fn).sum()))
+    is_empty = totals[view.positions] == 0
+    return np.where(is_empty[:, None] if over == view.spec.rows else is_empty, np.nan, shares)
+
+
+def difference_picture(view: View, normalize: str | None, look: Look) -> Picture:
+    colours = view._replace(cells=as_gains(view.cells)).picture()
+    size, reach = len(view.positions), look.top(float(np.abs(colours).max()) or 1.0)
     unsigned = _formats(size, colours)[normalize is not None]
 
     def say(value: float) -> str:
@@ -74,21 +121,22 @@ def difference_picture(view: View, normalize: str | None, cmap: str | Colormap) 
 
     texts = None
     if size <= MOST_WITH_TEXT:
-        texts = [list(map(say, line)) for line in colours.tolist()]
-    title = "Change in confusion matrix"
-    if view.is_partial:
+        texts = [list(map(say, line)) for line in view.picture().tolist()]
+        _blank_background(view, texts)
+    title = "Change in confusion matrix" if look.title is None else look.title
+    if view.is_partial and look.title is None:
         title += f"\n{size} most changed of {view.spec.reported.size:,} classes"
     unit = f"Share of {_WHOLES[normalize]}" if normalize else _unit(view)
     return Picture(
         colours,
         view.block,
         Normalize(-reach, reach),
-        cmap,
+        look.cmap,
         view.names(),
         texts,
         title,
         rows_are_true=view.spec.rows == "true",
-        bar_label=f"{unit}, second \N{MINUS SIGN} first",
+        bar_label=f"← worse    {unit}    better →",
         bar_text=_percent if normalize else _bar_count,
         whole_numbers=colours.dtype.kind == "i",
     )
@@ -116,28 +164,37 @@ def _bar_count(count: float) -> str:
     return count_text(count, 1e4)
 
 
-def _log_norm(colours: Array) -> Normalize:
+def _log_norm(colours: Array, top: float) -> Normalize:
     positive = colours[colours > 0]
     if not positive.size:
-        return LogNorm(1, 10)
+        return LogNorm((top or 10) / 10, top or 10)
     # From below the smallest value, so that it is told apart from the zeros.
     low = float(positive.min()) / 2
-    return LogNorm(low, max(float(positive.max()), 10 * low))
+    return LogNorm(min(low, top / 2 or low), top or max(float(positive.max()), 10 * low))
 
 
-def _margins(view: View) -> tuple[list[Margin], list[Margin]]:
-    """The columns on the right and the rows at the bottom, from the whole matrix."""
+def _margins(view: View) -> tuple[list[Margin], list[Margin], list[str]]:
+    """The columns on the right, the rows at the bottom and their corner, from the whole matrix."""
     tp, fp, fn = view.cells.margins()[0]
-    say_count, say_share = _formats(len(view.positions), tp + fp)
+    say_count, say_share = _formats(len(view.positions), (tp + fp).sum())
     hits = tp[view.positions]
 
     def margin(errors: Array, rate: str) -> list[Margin]:
         totals = hits + errors[view.positions]
-        rates = hits / np.where(totals == 0, 1, totals)
+        rates = hits / np.where(
+            (totals == 0) | (view.positions == view.spec.reported.proper), np.nan, totals
+        )
         return [
             Margin("Total", list(map(say_count, totals.tolist()))),
             Margin(rate, list(map(say_share, rates.tolist()))),
         ]
 
     of_true, of_pred = margin(fn, "Recall"), margin(fp, "Precision")
-    return (of_true, of_pred) if view.spec.rows == "true" else (of_pred, of_true)
+    right, bottom = (of_true, of_pred) if view.spec.rows == "true" else (of_pred, of_true)
+    total = (tp + fn).sum().item()
+    has_accuracy = total and not view.spec.has_background
+    return (
+        right,
+        bottom,
+        [say_count(total), say_share(tp.sum().item() / total) if has_accuracy else UNDEFINED],
+    )

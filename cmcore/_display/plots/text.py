@@ -11,17 +11,20 @@ import matplotlib
 from matplotlib import font_manager
 from matplotlib.font_manager import FontProperties
 
-from cmcore._display.tables import visible
+from cmcore._display.tables import with_visible_spaces
 
+UNDEFINED = "\N{EN DASH}"
 _LONGEST_NAME = 80
 _SUFFIXES = ("", "k", "M", "G", "T", "P", "E")
 _PREFERRED = ("Noto Sans CJK", "Source Han Sans", "PingFang", "Hiragino", "YaHei", "Gothic")
 
 
-def lettering(names: Sequence[str]) -> tuple[list[str], dict[str, Any]]:
+def lettering(
+    names: Sequence[str], longest: int = _LONGEST_NAME
+) -> tuple[list[str], dict[str, Any]]:
     """The names to draw, and the text properties that draw them as typed."""
     names = [
-        n if len(n) <= _LONGEST_NAME else n[: _LONGEST_NAME - 1] + "…" for n in map(visible, names)
+        n if len(n) <= longest else n[: longest - 1] + "…" for n in map(with_visible_spaces, names)
     ]
     families = list(matplotlib.rcParams["font.family"])
     missing = {character for name in names for character in name if not character.isascii()}
@@ -96,6 +99,8 @@ def count_text(count: float, shorten_from: float = 1e5) -> str:
 
 def share_text(share: float, decimals: int) -> str:
     """A percentage that reads as 0 or 100 only if it is."""
+    if share != share:
+        return UNDEFINED
     if share < 0:
         return "\N{MINUS SIGN}" + share_text(-share, decimals)
     step = 10.0**-decimals

@@ -98,7 +98,7 @@ def make_plan(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | Non
         *(samples, len(loops), *_padded([size for size, _ in loops], _MAX_DIMS)),
         *(_store(spec), spec.streams, spec.shape[2], spec.shape[1] * spec.shape[2], spec.cells),
         *(cut_kind, len(spec.cuts or ()), spec.positive == 0 and spec.cuts is not None),
-        *(spec.catch_all or 0, sample_bytes),
+        *(spec.catch_all or 0, spec.most_rank or 0, sample_bytes),
     ]
     packed = array.array("q", header + operand_fields).tobytes()
     return Plan(packed, spec.derived(label_tables)[1], cuts, samples, sample_bytes, own_sources)

@@ -9,7 +9,6 @@ import numpy as np
 from cmcore._inputs.shapes import GROUP, PREDS, TARGETS
 from cmcore._inputs.values import label_rules
 from cmcore._model.arrays import HostArray
-from cmcore._model.axes import LabelAxis
 from cmcore._model.classes import Classes
 from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, SPARE, Spec
 from cmcore_backends.kernels.layout import dense_table
@@ -82,7 +81,7 @@ def cut_table(spec: Spec, fits_float: bool) -> tuple[int, bytes]:
         if fits_float:  # a float32 score reaches a cut exactly when it reaches it rounded up
             cuts = exact.astype(np.float32)
             cuts = np.where(cuts < exact, np.nextafter(cuts, np.float32(np.inf)), cuts)
-        if cuts.size == 1 or spec.has(LabelAxis):
+        if cuts.size == 1 or spec.has_cut_for_each_label:
             return _ONE_CUT if cuts.size == 1 else _GROUP_CUTS, cuts.tobytes()
         scale = (cuts.size - 1) / (cuts[-1:] - cuts[0])
         # If the guess is right at every cut, then between two it can only be one of them.

@@ -13,7 +13,7 @@ from cmcore._backend.arrays import Layout
 from cmcore._inputs.shapes import GROUP, MASK, PREDS, TARGETS, Arrangement, sample_shape
 from cmcore._inputs.values import round_up_to_float32
 from cmcore._model.arrays import Array
-from cmcore._model.axes import LabelAxis
+from cmcore._model.axes import LabelAxis, RankAxis, ThresholdAxis
 from cmcore._model.classes import Classes
 from cmcore._model.spec import Spec
 from cmcore_backends.kernels.layout import dense_table, label_positions, nested_loops
@@ -93,6 +93,8 @@ def describe(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None
     """None where only the portable path reads such a batch."""
     if spec.streams > 1 or spec.weighted or spec.one_hot or spec.bins > _MOST_BINS:
         return None
+    if spec.has(RankAxis) or (spec.has(LabelAxis) and spec.has(ThresholdAxis)):
+        return None
     has_fractions = spec.ignore.reals or not (
         spec.classes.is_whole and (spec.groups or spec.classes).is_whole
     )
@@ -124,7 +126,6 @@ def describe(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None
 
     classes, class_table = spec.derived(_labels, TARGETS)
     groups, group_table = spec.derived(_labels, GROUP)
-    has_own_cuts = spec.has(LabelAxis) and len(spec.cuts or ()) > 1
     class_block = 0
     if class_axis is not None:  # a tile lies along whichever axis is contiguous
         class_block = min(_power_of_two(spec.classes.size), 256) if class_stride == 1 else 2
@@ -136,7 +137,7 @@ def describe(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None
         "GROUPS": groups,
         "IGNORED_VALUES": tuple(value for value in spec.ignore.values if value < 2**63),
         "IGNORES_NAN": spec.ignore.nan and targets.dtype_name in _FLOATS,
-        "CUT_STEPS": 0 if has_own_cuts else len(spec.cuts or ()).bit_length(),
+        "CUT_STEPS": 0 if spec.has_cut_for_each_label else len(spec.cuts or ()).bit_length(),
         "CLASS_BLOCK": class_block,
         "HISTOGRAM": max(_power_of_two(spec.bins), 32) if spec.bins <= _MOST_PRIVATE_BINS else 0,
         "TILE_ROWS": block // tile_columns,

@@ -5,6 +5,7 @@
 #include "cuts.h"
 #include "direct.h"
 #include "labels.h"
+#include "ranks.h"
 #include "runs.h"
 
 LOOP void emit(const Plan *plan, Sink *sink, const Block *block, const int32_t *index,
@@ -98,7 +99,8 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
         group = group_codes;
     }
 
-    if (op[PREDS].classes) read_argmax(&op[PREDS], block->data[PREDS], block->stride[PREDS], n, pred);
+    if (plan->most_rank) read_ranks(plan, block->data[PREDS], block->stride[PREDS], target, n, pred);
+    else if (op[PREDS].classes) read_argmax(&op[PREDS], block->data[PREDS], block->stride[PREDS], n, pred);
     else if (plan->cut_kind) read_cuts(batch, FETCH(PREDS), group, n, pred);
     else read_labels(&op[PREDS], batch->lookup, FETCH(PREDS), n, BAD_PRED, pred);
     if (plan->is_flipped) EACH(i, n) pred[i] ^= pred[i] >= 0;

@@ -36,6 +36,7 @@ typedef struct {
     int64_t cut_kind, cut_count;
     int64_t is_flipped; /* whether reaching the cut means the first of two classes */
     int64_t catch_all;  /* if set, the row of predictions that would be invalid */
+    int64_t most_rank;  /* if set, a row is the rank of the target's score, up to this */
     int64_t sample_bytes;
     Operand operand[OPERANDS];
 } Plan;

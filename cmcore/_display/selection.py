@@ -54,6 +54,11 @@ class View(NamedTuple):
         by_pred = np.where(high >= -low, high, low)
         return by_pred if self.spec.rows == "pred" else by_pred.T
 
+    def largest_errors(self, n: int, over: str | None = None) -> Chunk:
+        """Among the shown cells, by their places in the picture."""
+        shown = _shown(shares_of(self.cells, over), _places(self.cells, self.positions))
+        return largest_errors(self.cells, n, shown)
+
 
 def _places(cells: Cells, positions: Array) -> Array:
     places = np.full(cells.shape[1], -1)
@@ -96,7 +101,9 @@ def shares_of(cells: Cells, over: str | None) -> Iterator[Chunk]:
     )
 
 
-def change_between(first: Cells, second: Cells, over: str | None) -> tuple[Cells, Cells]:
+def change_between(
+    first: Cells, second: Cells, over: str | None
+) -> tuple[SparseCells, SparseCells]:
     """Second less first, and its size."""
     less = (chunk._replace(amount=-chunk.amount) for chunk in shares_of(first, over))
     dtype = np.result_type(first.dtype, second.dtype) if over is None else np.float64
@@ -133,3 +140,11 @@ def _cluster(cells: Cells) -> list[int]:
             break
     chains = {id(chain): chain for chain in chain_of}.values()
     return [position for chain in chains for position in chain]
+
+
+def as_gains(change: Cells) -> Cells:
+    """More hits and fewer errors are both positive."""
+    signed = (
+        c._replace(amount=np.where(c.pred == c.true, c.amount, -c.amount)) for c in change.chunks()
+    )
+    return of_chunks(change.shape, change.dtype, signed)

@@ -1,0 +1,206 @@
+"""The cells and figures of the whole matrix, and of each group."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cmcore._display.figures import Figures
+from cmcore._display.preview import format_count
+from cmcore._display.selection import select
+from cmcore._display.tables import with_visible_spaces
+from cmcore._model.arrays import HostArray
+from cmcore._model.cells import Cells, Chunk, SparseCells, of_chunks
+from cmcore._model.classes import Classes
+from cmcore._model.presets import changed
+from cmcore._model.spec import Spec
+from cmcore._model.state import Tally, empty_tally
+from cmcore.metrics._cells import outcomes_of_tally
+from cmcore.metrics._define import coverage
+from cmcore.metrics._outcomes import Outcomes
+from cmcore.metrics._resolve import resolve
+
+MOST_CLASSES, MOST_CELLS, MOST_GROUPS = 32_768, 2_000_000, 200
+_COLUMNS = {"Precision": "precision", "Recall": "recall", "F1": "f1"}
+_HEADLINE = {
+    "Accuracy": resolve("accuracy", zero_division=math.nan),
+    "Balanced accuracy": resolve("balanced_accuracy", zero_division=math.nan),
+    "Macro F1": resolve("f1", average="macro", zero_division=math.nan),
+    "Kappa": resolve("kappa", zero_division=math.nan),
+}
+_HEADLINE_OF_MATCHES = {
+    **{
+        title: resolve(name, average="micro", zero_division=math.nan)
+        for title, name in _COLUMNS.items()
+    },
+    "Macro F1": _HEADLINE["Macro F1"],
+}
+
+
+class Selection(NamedTuple):
+    """The positions that the page has, ascending. It numbers them anew."""
+
+    classes: HostArray
+    groups: HostArray
+
+    @classmethod
+    def of(cls, tally: Tally, baseline: Tally | None) -> Selection:
+        spec = tally.spec
+        sizes, errors = np.zeros((2, spec.shape[0]))
+        is_used = np.full(spec.reported.size, spec.reported.size <= MOST_CLASSES)
+        for counts in [tally] if baseline is None else [tally, baseline]:
+            for _, pred, true, _ in _cells(counts).pooled().chunks():
+                is_used[pred] = is_used[true] = True
+        for group, pred, true, amount in _cells(tally).chunks():
+            np.add.at(sizes, group, amount)
+            np.add.at(errors, group, amount * (pred != true))
+        _check_size(int(is_used.sum()), MOST_CLASSES, "classes that occur")
+        groups = np.flatnonzero(sizes) if spec.groups else np.zeros(0, np.int64)
+        worst = np.argsort(-errors[groups] / sizes[groups], kind="stable")[:MOST_GROUPS]
+        is_used[0] |= not is_used.any()
+        return cls(np.flatnonzero(is_used), np.sort(groups[worst]))
+
+
+def _check_size(size: int, most: int, what: str) -> None:
+    if size > most:
+        raise ValueError(
+            f"the explorer holds {most:,} {what} at most; see collapse, group and plot(top=...)"
+        )
+
+
+def _cells(tally: Tally) -> Cells:
+    return tally.whole("the explorer")
+
+
+def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dict[str, Any]:
+    spec, notes = tally.spec, Figures(tally, None).notes()
+    tables = _tables(tally, selection.groups)
+    others: list[SparseCells | None] = [None] * len(tables)
+    if baseline is not None:
+        has_same_groups = baseline.spec.groups == spec.groups
+        found = _tables(baseline, selection.groups if has_same_groups else selection.groups[:0])
+        others[: len(found)] = found
+    names = ["All groups", *_names(spec.groups, selection.groups)] if spec.groups else [""]
+    views = [
+        {"name": name, **_view(spec, table, other, selection.classes)}
+        for name, table, other in zip(names, tables, others, strict=True)
+    ]
+    if spec.groups and selection.groups.size == MOST_GROUPS < spec.groups.size:
+        notes.append(
+            f"Of {spec.groups.size:,} groups, the menu has the {MOST_GROUPS} with the highest "
+            f"error rates."
+        )
+    if unused := spec.reported.size - selection.classes.size:
+        notes.append(f"{unused:,} classes without samples are left out.")
+
+    _, pred, true, amount = tables[0].gathered()
+    places = [np.searchsorted(selection.classes, x) for x in (pred, true)]
+    shape = (1, selection.classes.size, selection.classes.size)
+    compact = of_chunks(shape, amount.dtype, [Chunk(0 * pred, places[0], places[1], amount)])
+    has_extra = selection.classes[-1] == spec.reported.proper
+    return {
+        "names": _names(spec.reported, selection.classes),
+        "background": selection.classes.size - 1 if has_extra and spec.has_background else None,
+        "rowsAreTrue": spec.rows == "true",
+        "unit": "weight"
+        if spec.weighted
+        else {"boxes": "box", "spans": "span"}.get(spec.kind, "sample"),
+        "cluster": select(spec, compact, None, "cluster").positions.tolist(),
+        "views": views,
+        "notes": notes,
+    }
+
+
+def _names(classes: Classes, positions: HostArray) -> list[str]:
+    label = classes.label if classes.names is None else classes.distinct_names().__getitem__
+    return [with_visible_spaces(str(label(position))) for position in positions.tolist()]
+
+
+def _tables(tally: Tally, groups: HostArray) -> list[SparseCells]:
+    """The pooled one, and then those of `groups`."""
+    cells, room = _cells(tally), MOST_CELLS
+
+    def gathered(source: Cells, wanted: HostArray) -> SparseCells:
+        nonlocal room
+        chunks = []
+        for chunk in source.chunks() if wanted.size else ():
+            is_wanted = np.isin(chunk.group, wanted)
+            chunks.append(Chunk(*(part[is_wanted] for part in chunk)))
+            room -= chunks[-1].amount.size
+            _check_size(MOST_CELLS - room, MOST_CELLS, "cells that occur")
+        return of_chunks(source.shape, source.dtype, chunks)
+
+    pooled, each = gathered(cells.pooled(), np.arange(1)), gathered(cells, groups)
+    size = math.prod(pooled.shape)
+    parts = [
+        slice(*np.searchsorted(each.codes, [g * size, (g + 1) * size])) for g in groups.tolist()
+    ]
+    return [
+        pooled,
+        *(SparseCells(pooled.shape, each.codes[x] % size, each.amounts[x]) for x in parts),
+    ]
+
+
+def _outcomes(spec: Spec, table: SparseCells) -> Outcomes:
+    return outcomes_of_tally(empty_tally(spec.derived(_of_one_table))._replace(sparse=table))
+
+
+def _of_one_table(spec: Spec) -> Spec:
+    return changed(spec, groups=None, store="sparse")
+
+
+def _view(
+    spec: Spec, table: SparseCells, other: SparseCells | None, classes: HostArray
+) -> dict[str, Any]:
+    now, before = _outcomes(spec, table), None if other is None else _outcomes(spec, other)
+    metrics = _HEADLINE_OF_MATCHES if spec.has_background else _HEADLINE
+    if spec.catch_all is not None:
+        metrics = metrics | {"Coverage": resolve(coverage)}
+    headline: list[dict[str, Any]] = []
+    for title, metric in metrics.items():
+        value, change = metric.of(now), before and metric.of(now) - metric.of(before)
+        headline.append({"title": title, "value": _listed(value), "change": _listed(change)})
+    total = now.support[: spec.reported.proper].sum().item()
+    noun = "Weight" if spec.weighted else f"True {spec.kind}" if spec.has_background else "Samples"
+    headline.append({"title": noun, "text": format_count(total)})
+
+    rows = classes[classes < spec.reported.proper]
+    if (
+        spec.groups is not None and rows.size > 100
+    ):  # so that many groups of many classes stay small
+        rows = rows[(now.support + now.fp)[rows] > 0]
+    columns = {
+        title: resolve(name, zero_division=math.nan).of(now) for title, name in _COLUMNS.items()
+    }
+    if before is not None:
+        columns["F1 change"] = columns["F1"] - resolve("f1", zero_division=math.nan).of(before)
+    listed = [
+        {"title": t, "kind": "change" if "change" in t else "rate", "values": _listed(x[rows])}
+        for t, x in columns.items()
+    ]
+    listed.append({"title": "Support", "kind": "count", "values": now.support[rows].tolist()})
+    return {
+        "headline": headline,
+        "classes": np.searchsorted(classes, rows).tolist(),
+        "columns": listed,
+        "cells": _cell_lists(table, classes),
+        "baseline": other and _cell_lists(other, classes),
+    }
+
+
+def _cell_lists(table: SparseCells, classes: HostArray) -> dict[str, list[float]]:
+    _, pred, true, amount = table.gathered()
+    places = {"pred": pred, "true": true}
+    return {side: np.searchsorted(classes, x).tolist() for side, x in places.items()} | {
+        "count": amount.tolist()
+    }
+
+
+def _listed(values: Any) -> Any:
+    """As JSON has them, with null for what is undefined."""
+    if values is None:
+        return None
+    rounded = np.round(np.asarray(values, np.float64), 3) + 0.0
+    return np.where(np.isnan(rounded), np.array(None), rounded).tolist()

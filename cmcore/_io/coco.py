@@ -1,0 +1,80 @@
+"""COCO's files of annotations and of results, as a dict for each image."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cmcore._model.options import FilePath
+
+Images = list[dict[str, list[Any]]]
+
+
+class Coco(NamedTuple):
+    labels: dict[int, str]
+    preds: Images
+    targets: Images
+
+
+def read_coco(truth_path: FilePath, detections_path: FilePath) -> Coco:
+    truth, found = _load(truth_path), _load(detections_path)
+    if not isinstance(truth, dict) or not truth.keys() >= {"images", "categories", "annotations"}:
+        raise ValueError(
+            f'{truth_path} is not COCO\'s ground truth, which has "images", "categories" and '
+            f'"annotations"; the truth comes first, and then the detections'
+        )
+    images = _column(truth_path, "image", truth["images"], "id")
+    ids, names = (_column(truth_path, "category", truth["categories"], x) for x in ("id", "name"))
+    labels = {value: str(name) for value, name in zip(ids, names, strict=True)}
+    found = found.get("annotations") if isinstance(found, dict) else found
+    preds = _by_image(detections_path, "detection", found, images, "scores")
+    return Coco(
+        labels, preds, _by_image(truth_path, "annotation", truth["annotations"], images, "iscrowd")
+    )
+
+
+def _load(path: FilePath) -> Any:
+    try:
+        return json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"cannot read {path} as JSON: {error}") from None
+
+
+def _column(path: FilePath, noun: str, entries: Any, key: str) -> list[Any]:
+    if not isinstance(entries, list):
+        raise ValueError(f"{path} has no list of {noun} entries")
+    for number, entry in enumerate(entries):
+        value = entry.get(key) if isinstance(entry, dict) else None
+        if key == "bbox":
+            is_fit = isinstance(value, list) and len(value) == 4 and all(map(_is_number, value))
+        else:
+            is_fit = _is_number(value) or (isinstance(value, str) and key != "score")
+        if not is_fit:
+            fault = "no" if value is None else f"{str(value)[:60]!r} as its"
+            raise ValueError(f"{path}: {noun} {number} has {fault} {key}")
+    return [entry[key] for entry in entries]
+
+
+def _is_number(x: Any) -> bool:
+    return type(x) in (int, float)
+
+
+def _by_image(path: FilePath, noun: str, entries: Any, ids: list[Any], last: str) -> Images:
+    keys = ("image_id", "bbox", "category_id")
+    columns = [_column(path, noun, entries, key) for key in keys]
+    if last == "scores":
+        columns.append(_column(path, noun, entries, "score"))
+    else:
+        columns.append([entry.get("iscrowd") not in (None, 0, "0") for entry in entries])
+    images: dict[Any, dict[str, list[Any]]] = {
+        x: {"boxes": [], "labels": [], last: []} for x in ids
+    }
+    for number, (image_id, *values) in enumerate(zip(*columns, strict=True)):
+        if image_id not in images:
+            raise ValueError(
+                f"{path}: {noun} {number} is in the image {image_id!r}, which the truth lacks"
+            )
+        for listed, value in zip(images[image_id].values(), values, strict=True):
+            listed.append(value)
+    return list(images.values())

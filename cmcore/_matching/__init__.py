@@ -1,0 +1,1 @@
+"""Turns boxes and spans into pairs of classes, on the host."""

@@ -1,0 +1,101 @@
+"""Pairs detections with truths: first within each class as COCO does, then across classes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from cmcore._matching.images import Objects, Scene, read_scene
+from cmcore._matching.pairs import INVALID, LEFT_OUT, Pairs
+from cmcore._model.arrays import HostArray
+from cmcore._model.spec import Spec
+
+_PAIRS_AT_ONCE = 2**15  # which stay in the cache
+_HIGHEST_IOU = 1 - 1e-10  # so that equal boxes match despite rounding
+
+_Candidates = tuple[HostArray, HostArray, HostArray]  # detections, truths, and their overlaps
+
+
+def match_boxes(spec: Spec, preds: Any, targets: Any) -> Pairs:
+    scene = read_scene(spec, preds, targets)
+    detections, truths, background = scene.detections, scene.truths, spec.reported.proper
+    is_kept = ~(detections.score < spec.arguments["min_score"])
+    is_usable, is_crowd = is_kept & detections.is_valid, truths.score != 0
+    found, truth = _best_first(scene, is_usable, min(spec.arguments["iou"], _HIGHEST_IOU))
+
+    is_same, is_single = detections.label[found] == truths.label[truth], ~is_crowd[truth]
+    partners: dict[int, int] = {}
+    _take(partners, found[is_same & is_single], truth[is_same & is_single])
+    is_absorbed = np.zeros(is_kept.size, bool)
+    is_absorbed[found[is_same & ~is_single]] = True
+    is_absorbed[list(partners)] = False
+    is_other = ~is_same & is_single & ~is_absorbed[found]
+    _take(partners, found[is_other], truth[is_other])
+
+    true, taken = np.where(is_absorbed, LEFT_OUT, background), list(partners.values())
+    true[list(partners)] = truths.label[taken]
+    pred = np.where(detections.is_valid, detections.label, INVALID)
+    is_missed = ~(is_crowd & truths.is_valid)
+    is_missed[taken] = False
+    missed = np.where(truths.is_valid, truths.label, INVALID)[is_missed]
+    pairs = Pairs(pred[is_kept], true[is_kept], detections.image[is_kept], scene.images)
+    return pairs.plus(background, missed, truths.image[is_missed])
+
+
+def _take(partners: dict[int, int], found: HostArray, truth: HostArray) -> None:
+    taken = set(partners.values())
+    for detection, candidate in zip(found.tolist(), truth.tolist(), strict=True):
+        if candidate not in taken and detection not in partners:
+            partners[detection] = candidate
+            taken.add(candidate)
+
+
+def _best_first(scene: Scene, is_usable: HostArray, least: float) -> tuple[HostArray, HostArray]:
+    """Pairs that overlap enough: by falling score, then falling overlap, then the later truth."""
+    none = np.zeros(0, np.int64)
+    parts = [(none, none, none), *_of_boxes(scene, is_usable, least), *_as_given(scene, least)]
+    found, truth, overlap = map(np.concatenate, zip(*parts, strict=True))
+    order = np.lexsort((-truth, -overlap, found, -scene.detections.score[found]))
+    order = order[is_usable[found[order]] & scene.truths.is_valid[truth[order]]]
+    return found[order], truth[order]
+
+
+def _as_given(scene: Scene, least: float) -> Iterator[_Candidates]:
+    for image, table in scene.overlaps.items():
+        found, truth = np.nonzero(table >= least)
+        first, second = (np.searchsorted(x.image, image) for x in (scene.detections, scene.truths))
+        yield found + first, truth + second, table[found, truth]
+
+
+def _of_boxes(scene: Scene, is_usable: HostArray, least: float) -> Iterator[_Candidates]:
+    """Each truth against the detections of its image, a run of truths at a time."""
+    detections, truths, usable = scene.detections, scene.truths, np.flatnonzero(is_usable)
+    left, right = detections.edges[0, usable], detections.edges[2, usable]
+    bounds = np.searchsorted(detections.image[usable], np.arange(scene.images + 1))
+    firsts, counts = bounds[truths.image], np.diff(bounds)[truths.image]
+    ends, start = np.cumsum(counts), 0
+    while start < counts.size:
+        stop = int(np.searchsorted(ends, ends[start] + _PAIRS_AT_ONCE, side="right"))
+        run, own = slice(start, stop), counts[start:stop]
+        place = np.arange(own.sum()) + np.repeat(firsts[run] - (np.cumsum(own) - own), own)
+        # Most pairs do not even share a column of pixels.
+        is_near = left.take(place) < np.repeat(truths.edges[2, run], own)
+        is_near &= right.take(place) > np.repeat(truths.edges[0, run], own)
+        near = np.flatnonzero(is_near)
+        found, truth = usable[place[near]], np.repeat(np.arange(start, stop), own)[near]
+        overlap = _overlap(detections, truths, found, truth)
+        is_enough = overlap >= least
+        yield found[is_enough], truth[is_enough], overlap[is_enough]
+        start = stop
+
+
+def _overlap(detections: Objects, truths: Objects, found: HostArray, truth: HostArray) -> HostArray:
+    """The IoU; with a crowd, the share of the detection that it covers."""
+    a, b = detections.edges.take(found, axis=1), truths.edges.take(truth, axis=1)
+    width, height = np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2])
+    shared = width * np.maximum(height, 0)
+    whole = np.where(truths.score[truth] != 0, a[4], a[4] + b[4] - shared)
+    overlap: HostArray = shared / np.where(whole > 0, whole, 1)
+    return overlap

@@ -1,0 +1,201 @@
+"""Reads a list of images' dicts into flat, checked arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cmcore._backend.registry import backend_named, on_host
+from cmcore._containers.unpack import as_array, joined, unpack
+from cmcore._inputs.host_values import read_on_host
+from cmcore._inputs.shapes import TARGETS
+from cmcore._model.arrays import HostArray
+from cmcore._model.errors import InvalidLabelError, warn
+from cmcore._model.presets import matrix_spec
+from cmcore._model.spec import Spec
+
+_ENOUGH_TO_JUDGE = 50  # boxes
+
+
+class Objects(NamedTuple):
+    """The detections, or the truths, of all images."""
+
+    image: HostArray
+    label: HostArray  # a position
+    edges: HostArray  # rows of left, top, right, bottom and area
+    score: HostArray  # of a truth, whether it is a crowd
+    is_valid: HostArray
+
+
+class Scene(NamedTuple):
+    detections: Objects
+    truths: Objects
+    images: int
+    overlaps: dict[int, HostArray]  # by image, where they were given
+
+
+def read_scene(spec: Spec, preds: Any, targets: Any) -> Scene:
+    preds, targets = _as_images("preds", preds), _as_images("targets", targets)
+    if len(preds) != len(targets):
+        raise ValueError(f"preds has {len(preds):,} images, and targets {len(targets):,}")
+    unboxed = {number for number, image in enumerate(preds) if image.get("overlaps") is not None}
+    sides = _Side("preds", preds, unboxed), _Side("targets", targets, unboxed)
+    detections, truths = sides[0].objects(spec, "scores"), sides[1].objects(spec, "iscrowd")
+    overlaps = {number: _overlaps(preds[number], number, sides) for number in sorted(unboxed)}
+    if overlaps:
+        starts = np.searchsorted(detections.image, list(overlaps)).tolist()
+        for start, table in zip(starts, overlaps.values(), strict=True):
+            detections.is_valid[start : start + len(table)] &= ~np.isnan(table).any(axis=1)
+
+    least = spec.arguments["min_score"]
+    if spec.on_invalid == "raise":
+        sides[0].check(spec, ~detections.is_valid & ~(detections.score < least))
+        sides[1].check(spec, ~truths.is_valid)
+    if least == 0 and (detections.score < 0).any():
+        warn("detections with scores below 0 are dropped; for logits give a lower min_score")
+    if not unboxed:
+        _warn_of_misuse(spec, sides[0].boxes, sides[1].boxes)
+    return Scene(detections, truths, len(preds), overlaps)
+
+
+def _as_images(name: str, given: Any) -> Sequence[Mapping[str, Any]]:
+    is_several = isinstance(given, Iterable) and not isinstance(given, Mapping)
+    images = list(given) if is_several else [given]
+    if not all(isinstance(image, Mapping) for image in images):
+        raise TypeError(f'{name} must be a list with a dict of "boxes" and "labels" for each image')
+    return images
+
+
+def _array(x: Any) -> HostArray:
+    array: HostArray = x if type(x) is np.ndarray else on_host(as_array(unpack(x)))
+    return array
+
+
+class _Side:
+    def __init__(self, name: str, images: Sequence[Mapping[str, Any]], unboxed: set[int]) -> None:
+        self._name, self._images = name, images
+        labels = [self._field(number, "labels") for number in range(len(images))]
+        self.sizes = [x.size for x in labels]
+        self._image = np.repeat(np.arange(len(images)), self.sizes)
+        self._labels = joined([x.reshape(-1) for x in labels if x.size] or [np.zeros(0, int)])
+        self.boxes = self._numbers("boxes", 4, unboxed)
+
+    def _field(self, number: int, key: str) -> HostArray:
+        image = self._images[number]
+        if image.get(key) is None and image:
+            raise ValueError(
+                f"image {number} of {self._name} has no {key!r}; its keys are {list(image)}"
+            )
+        return _array(image.get(key, ()))
+
+    def _numbers(self, key: str, width: int, lacking: set[int]) -> HostArray:
+        parts = [np.zeros(0)]
+        for number, size in enumerate(self.sizes):
+            is_absent = number in lacking or (not size and key not in self._images[number])
+            x = np.zeros(size * width) if is_absent else self._field(number, key)
+            is_turned = width > 1 and x.ndim > 1 and x.size and x.shape[-1] != width
+            if x.size != size * width or is_turned:
+                raise ValueError(
+                    f"image {number} of {self._name} has {size} labels, so its {key} must have "
+                    f"shape {(size, width) if width > 1 else (size,)}, not {x.shape}"
+                )
+            if x.dtype.kind in "SUT":
+                raise TypeError(f"the {key} of image {number} of {self._name} must be numbers")
+            parts.append(x.reshape(-1) if x.dtype.kind in "biuf" else x.astype(float).reshape(-1))
+        return np.concatenate(parts).astype(np.float64, copy=False).reshape(-1, width)
+
+    def objects(self, spec: Spec, key: str) -> Objects:
+        lacking = {n for n, x in enumerate(self._images) if key == "iscrowd" and x.get(key) is None}
+        self._scores = self._numbers(key, 1, lacking)[:, 0]
+        label, self._is_unknown = np.zeros(0, np.int64), np.zeros(self._labels.size, bool)
+        if self._labels.size:
+            ops, own = backend_named("numpy").ops, spec.derived(_of_own_classes)
+            reading = read_on_host(ops, own, TARGETS, self._labels, None)
+            label = np.asarray(reading.value, np.int64)
+            self._is_unknown |= False if reading.invalid is None else reading.invalid
+        edges, is_box = _edges(self.boxes, spec.arguments["box_format"])
+        is_valid = is_box & ~self._is_unknown & ~np.isnan(self._scores)
+        return Objects(self._image, label, edges, self._scores, is_valid)
+
+    def check(self, spec: Spec, is_invalid: HostArray) -> None:
+        if not (count := np.count_nonzero(is_invalid)):
+            return
+        first = int(is_invalid.argmax())
+        noun = "prediction" if self._name == "preds" else "target"
+        raise InvalidLabelError(
+            f"{count:,} invalid {noun}{'s' * (count != 1)}, such as one in image "
+            f"{self._image[first]} with {self._fault(spec, first)}. Nothing from this batch was "
+            f"counted."
+        )
+
+    def _fault(self, spec: Spec, place: int) -> str:
+        box, form = self.boxes[place], spec.arguments["box_format"]
+        if self._is_unknown[place]:
+            label, classes = (
+                self._labels[[place]].tolist()[0],
+                spec.derived(_of_own_classes).classes,
+            )
+            return (
+                f"the label {label!r}: the classes are {classes.describe()}; if they have other "
+                f"values, give labels={{value: name, ...}}"
+            )
+        if _edges(box[None], form)[1].all():
+            return "a NaN among its scores, overlaps or crowd flags"
+        if not np.isfinite(box).all():
+            return f"the box {box.tolist()}, which is not finite"
+        has_sizes = form == "xyxy" and not (self.boxes[:, 2:] < 0).any()
+        cure = '; if the last two are a width and a height, give box_format="xywh" or "cxcywh"'
+        return (
+            f"the box {box.tolist()}, whose size is negative as {form}{cure if has_sizes else ''}"
+        )
+
+
+def _of_own_classes(spec: Spec) -> Spec:
+    return matrix_spec(spec.reported.proper, spec.arguments["labels"], store="sparse")
+
+
+def _edges(boxes: HostArray, form: str) -> tuple[HostArray, HostArray]:
+    """In the order of COCO's own arithmetic, so that an IoU at the threshold falls alike."""
+    edges = np.empty((5, len(boxes)))
+    edges[:4] = boxes.T
+    start, end = edges[:2], edges[2:4]
+    with np.errstate(invalid="ignore", over="ignore"):
+        size = end - start if form == "xyxy" else end.copy()
+        if form == "cxcywh":
+            start -= size / 2
+        if form != "xyxy":
+            end += start
+        edges[4] = size[0] * size[1]
+    is_box: Any = np.isfinite(edges).all(axis=0) & (size >= 0).all(axis=0)
+    edges[:, ~is_box] = 0
+    return edges, is_box
+
+
+def _overlaps(image: Mapping[str, Any], number: int, sides: Sequence[_Side]) -> HostArray:
+    table = _array(image["overlaps"]).astype(np.float64)
+    shape = tuple(side.sizes[number] for side in sides)
+    if table.shape != shape and (table.size or all(shape)):
+        raise ValueError(
+            f"the overlaps of image {number} must have shape {shape}, detections by truths, not "
+            f"{table.shape}"
+        )
+    if (table < 0).any() or (table > 1.001).any():
+        raise ValueError(f"the overlaps of image {number} must lie between 0 and 1")
+    return table.reshape(shape)
+
+
+def _warn_of_misuse(spec: Spec, detections: HostArray, truths: HostArray) -> None:
+    if not (detections.size and truths.size):
+        return
+    smaller, larger = sorted((detections.max(), truths.max()))
+    if 0 < smaller <= 1.5 and larger > 16:
+        warn("one side's boxes look like shares of the image, and the other's like pixels")
+    for name, boxes in (("preds", detections), ("targets", truths)):
+        is_judged = spec.arguments["box_format"] != "xyxy" and len(boxes) >= _ENOUGH_TO_JUDGE
+        if is_judged and (boxes[:, 2:] > boxes[:, :2]).all():
+            warn(
+                f"every box of {name} has its last two numbers above its first two, as corners "
+                f"do; check box_format={spec.arguments['box_format']!r}"
+            )

@@ -1,0 +1,93 @@
+"""Checks the arguments that several presets take, and gives each its one plain form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
+
+from cmcore._model.classes import Classes, parse_classes
+from cmcore._model.grid import cuts_for_any_scale
+from cmcore._model.labels import Label, as_label, is_missing
+from cmcore._model.options import as_count, check_choice, one_or_several
+from cmcore._model.spec import NOTHING_IGNORED, Ignore
+
+IgnoreIndex: TypeAlias = Label | Iterable[Label | None] | None
+Thresholds: TypeAlias = int | Iterable[float] | Literal["auto"]
+
+MAX_THRESHOLDS = 2**22
+
+
+def ignore_argument(ignore: Ignore) -> list[Any]:
+    listed = [*ignore.values, *ignore.reals, *ignore.names]
+    return [*listed, math.nan] if ignore.nan else listed
+
+
+def groups_argument(groups: Classes | None) -> Any:
+    return None if groups is None else groups.as_argument() or groups.size
+
+
+def parse_thresholds(thresholds: Thresholds) -> tuple[float, ...]:
+    if isinstance(thresholds, str):
+        check_choice("thresholds", thresholds, ("auto",))
+        return cuts_for_any_scale()
+    is_count = not isinstance(thresholds, Iterable)
+    cuts = () if is_count else tuple(sorted(parse_cuts(thresholds, "thresholds")))
+    count = as_count(thresholds, "thresholds", least=2) if is_count else len(cuts)
+    if count > MAX_THRESHOLDS:
+        raise ValueError(f"{count:,} thresholds are more than the limit of {MAX_THRESHOLDS:,}")
+    if len(set(cuts)) < len(cuts):
+        raise ValueError("thresholds holds a value more than once")
+    return cuts or tuple(step / (count - 1) for step in range(count))
+
+
+def parse_positive(positive: Label | None, classes: Classes) -> int | None:
+    if positive is None:
+        return None
+    if classes.size != 2:
+        raise ValueError(
+            f"positive names one of 2 classes, and there are {classes.size}; see one_vs_rest"
+        )
+    return classes.position(positive)
+
+
+def parse_groups(groups: Any) -> Classes | None:
+    if groups is None:
+        return None
+    if isinstance(groups, Iterable):
+        return parse_classes(None, groups, "groups", "groups")
+    return Classes(as_count(groups, "groups"))
+
+
+def parse_axis(class_axis: int | None) -> int | None:
+    return None if class_axis is None else as_count(class_axis, "class_axis", least=-64)
+
+
+def parse_cuts(given: Any, what: str) -> tuple[float, ...]:
+    entries = one_or_several(given)
+    if any(isinstance(entry, (str, bytes)) or not hasattr(entry, "__float__") for entry in entries):
+        raise TypeError(f"{what} must hold numbers, not {given!r}")
+    cuts = tuple(float(entry) for entry in entries)
+    if not cuts or not all(math.isfinite(cut) for cut in cuts):
+        raise ValueError(f"{what} must hold one or more finite numbers")
+    return cuts
+
+
+def parse_ignore(given: IgnoreIndex, classes: Classes) -> Ignore:
+    if given is None:
+        return NOTHING_IGNORED
+    entries = one_or_several(given)
+    labels = [as_label(entry, "ignore_index") for entry in entries if not is_missing(entry)]
+    numbers, names = set(), set()
+    for label in labels:
+        if not isinstance(label, str):
+            numbers.add(label)
+        elif (position := classes.find(label)) is None:
+            names.add(label)
+        else:
+            numbers.add(classes.value(position))
+    values = sorted(number for number in numbers if isinstance(number, int))
+    if any(not -(2**63) <= value < 2**64 for value in values):
+        raise ValueError("ignore_index must fit in a 64-bit integer")
+    reals = tuple(sorted(numbers.difference(values)))
+    return Ignore(tuple(values), tuple(sorted(names)), len(labels) < len(entries), reals)
