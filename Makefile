@@ -34,7 +34,9 @@ docs: .venv/installed
 bench: .venv/installed $(CHROMIUM)
 	.venv/bin/python -m benchmarks
 
-gallery: .venv/installed $(FONTS)
+gallery: .venv/installed $(FONTS) $(CHROMIUM)
+	MPLBACKEND=agg .venv/bin/python examples/digits.py
+	.venv/bin/python -m examples.screenshot out/digits.html docs/images/explorer.png
 	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/python examples/gallery.py docs/images
 
 # Installs nothing: it is for machines that have the dependencies and no network.

@@ -196,7 +196,9 @@ def spans(settings: Settings) -> Iterator[Race]:
 
 def top_k(settings: Settings) -> Iterator[Race]:
     for shape in ((50_000, 1000), (2**21, 10), (8 * 64, 19, 512, 16)):
-        yield _top_five(settings, (shape[0] // settings.shrink, *shape[1:]), is_headline=shape[1] == 1000)
+        yield _top_five(
+            settings, (shape[0] // settings.shrink, *shape[1:]), is_headline=shape[1] == 1000
+        )
 
 
 def _top_five(settings: Settings, shape: tuple[int, ...], is_headline: bool) -> Race:

@@ -58,6 +58,11 @@ def main(folder: Path) -> None:
     sweep.plot_roc(path=folder / "roc.png")
     sweep.plot_precision_recall(path=folder / "precision-recall.png")
 
+    tags = rng.random((3000, len(STREET))) < np.geomspace(0.6, 0.03, len(STREET))
+    found = cmcore.MultilabelConfusionMatrix(labels=STREET, threshold=1.8)
+    found.update(rng.normal(tags * np.linspace(4, 2, len(STREET))), tags)
+    found.plot(path=folder / "multilabel.png")
+
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))

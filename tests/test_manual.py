@@ -66,21 +66,56 @@ def test_pytorch_recipe():
 
 
 def test_hugging_face_recipe():
+    import seqeval.metrics
     import sklearn.metrics
     from transformers import BertConfig, BertForTokenClassification
 
     torch.manual_seed(0)
     sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "vocab_size": 10}
-    config = BertConfig(**sizes, id2label={0: "O", 1: "B-PER", 2: "I-PER"})
+    config = BertConfig(**sizes, id2label={0: "O", 1: "B-PER", 2: "I-PER"}, initializer_range=1.0)
     model, labels = (
         BertForTokenClassification(config).eval(),
         np.where(TARGETS > 7, -100, TARGETS % 3),
     )
+    labels[0] = model(torch.as_tensor(PREDS)).logits.argmax(-1)[0]  # so that some spans are found
     batch = {"input_ids": torch.as_tensor(PREDS), "labels": torch.as_tensor(labels)}
-    names = recipe("Hugging Face token classification", model=model, loader=[batch])
+    names = recipe("Named entities", model=model, loader=[batch])
     preds, kept = model(**batch).logits.argmax(-1).numpy(), labels != -100
     f1 = sklearn.metrics.f1_score(labels[kept], preds[kept], labels=[1, 2], average="micro")
-    assert (names["f1"].item(), names["cm"].ignored) == (pytest.approx(f1), (~kept).sum())
+    assert (names["token_f1"].item(), names["tokens"].ignored) == (pytest.approx(f1), (~kept).sum())
+    tags = [
+        [[config.id2label[i] for i in row[k]] for row, k in zip(x, kept, strict=True)]
+        for x in (labels, preds)
+    ]
+    assert 0 < names["span_f1"] == pytest.approx(seqeval.metrics.f1_score(*tags))
+
+
+def test_top_k_and_map_recipe():
+    import sklearn.metrics as sk
+
+    logits = torch.randn(300, 10, generator=torch.manual_seed(0))
+    tags, y = logits.roll(1, 0) + logits > 0, (logits.roll(1, 0) + logits).argmax(1)
+    names = recipe(
+        "Top-5 accuracy and multilabel mAP", model=torch.nn.Identity(), loader=[(logits, y, tags)]
+    )
+    assert names["top_5"].item() == sk.top_k_accuracy_score(y, logits, k=5)
+    assert names["mean_ap"].item() == pytest.approx(
+        sk.average_precision_score(tags, logits), abs=0.001
+    )
+
+
+def test_detection_recipe():
+    from PIL import Image
+    from transformers import DetrImageProcessorPil
+
+    logits, boxes = torch.tensor([[[0.0, 9, 0], [0, 0, 9]]]), torch.full((1, 2, 4), 0.5)
+    model = mock.Mock(return_value=mock.Mock(logits=logits, pred_boxes=boxes))
+    model.config.id2label = {0: "cat", 1: "dog"}
+    loader = [([Image.new("RGB", (80, 40))], [{"boxes": [[20, 10, 60, 30]], "labels": [0]}])]
+    names = recipe(
+        "Object detection", model=model, processor=DetrImageProcessorPil(), loader=loader
+    )
+    assert names["cm"].most_confused() == [("cat", "dog", 1)]
 
 
 def test_flax_recipe():

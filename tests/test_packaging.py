@@ -22,6 +22,7 @@ USE = """if True:
     cmcore.show_config()
     heavy = {"torch", "jax", "tensorflow", "triton", "keras", "matplotlib", "pandas", "scipy"}
     assert not heavy & set(sys.modules), heavy & set(sys.modules)
+    assert "<canvas" in cm.to_html()
     from cmcore_backends.kernels.cpu import launch as cpu_kernel
     print(cpu_kernel.IS_BUILT and cpu_kernel._cpu.__file__.startswith(sys.argv[1]))
 """

@@ -10,7 +10,7 @@ from cmcore._model.cells import Chunk
 from cmcore._model.classes import Label
 from cmcore._model.presets import changed
 from cmcore._model.spec import Spec
-from cmcore._model.state import Tally, empty_tally, tally_of_cells, with_chunks
+from cmcore._model.state import Tally, empty_tally, no_witness, tally_of_cells, with_chunks
 from cmcore._model.storage import Classwise
 from cmcore.metrics._cells import outcomes_of_tally
 from cmcore.metrics._outcomes import Outcomes
@@ -41,8 +41,7 @@ def moved(tally: Tally, spec: Spec, classes: Sequence[int], groups: Sequence[int
         )
         samples = kept._replace(ids=kept.ids[stays], codes=codes[stays], scores=kept.scores[stays])
         new = new._replace(samples=samples)
-    if to_group.min() >= 0:  # ignored and invalid samples stay with the whole
-        new.counts[spec.cells :], new.witness[:] = tally.sides, tally.witness
+    new.counts[spec.cells :], new.witness[:] = tally.sides, tally.witness
     return new
 
 
@@ -50,8 +49,10 @@ def one_group(tally: Tally, position: int) -> Tally:
     old, spec = tally.spec, changed(tally.spec, groups=None)
     if not (old.is_sparse or old.keeps_samples):
         return tally_of_cells(spec, tally.cells[position])
-    groups = [0 if other == position else -1 for other in range(old.shape[0] + 1)]
-    return moved(tally, spec, range(old.shape[2]), groups)
+    groups = [0 if other == position else -1 for other in range(old.shape[0])]
+    new = moved(tally, spec, range(old.shape[2]), groups)
+    new.counts[spec.cells :], new.witness[:] = 0, no_witness()  # those stay with the whole
+    return new
 
 
 def collapse(tally: Tally, merged: Mapping[str, Label | Iterable[Label]]) -> Tally:

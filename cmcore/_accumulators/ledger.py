@@ -144,7 +144,7 @@ class Ledger(Holder):
 
     def state(self) -> State:
         """Without the samples."""
-        spec = changed(self.spec, keep_samples=False)
+        spec = changed(self.spec, keep_samples=False) if self.spec.keeps_samples else self.spec
         spec.check_fixed_size("a functional state")
         backend, device = self.location()
         return backend.counters.upload(self.tally().under(spec), device)
@@ -212,7 +212,7 @@ def _anchor(backend: Backend, device: Device) -> State:
 
 
 def _of_margins(spec: Spec) -> Spec:
-    return changed(spec, store="classwise", groups=None, keep_samples=False)
+    return matrix_spec(spec.reported.size, store="classwise", weighted=spec.weighted)
 
 
 def _compacted(books: _Books) -> _Books:

@@ -139,9 +139,7 @@ def with_records(tally: Tally, records: Sequence[Record]) -> Tally:
         true = np.asarray(on_host(record.true))
         code = np.multiply(on_host(record.pred), spec.shape[2], dtype=np.int64) + true
         if record.group is not None:
-            code = code + np.multiply(
-                on_host(record.group), math.prod(spec.shape[1:]), dtype=np.int64
-            )
+            code = code + np.multiply(on_host(record.group), spec.shape[2] ** 2, dtype=np.int64)
         reaching: Any = slice(None)
         if true.min() < 0:
             reaching = true.ravel() >= 0

@@ -120,7 +120,7 @@ class _Side:
         return Objects(self._image, label, edges, self._scores, is_valid)
 
     def check(self, spec: Spec, is_invalid: HostArray) -> None:
-        if not (count := np.count_nonzero(is_invalid)):
+        if not (count := int(is_invalid.sum())):
             return
         first = int(is_invalid.argmax())
         noun = "prediction" if self._name == "preds" else "target"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cmcore import ConfusionMatrix, MultilabelConfusionMatrix, ThresholdSweep
+from cmcore import ConfusionMatrix, MultilabelConfusionMatrix, ThresholdSweep, TopK
 from tests import oracle
 
 PREDS, TARGETS = oracle.labels((2, 30), 4)
@@ -32,4 +32,16 @@ SET_UPS = {
         {},
     ),
     "sweep": (lambda: ThresholdSweep(9, 4), SCORES, TARGETS, {}),
+    "multilabel sweep": (
+        lambda: ThresholdSweep(9, 4, multilabel=True),
+        SCORES,
+        SCORES[::-1] > 0.5,
+        {},
+    ),
+    "top-k": (
+        lambda: TopK(4, 2, groups=2),
+        SCORES.round(1),
+        TARGETS,
+        {"mask": MASK, "group": [1, 0]},
+    ),
 }

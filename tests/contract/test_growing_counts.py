@@ -20,7 +20,12 @@ GROUP = np.arange(300) % 3
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in SET_UPS if name not in ("multilabel", "sweep", "classwise")]
+    "name",
+    [
+        name
+        for name in SET_UPS
+        if name.split()[0] not in ("multilabel", "sweep", "classwise", "top-k")
+    ],
 )
 def test_every_way_of_counting(framework, name, monkeypatch):
     monkeypatch.setattr(ledger, "_FEWEST_TO_COMPACT", 100)

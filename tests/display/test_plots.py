@@ -190,3 +190,109 @@ def test_without_a_cjk_font_one_warning_says_what_to_install(monkeypatch):
     with pytest.warns(UserWarning, match="fonts-noto-cjk") as caught:
         CJK.plot(path=io.BytesIO())
     assert len(caught) == 1
+
+
+def test_errors_show_among_hundreds_of_classes():
+    counts = np.eye(500, dtype=int) * 1000
+    counts[7, 400], counts[300, 2] = 9, 4
+    cm = ConfusionMatrix.from_matrix(counts, rows="true")
+    for ax, places in (
+        (cm.plot(), [[400, 7], [2, 300]]),
+        (cm.copy(rows="pred").plot(), [[7, 400], [300, 2]]),
+    ):
+        assert (ax.images[0].get_clim(), ax.collections[0].get_offsets().tolist()) == (
+            (0, 9),
+            places,
+        )
+        assert names(ax.get_legend().get_texts())[1:] == ["7 → 400: 9", "300 → 2: 4"]
+
+
+def test_zeros_recede_and_undefined_rates_are_dashes():
+    cm = ConfusionMatrix.from_matrix([[3, 0], [1, 0]], rows="pred")
+    cells = cell_texts(cm.plot(margins=True, normalize="true"))
+    assert cells[1, 1].get_alpha() < 0.5
+    assert cells[1, 0].get_alpha() is None
+    places = [(0, 1), (3, 1), (1, 3), (2, 2), (3, 3)]
+    assert [cells[place].get_text() for place in places] == ["\N{EN DASH}"] * 2 + [
+        "0%",
+        "4",
+        "75.0%",
+    ]
+
+
+def test_a_difference_is_coloured_by_better_and_worse():
+    labels = [f"a very long name of a class, as taxonomies have them, number {i}" for i in range(2)]
+    a, b = (
+        ConfusionMatrix.from_matrix(x, rows="pred", labels=labels)
+        for x in ([[5, 4], [1, 5]], [[3, 1], [3, 8]])
+    )
+    ax = cmcore.plot_difference(a, b, vmax=9, title="$5")
+    assert (ax.images[0].get_array().tolist(), ax.images[0].get_clim()) == (
+        [[-2, 3], [-2, 3]],
+        (-9, 9),
+    )
+    assert (names(ax.texts)[1:3], ax.get_title()) == (["\N{MINUS SIGN}3", "+2"], "$5")
+    assert np.prod(ax.get_position().size) > 1 / 3
+    assert_tidy(ax)
+
+
+def test_title_vmax_and_later_limits(pets):
+    ax = pets.plot(title=r"$\nope$", vmax=6, log=True)
+    assert (ax.get_title(), ax.images[0].get_clim()[1]) == (r"$\nope$", 6)
+    assert cell_texts(ax)[2, 2].get_color() == "white"
+    ax.images[0].set_clim(1, 10**6)
+    assert cell_texts(ax)[2, 2].get_color() == "black"
+    ax.figure.canvas.draw()
+    with pytest.raises(ValueError, match="vmax"):
+        pets.plot(vmax=0)
+
+
+def test_two_sweeps_keep_both_entries():
+    ax = None
+    for label, scores in (("_old", [0.1, 0.4, 0.35, 0.8]), ("new", [0.1, 0.2, 0.7, 0.8])):
+        ax = ThresholdSweep.from_data(scores=scores, targets=[0, 0, 1, 1]).plot_roc(
+            ax, label=label, title=None if ax else "Ours"
+        )
+    assert names(ax.get_legend().get_texts()) == ["_old (AUC 0.750)", "new (AUC 1.000)"]
+    assert (ax.get_title(), len(ax.lines)) == ("Ours", 3)
+
+
+def test_stray_spaces_show():
+    ax = ConfusionMatrix(labels=["a b", "a b ", "a  b"]).plot()
+    assert names(ax.get_yticklabels()) == ["a b", "a b␣", "a␣␣b"]
+
+
+def test_the_background_cell_is_blank():
+    cm = cmcore.SpanConfusionMatrix(["PER"])
+    cm.update([["B-PER", "O"]], [["O", "B-PER"]])
+    assert names(cm.plot().texts) == ["0", "1", "1", ""]
+    assert names(cmcore.plot_difference(cm, cm + cm).texts) == ["0", "+1", "+1", ""]
+
+
+def test_multilabel_pictures():
+    scores, tags = (
+        [[0.9, 0.9, 0.1], [0.9, 0.1, 0.1], [0.1, 0.9, 0.9]],
+        [[1, 0, 0], [1, 1, 0], [1, 0, 1]],
+    )
+    cm = cmcore.MultilabelConfusionMatrix(labels=["sea", "sky", "sun"], threshold=0.5)
+    cm.update(scores, tags)
+    ax = cm.plot(top=2)
+    assert (names(ax.get_yticklabels()), names(ax.texts)) == (
+        ["sky", "sea"],
+        ["0 / 1 / 2", "2 / 1 / 0"],
+    )
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx(
+        np.array([0, 2, 1, 1, 2, 0]) / 3
+    )
+    sweep = ThresholdSweep.from_data(scores=scores, targets=tags, multilabel=True, labels=cm.labels)
+    assert names(sweep.plot_roc().get_legend().get_texts()) == [
+        "sky (AUC 0.000)",
+        "sun (AUC 1.000)",
+    ]
+
+
+def test_to_image(pets, tmp_path):
+    image = pets.to_image(margins=True)
+    pets.plot(margins=True, path=tmp_path / "a.png")
+    assert (image.dtype, pyplot.get_fignums()) == (np.uint8, [])
+    assert np.array_equal(image, (pyplot.imread(tmp_path / "a.png")[..., :3] * 255).round())

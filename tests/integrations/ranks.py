@@ -54,6 +54,12 @@ def check_all_reduce(rank, ranks, native, compiled_update, framework):
     assert tags.all_reduce().tp.tolist() == pytest.approx([0.1 * ranks, 0], rel=1e-12)
     assert sweep.all_reduce().tp.tolist() == [ranks, 1, 0]
 
+    spans, top = cmcore.SpanConfusionMatrix(["PER"]), cmcore.TopK(2, 1)
+    spans.update([["B-PER", "O"]], [["B-PER", "I-PER" if rank else "O"]])
+    top.update(native([[0.9, 0.1]]), native([int(rank > 0)]))
+    assert spans.all_reduce().matrix.tolist() == [[1, ranks - 1], [ranks - 1, 0]]
+    assert float(top.all_reduce().accuracy()) == pytest.approx(1 / ranks)
+
     state = compiled_update(
         F.empty(4, framework=framework), native([0]), native([77 * (rank == 1)])
     )

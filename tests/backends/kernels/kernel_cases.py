@@ -10,7 +10,13 @@ from unittest import mock
 
 import numpy as np
 
-from cmcore import ConfusionMatrix, InvalidLabelError, MultilabelConfusionMatrix, ThresholdSweep
+from cmcore import (
+    ConfusionMatrix,
+    InvalidLabelError,
+    MultilabelConfusionMatrix,
+    ThresholdSweep,
+    TopK,
+)
 from cmcore import functional as F
 from cmcore_backends.kernels.cpu import launch as cpu_kernel
 from tests import oracle
@@ -161,6 +167,35 @@ def score_cases(rng):
             yield ConfusionMatrix, options, x, rng.integers(classes, size=size), {}
 
 
+def rank_cases(rng):
+    for dtype, classes in itertools.product(
+        [*FLOATS, *INTEGERS[:-1], "?"], (1, 2, 19, 48, 257, 700)
+    ):
+        size = 1100 if classes < 40 else 60
+        if dtype in FLOATS:
+            tiny = np.finfo(dtype).smallest_subnormal
+            scores = rng.choice(
+                [np.inf, -np.inf, -0.0, 0.0, tiny, -tiny, 1, -1, -2], (size, classes)
+            )
+            scores = spoilt(rng, scores, [np.nan, -np.nan], 0.2 / classes)
+        else:
+            ends = (0, 1) if dtype == "?" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+            scores = rng.choice([*ends, 0, 1], (size, classes))
+        options = {"num_classes": classes, "k": classes, "class_axis": 1, "ignore_index": -100}
+        targets = spoilt(rng, rng.integers(classes, size=size), [-100, classes, 2**40], 0.1)
+        for x in layouts(scores.astype(dtype))[1:]:
+            yield TopK, options, x, targets, {}
+    scores, targets = rng.random((30_000, 2), np.float32), rng.integers(2, size=30_000)
+    yield TopK, {"num_classes": 2, "k": 1}, scores, targets, {}
+    yield (
+        TopK,
+        {"num_classes": 2, "k": 2, "groups": 3000},
+        scores,
+        targets,
+        {"group": targets * 2999},
+    )
+
+
 def option_cases(rng):
     for shape, dtype in itertools.product([(3, 4), (700, 4), (5, 4, 300)], [*FLOATS, "i2"]):
         scores = spoilt(rng, rng.random(shape) * 1.2 - 0.1, [np.inf, -np.inf, 0, 1, 0.5])
@@ -174,6 +209,9 @@ def option_cases(rng):
         yield MultilabelConfusionMatrix, multilabel, scores, tags, {}
         yield MultilabelConfusionMatrix, {"num_labels": 4}, tags[::-1], tags, {}
         yield ThresholdSweep, {"thresholds": 200}, scores, tags, {}
+        for cuts in (200, [0.5], [0.1, 0.5, 0.3, 0.9]):
+            options = {"thresholds": cuts, "num_classes": 4, "multilabel": True}
+            yield ThresholdSweep, options, scores, tags, {}
         yield ThresholdSweep, {"thresholds": [0.5, 0.01, 0.02]} | weighted, scores, tags, extras
         yield ThresholdSweep, {"num_classes": 4, "class_axis": 1}, scores, tags[:, 0], {}
         groups = {"group": rng.integers(-1, 3, shape)}
@@ -247,7 +285,15 @@ def compare(kind, options, preds, targets, extras):
 
 
 FAMILIES = (label_cases, float_label_cases, two_class_cases, threshold_cases, one_hot_cases)
-FAMILIES += (text_cases, direct_cases, run_cases, score_cases, option_cases, threaded_cases)
+FAMILIES += (
+    text_cases,
+    direct_cases,
+    run_cases,
+    score_cases,
+    rank_cases,
+    option_cases,
+    threaded_cases,
+)
 
 
 def compare_family(family):

@@ -2,8 +2,8 @@
 import { byId, element } from "./text.js";
 
 const LEVELS = 64;
-const FAINTEST = 0.14; // so that a cell that occurs is told from one that does not
-const MOST_ON_ONE_SCALE = 40;
+const FAINTEST = 0.11; // so that a cell that occurs is told from one that does not
+const MOST_ON_ONE_SCALE = 12;
 
 const channels = (hex) => [1, 3, 5].map((start) => Number.parseInt(hex.slice(start, start + 2), 16));
 

@@ -210,7 +210,8 @@ export class Matrix {
       if (row + 1 <= this.top || row >= this.top + this.span) continue;
       if (column + 1 <= this.left || column >= this.left + this.span) continue;
       const [x, y, { fill, ink }] = [this.#xOf(column + 0.5), this.#yOf(row + 0.5), colours.of(cell)];
-      const dot = cell.truth === cell.pred ? 2 : 1.5 + 4.5 * colours.strength(cell);
+      const dot =
+        cell.truth === cell.pred ? 2 : 1.5 + 6.5 * colours.strength(cell) ** 0.75 * (this.side / 600);
       const side = width < TINY ? Math.max(width, dot) : width - 2 * gap;
       pen.fillStyle = fill;
       pen.fillRect(x - side / 2, y - side / 2, side, side);

@@ -2,7 +2,7 @@
 import { data } from "./model.js";
 import { byId, changeElement, countText, element, rateText } from "./text.js";
 
-const MOST_CONFUSIONS = 12;
+const MOST_CONFUSIONS = 8;
 
 function pairOf({ truth, pred }) {
   return [element("bdi", {}, data.names[truth]), " → ", element("bdi", {}, data.names[pred])];
@@ -67,10 +67,8 @@ export function showCell(model, cell) {
   const found = data.examples ? examplesOf(cell, model.controls.group) : [];
   let note = "";
   if (count && data.examples && found.length < count) {
-    const which = data.examples.score ? "most confident" : "first";
-    note = found.length
-      ? ` Here are the ${found.length} ${which}.`
-      : " The page had no room for its examples.";
+    const which = data.examples.score ? `${found.length} most confident` : `first ${found.length}`;
+    note = found.length ? ` Here are the ${which}.` : " The page had no room for its examples.";
   } else if (count && !data.examples && data.unit === "sample")
     note = " Count with keep_samples=True to see which.";
   byId("cell-title").replaceChildren(...pairOf(cell));

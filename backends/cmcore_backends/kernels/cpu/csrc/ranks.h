@@ -5,20 +5,27 @@
 
 #include "argmax.h"
 
+/* Past a row of 1,000 floats, so that the next target's score is there before its row begins. */
+enum { RANK_LOOKAHEAD = 6144 };
+
 #define DEFINE_RANKS(bits, Key, Count) \
-    /* Of the classes begin..end-1 side by side, those with a key above `bar`. */ \
+    /* Of the classes begin..end-1 side by side, those with a key above `bar`. Against one bar, \
+       flipping some bits orders floats well enough, and their magnitudes show a NaN. */ \
     INLINE int32_t count_above##bits(const char *row, int64_t begin, int64_t end, Key bar, Format format, \
                                      Key *top) { \
         int32_t above = 0; \
         Key best = *top; \
+        const int is_below_zero = format.type == FLOAT && bar < 0; \
+        const Key flip = is_below_zero ? INT##bits##_MAX : (Key)format.zero, least = (Key)(bar - is_below_zero); \
         for (int64_t start = begin; start < end; start += ROW_PIECE) { \
             const int64_t length = MIN(ROW_PIECE, end - start); \
             const char *piece = row + start * (bits / 8); \
             Count count = 0; \
-            prefetch_lines(piece, ROW_LOOKAHEAD, length * (bits / 8)); \
+            prefetch_lines(piece, RANK_LOOKAHEAD, length * (bits / 8)); \
             EACH(i, length) { \
-                const Key key = key##bits(piece, i, format); \
-                count += key > bar, best = MAX(best, key); \
+                const Key raw = (Key)load##bits(piece, i), magnitude = raw & INT##bits##_MAX; \
+                count += (bits == 8 ? key##bits(piece, i, format) : (Key)(raw ^ flip)) > least; \
+                best = MAX(best, magnitude); \
             } \
             above += (int32_t)count; \
         } \
@@ -36,7 +43,6 @@
         if (is_in_rows && classes >= LONG_ROW) EACH(i, n) { \
             const char *row = data + i * stride; \
             const int64_t t = MAX(target[i], 0); \
-            if (i + 2 < n) prefetch(row, 2 * stride + MAX(target[i + 2], 0) * size); \
             const Key key = key##bits(row, t, format); \
             const int is_lowest = key == INT##bits##_MIN; \
             top[i] = key; \
