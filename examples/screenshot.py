@@ -7,7 +7,7 @@ from benchmarks.browser import chromium
 
 if __name__ == "__main__":
     with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1180, "height": 1000})
+        page = browser.new_page(viewport={"width": 1180, "height": 1085})
         page.goto(Path(sys.argv[1]).resolve().as_uri())
         page.click("#confusions button")
         page.screenshot(path=sys.argv[2])

@@ -12,7 +12,7 @@ from cmcore._model.errors import warn
 from cmcore._model.options import Resampled
 from cmcore._model.state import Tally
 from cmcore._statistics.intervals import Bound, Interval, Method, Request, interval
-from cmcore.metrics._cells import outcomes_of_tally
+from cmcore.metrics._cells import outcomes_of_cells, outcomes_of_tally
 from cmcore.metrics._define import Average, Exclude, KappaWeights, options_by_name
 from cmcore.metrics._resolve import Metric, MetricLike, resolve
 
@@ -41,6 +41,16 @@ class Accumulator(Counts, Generic[_ByLabel, _Labels]):
     def tn(self) -> Array:
         """True negatives by class."""
         return self._outcome("tn")
+
+    @property
+    def support(self) -> Array:
+        """How many samples are truly of each class."""
+        return self._outcome("support")
+
+    def _outcome(self, name: str) -> Array:
+        return self._holder.exact(
+            lambda ops, spec, cells: getattr(outcomes_of_cells(ops, spec, cells), name)
+        )
 
     # Metrics. `cmcore.metrics` explains their options.
 

@@ -21,7 +21,6 @@ from cmcore._model.presets import changed
 from cmcore._model.spec import IGNORED, INVALID_BINS, Spec
 from cmcore._model.state import State, Tally
 from cmcore._model.storage import Classwise
-from cmcore.metrics._cells import outcomes_of_cells
 from cmcore.metrics._outcomes import Outcomes
 
 
@@ -76,16 +75,6 @@ class Counts:
     def reset(self) -> None:
         """Sets all counts to zero. They stay on their device, and traced steps keep working."""
         self._holder.reset()
-
-    @property
-    def support(self) -> Array:
-        """How many samples are truly of each class."""
-        return self._outcome("support")
-
-    def _outcome(self, name: str) -> Array:
-        return self._holder.exact(
-            lambda ops, spec, cells: getattr(outcomes_of_cells(ops, spec, cells), name)
-        )
 
     @runs_as_written
     def outcomes(self, *, by_group: bool = False) -> Outcomes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import math
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from cmcore._display.report import Report
 from cmcore._display.reporting import DEFAULT_METRICS
 from cmcore._io.coco import read_coco
 from cmcore._io.paths import copied, find_files
+from cmcore._model.errors import InvalidLabelError
 from cmcore._model.labels import as_number_if_spelt
 from cmcore._statistics.intervals import Request
 from cmcore.metrics._resolve import resolve
@@ -47,7 +49,7 @@ def report(arguments: Namespace) -> str:
 
 def boxes(arguments: Namespace) -> str:
     metrics = _metrics(arguments) or DEFAULT_METRICS
-    labels, preds, targets = read_coco(arguments.truth, arguments.detections)
+    labels, image_ids, preds, targets = read_coco(arguments.truth, arguments.detections)
     by_image = arguments.intervals
     counts = BoxConfusionMatrix(
         labels=labels,
@@ -58,7 +60,13 @@ def boxes(arguments: Namespace) -> str:
         groups=len(targets) if by_image else None,
         store="sparse" if by_image else "dense",
     )
-    counts.update(preds, targets, group=list(range(len(targets))) if by_image else None)
+    try:
+        counts.update(preds, targets, group=list(range(len(targets))) if by_image else None)
+    except InvalidLabelError as error:  # the files know images by id, and set the classes
+        text = re.sub(
+            r"image (\d+)", lambda x: f"the image {image_ids[int(x[1])]!r}", str(error), count=1
+        )
+        raise InvalidLabelError(re.sub(r"; if they have other values.*", "", text)) from None
     table = counts.report(metrics, intervals=by_image, over="groups" if by_image else "samples")
     _write_files(counts, arguments)
     return _formatted(table, arguments.format)

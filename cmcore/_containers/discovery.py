@@ -192,8 +192,8 @@ def _check_not_scores(name: str, labels: Sequence[Any] | set[Any]) -> None:
     if fractions > _MOST_FRACTIONS:
         raise ValueError(
             f"{name} holds over {_MOST_FRACTIONS} distinct fractions, so they look like "
-            f"probabilities "
-            f"or measurements, not classes. For scores of two classes give threshold=. {_IF_MEANT}"
+            "probabilities or measurements, not classes. For scores of two classes give "
+            f"threshold=. {_IF_MEANT}"
         )
 
 
@@ -213,9 +213,8 @@ def _check_plausible(found: dict[int, set[Any]], samples: int) -> None:
         if len(seen) > _MANY_CLASSES and (len(seen) > 0.9 * samples or len(seen) > 20 * fewest > 0):
             cure = ' For free-form answers give catch_all="other".' if side == PREDS else ""
             raise ValueError(
-                f"{name} holds {len(seen):,} distinct values in {samples:,} samples, so it "
-                f"looks like "
-                f"a column of ids, not classes.{cure} {_IF_MEANT}"
+                f"{name} holds {len(seen):,} distinct values in {samples:,} samples, so it looks "
+                f"like a column of ids, not classes.{cure} {_IF_MEANT}"
             )
     preds, targets = found.get(PREDS, set()), found[TARGETS]
     if (
@@ -257,8 +256,7 @@ def _of_scores(operands: Sequence[Any], seen: list[Any], class_axis: int | None)
     if len(seen) != width:
         raise ValueError(
             f"the scores have {width} columns and targets has {len(seen)} classes; give "
-            f"labels=[...] "
-            "in the order of the columns"
+            "labels=[...] in the order of the columns"
         )
     return seen
 

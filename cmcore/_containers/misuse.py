@@ -28,8 +28,7 @@ def warn_of_misuse(spec: Spec, batch: Sequence[Any]) -> None:
         if scores is not None and (scores < 0).any():
             warn(
                 "some scores are below 0, so they are not probabilities, and no sigmoid is "
-                "applied; "
-                "pass probabilities, or for logits a threshold such as 0"
+                "applied; pass probabilities, or for logits a threshold such as 0"
             )
     elif spec.arguments.get("one_hot") is False and all(looks_one_hot(spec, x) for x in batch[:2]):
         warn(
@@ -83,8 +82,7 @@ def check_digit_names(spec: Spec, operands: Sequence[Any]) -> None:
         message = (
             f"{side} are numbers, which stand for the classes' values and not for the names "
             f"{spec.classes.describe()} that they spell; if they are those names, pass them as "
-            f"text "
-            "or use from_data, and if not, pass the other side as numbers too"
+            "text or use from_data, and if not, pass the other side as numbers too"
         )
         # A model's class numbers beside text targets are ordinary, and it may just be wrong.
         if texts[PREDS] or (as_values == 0 and as_names > 1):

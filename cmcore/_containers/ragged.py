@@ -156,8 +156,7 @@ def _spread(operand: int, x: Array, samples: Shape, number: int) -> Array:
     ):
         raise ValueError(
             f"piece {number} of {OPERAND_NAMES[operand]} has shape {tuple(x.shape)}, which does "
-            f"not "
-            f"fit its targets' {samples}"
+            f"not fit its targets' {samples}"
         )
     return xp.broadcast_to(xp.reshape(x, shape), samples)
 

@@ -162,9 +162,8 @@ def _without_totals(table: Table) -> Table:
                 1 - side
             ]:
                 raise ValueError(
-                    f"the {('row', 'column')[side]} {label!r} holds neither a class's counts "
-                    f"nor the "
-                    "totals of the others; drop it and any other margins first"
+                    f"the {('row', 'column')[side]} {label!r} holds neither a class's counts nor "
+                    "the totals of the others; drop it and any other margins first"
                 )
     rows, columns = (
         [x for x, keep in zip(*pair, strict=True) if keep] for pair in zip(axes, kept, strict=True)
@@ -213,8 +212,7 @@ def _in_one_spelling(table: Table) -> Table:
     if not set(rows) & set(columns) and len(rows) == len(columns) > 1:
         warn(
             f"the table's rows and columns share no label (such as {rows[0]!r} and "
-            f"{columns[0]!r}), "
-            "so they are paired by position"
+            f"{columns[0]!r}), so they are paired by position"
         )
         return Table(table.cells, titles=titles)
     return Table(table.cells, rows, columns, titles)
@@ -229,8 +227,7 @@ def _check_layout(titles: Sequence[str], rows: Rows) -> None:
         if _ROLES[opposite].search(words) and not _ROLES[stated].search(words):
             raise ValueError(
                 f"the table calls its {noun} {title.strip()!r}, which does not go with "
-                f"rows={rows!r}; "
-                f"give rows={other!r}, or rename that axis"
+                f"rows={rows!r}; give rows={other!r}, or rename that axis"
             )
 
 
@@ -269,9 +266,8 @@ def _under(cells: HostArray, found: list[Any], labels: Labels) -> tuple[HostArra
         if len(found) == classes.size and not _contradict(found, classes):
             return cells, as_given
         raise ValueError(
-            f"the table's labels {found[:6]} are not all among {classes.describe()}; rename "
-            f"them in "
-            "the table, or pass an array"
+            f"the table's labels {found[:6]} are not all among {classes.describe()}; rename them "
+            "in the table, or pass an array"
         )
     places += range(classes.size, classes.size + len(cells) - len(found))
     square = np.zeros((classes.size + len(cells) - len(found),) * 2, cells.dtype)

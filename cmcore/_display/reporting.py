@@ -41,7 +41,8 @@ def build_report(tally: Tally, wishes: Wishes, only_worst: bool = False) -> Repo
     exclude = () if wishes.exclude is None else tuple(one_or_several(wishes.exclude))
     pooled = outcomes_of_tally(tally)
     overall, by_class = _measures(tally, pooled, wishes.metrics)
-    usual = _AVERAGES_OF_MATCHES if spec.has_background else _AVERAGES
+    can_pool = all(measure.metric.definition for measure in by_class)
+    usual = _AVERAGES_OF_MATCHES if spec.has_background and can_pool else _AVERAGES
     averages = usual if wishes.average is None else (wishes.average,)
     proper = spec.reported.proper
     total = pooled.support[:proper].sum().item()
@@ -171,7 +172,7 @@ def _notes_on_averages(
     notes = []
     if average == "binary":
         notes.append(
-            f"The binary figures are those of the class "
+            "The binary figures are those of the class "
             f"{classes.label(positive_position(outcomes))}."
         )
     elif average is not None and by_group:

@@ -34,9 +34,7 @@ class View(NamedTuple):
         return math.ceil(len(self.positions) / _MOST_PIXELS)
 
     def names(self) -> list[str]:
-        classes, positions = self.spec.reported, self.positions.tolist()
-        label = classes.label if classes.names is None else classes.distinct_names().__getitem__
-        return [str(label(position)) for position in positions]
+        return list(map(str, self.spec.reported.distinct_at(self.positions.tolist())))
 
     def picture(self, over: str | None = None) -> Array:
         """The shown cells, or their shares, in the user's layout.

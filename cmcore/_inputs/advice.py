@@ -120,6 +120,8 @@ def _cure(spec: Spec, side: int, example: Any, clues: Clues) -> str:
         return f"{classes}; {cure}{catching}"
     if _is_marker(label):
         return f"{classes}; if it marks samples to drop, give ignore_index={label!r}"
+    if spec.has(LabelAxis):
+        return "multilabel targets hold 0 or 1 for each label"
     if is_unnamed_text:
         return f"{classes}; give labels=[...] to match text to them"
     return f"{classes}; if it is a class too, add it to num_classes or labels"

@@ -13,6 +13,7 @@ Images = list[dict[str, list[Any]]]
 
 class Coco(NamedTuple):
     labels: dict[int, str]
+    image_ids: list[Any]
     preds: Images
     targets: Images
 
@@ -29,9 +30,8 @@ def read_coco(truth_path: FilePath, detections_path: FilePath) -> Coco:
     labels = {value: str(name) for value, name in zip(ids, names, strict=True)}
     found = found.get("annotations") if isinstance(found, dict) else found
     preds = _by_image(detections_path, "detection", found, images, "scores")
-    return Coco(
-        labels, preds, _by_image(truth_path, "annotation", truth["annotations"], images, "iscrowd")
-    )
+    targets = _by_image(truth_path, "annotation", truth["annotations"], images, "iscrowd")
+    return Coco(labels, list(dict.fromkeys(images)), preds, targets)
 
 
 def _load(path: FilePath) -> Any:

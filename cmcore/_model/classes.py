@@ -66,6 +66,11 @@ class Classes:
             ]
         return names
 
+    def distinct_at(self, positions: Iterable[int]) -> list[Label]:
+        """Without names, it costs nothing for the classes that are not asked for."""
+        label = self.label if self.names is None else self.distinct_names().__getitem__
+        return [label(position) for position in positions]
+
     def find(self, label: Label) -> int | None:
         """The position of a value or a name, if it has one."""
         if isinstance(label, str):

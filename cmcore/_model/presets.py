@@ -234,8 +234,10 @@ def spans_spec(
         raise TypeError("tags must give a text such as 'B-PER' for each id")
     if labels is None and known is None:
         raise ValueError("give labels, the types of span such as ['PER', 'LOC'], or tags=id2label")
-    if labels is None and known is not None:
-        labels = types_among(known.labels())
+    if labels is None and known is not None and not (labels := types_among(known.labels())):
+        raise ValueError(
+            f"none of the tags {known.describe()} has a prefix and a type, as 'B-PER' has"
+        )
     classes = parse_classes(None, labels, "labels")
     check_are_types(classes)
     ignore = parse_ignore(ignore_index, Classes(0))

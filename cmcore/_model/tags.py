@@ -24,5 +24,7 @@ def types_among(tags: Iterable[str]) -> list[str]:
 def check_are_types(classes: Classes) -> None:
     if classes.names is None or classes.values is not None:
         raise TypeError("labels must be a list of the types' names; id2label goes in tags=")
+    if len(set(classes.names)) < classes.size:
+        raise ValueError("labels holds a type more than once")
     if OUTSIDE in classes.names and (types := types_among(classes.names)):
         raise ValueError(f"labels are the types of span, such as {types[:3]}; these go in tags=")

@@ -37,8 +37,4 @@ def largest_errors(cells: Cells, n: int, chunks: Iterable[Chunk] | None = None) 
 
 def most_confused(classes: Classes, cells: Cells, n: int) -> list[Confusion]:
     _, preds, trues, counts = (part.tolist() for part in largest_errors(cells.pooled(), n))
-    label = classes.label if classes.names is None else classes.distinct_names().__getitem__
-    return [
-        Confusion(label(t), label(p), count)
-        for t, p, count in zip(trues, preds, counts, strict=True)
-    ]
+    return list(map(Confusion, classes.distinct_at(trues), classes.distinct_at(preds), counts))

@@ -187,6 +187,7 @@ def test_reports_leave_the_background_out():
     assert figures["precision/macro"] == pytest.approx((tp / (tp + fp)).mean())
     assert figures["f1_low/micro"] < figures["f1/micro"] < figures["f1_high/micro"]
     assert figures["support/macro"] == 120
+    assert cm.report({"hits": lambda o: o.tp}).to_dict()["hits/macro"] == tp.mean()
     assert not [key for key in figures if "background" in key or "accuracy" in key]
     for call in (
         cm.accuracy,
@@ -261,6 +262,6 @@ def test_the_command(tmp_path, monkeypatch, capsys):
         ({"image_id": 8}, "image 8"),
         ({"bbox": [1]}, "'[1]' as its bbox"),
         ({"score": None}, "no score"),
-        ({"category_id": 1}, "the label 1"),
+        ({"category_id": 1}, "the image 7 with the label 1"),
     ):
         assert words in run("t.json", "d.json", results=[results[0] | change], status=1)

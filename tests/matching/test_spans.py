@@ -150,6 +150,8 @@ def test_refusals():
         (lambda: counted(np.ones((1, 2, 4)), [[0, 0]], tags=TAGS), "a last axis of 5"),
         (lambda: counted([[-100]], [[0]], tags=TAGS), "the order is"),
         (lambda: SpanConfusionMatrix(TAGS), "these go in tags="),
+        (lambda: SpanConfusionMatrix(["PER", "PER"]), "more than once"),
+        (lambda: SpanConfusionMatrix(tags=["LABEL_0"]), "none of the tags"),
         (lambda: SpanConfusionMatrix(TYPES, scheme="BIO"), "IOB2"),
     ):
         with pytest.raises(ValueError, match=words):

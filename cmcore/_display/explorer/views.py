@@ -114,8 +114,7 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
 
 
 def _names(classes: Classes, positions: HostArray) -> list[str]:
-    label = classes.label if classes.names is None else classes.distinct_names().__getitem__
-    return [with_visible_spaces(str(label(position))) for position in positions.tolist()]
+    return [with_visible_spaces(str(label)) for label in classes.distinct_at(positions.tolist())]
 
 
 def _tables(tally: Tally, groups: HostArray) -> list[SparseCells]:

@@ -32,8 +32,7 @@ def draw_labels(tally: Tally, top: int | None, title: str | None, destination: D
         _PARTS.items(), shares, shares.cumsum(0) - shares, strict=True
     ):
         ax.barh(rows, share, 0.72, start, color=colour, label=name)
-    distinct = tags.distinct_names()
-    names, style = lettering([distinct[position] for position in shown])
+    names, style = lettering(list(map(str, tags.distinct_at(shown.tolist()))))
     ax.set_yticks(rows, names, **style)
     for row, line in enumerate(counts.T.tolist()):
         ax.text(1.02, row, " / ".join(map(count_text, line)), va="center_baseline", fontsize=9)

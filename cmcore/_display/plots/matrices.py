@@ -153,7 +153,10 @@ def _formats(size: int, counts: Array) -> tuple[Callable[[float], str], Callable
 
 
 def _unit(view: View) -> str:
-    return "Weight" if view.spec.weighted else "Samples"
+    spec = view.spec
+    return (
+        "Weight" if spec.weighted else spec.kind.capitalize() if spec.has_background else "Samples"
+    )
 
 
 def _percent(share: float) -> str:

@@ -3,7 +3,7 @@ import { byId, element } from "./text.js";
 
 const LEVELS = 64;
 const FAINTEST = 0.11; // so that a cell that occurs is told from one that does not
-const MOST_ON_ONE_SCALE = 12;
+const MOST_ON_ONE_SCALE = 6;
 
 const channels = (hex) => [1, 3, 5].map((start) => Number.parseInt(hex.slice(start, start + 2), 16));
 
