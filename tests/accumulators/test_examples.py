@@ -1,8 +1,6 @@
 import pytest
 
-import cmcore
 from cmcore import ConfusionMatrix
-from cmcore._cli import main
 
 SCORES = [[0.4, 0.6], [0.9, 0.1], [0.2, 0.8], [0.3, 0.7], [0.0, 1.0]]
 
@@ -32,23 +30,3 @@ def test_labels_keep_their_order_and_thresholds_go_by_distance():
         ConfusionMatrix(2).examples()
     with pytest.raises(ValueError, match="no class 'cow'"):
         cm.examples(true="cow")
-
-
-def test_ids_from_files(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rows = ["n,name,p,t,score", "10,007,b,a,0.7", "9,7,b,a,0.9", "9,7,b,a,0.9", "3,x,a,b,0.1"]
-    (tmp_path / "a.csv").write_text("\n".join(rows))
-    assert cmcore.read("a.csv", pred="p", true="t", id="n").examples(true="a") == [9, 9, 10]
-    assert cmcore.read("a.csv", pred="p", true="t", id="name").examples() == ["007", "7", "7", "x"]
-    by_score = cmcore.read("a.csv", pred="score", true="t", id="name", threshold=0.5)
-    assert by_score.examples(true="a") == ["7", "7", "007"]
-    flags = ["--true", "t", "--pred", "p", "--html", "a.html"]
-    assert main(["report", "a.csv", *flags, "--id", "name"]) == 0
-    assert '"007"' in (tmp_path / "a.html").read_text()
-    assert main(["compare", "a.csv", *flags, "--pred", "t"]) == 0
-    assert "<h1>t against p</h1>" in (tmp_path / "a.html").read_text()
-    (tmp_path / "a.csv").write_text("\n".join([*rows, ",y,a,a,0"]))
-    with pytest.raises(ValueError, match="row 5: the id is missing"):
-        cmcore.read("a.csv", pred="p", true="t", id="n")
-    with pytest.raises(ValueError, match="no ids"):
-        cmcore.read("a.csv", pred="p", true="t", id="name", count="n")

@@ -30,9 +30,13 @@ def test_nothing_leaves_the_meta_device(name):
     cm.update(meta(preds), meta(targets), **{key: meta(x) for key, x in others.items()})
     cm.update(meta(preds), targets, **others)
     cm.reset()
-    assert (cm + cm).f1(average="macro" if name != "sweep" else None).is_meta
-    assert cm.tp.is_meta
-    described = "4 classes, 9 thresholds" if name == "sweep" else "counts not readable here"
+    assert (cm + cm).recall(average="macro").is_meta
+    assert cm.support.is_meta
+    described = {
+        "sweep": "4 classes, 9 thresholds",
+        "multilabel sweep": "4 labels, 9 thresholds",
+        "top-k": "4 classes, k up to 2",
+    }.get(name, "counts not readable here")
     assert repr(cm) == f"<{type(cm).__name__}: {described}>"
 
 

@@ -29,7 +29,7 @@ def test_jax_under_its_transfer_guard(name):
     with jax.transfer_guard("disallow"), jax.transfer_guard_device_to_host("disallow_explicit"):
         cm.update(*batch, **named)
         state = jax.jit(F.update)(cm.to_state(), *batch, **named)
-    assert_on("jax", cm.tp, DEVICE)
+    assert_on("jax", cm.support, DEVICE)
     assert type(cm).from_state(state) == expected + expected
 
 

@@ -53,7 +53,7 @@ def test_updates_never_synchronise(name):
         cm.reset()
         update()
         update()
-    assert_on("torch", cm.tp, DEVICE)
+    assert_on("torch", cm.support, DEVICE)
     assert cm == expected + expected
 
 
