@@ -767,7 +767,7 @@ class Accumulator(Counts, Generic[_ByLabel, _Labels]):
         zero_division: float = 0.0,
         by_group: bool = False,
     ) -> Array:
-        """Σ |FP - FN| / 2 N: the part of the error that lies in the classes' totals.
+        """Σ abs(FP - FN) / 2 N: the part of the error that lies in the classes' totals.
 
         >>> cm = ConfusionMatrix.from_matrix([[8, 2], [1, 4]], rows="true")
         >>> print(cm.quantity_disagreement().round(3))

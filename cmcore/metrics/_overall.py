@@ -303,7 +303,7 @@ def quantity_disagreement(
     exclude: Exclude = (),
     zero_division: float = 0.0,
 ) -> Array:
-    """Σ |FP - FN| / 2 N: the part of the error that lies in the classes' totals.
+    """Σ abs(FP - FN) / 2 N: the part of the error that lies in the classes' totals.
 
     >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
     >>> print(quantity_disagreement(outcomes).round(3))
