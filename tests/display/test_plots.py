@@ -204,7 +204,7 @@ def test_errors_show_among_hundreds_of_classes():
             (0, 9),
             places,
         )
-        assert names(ax.get_legend().get_texts())[1:] == ["7 → 400: 9", "300 → 2: 4"]
+        assert names(ax.get_legend().get_texts())[1:] == ["1. 7 → 400: 9", "2. 300 → 2: 4"]
 
 
 def test_zeros_recede_and_undefined_rates_are_dashes():

@@ -73,15 +73,20 @@ class Canvas:
         return self.ax
 
     def _save(self, path: FilePath) -> None:
-        cropping = None if self.is_own else "tight"
         if hasattr(path, "write"):
-            self.figure.savefig(path, bbox_inches=cropping)
+            self._write(path, self.figure.canvas.get_default_filetype())
             return
         if not (kind := Path(path).suffix[1:]):  # as matplotlib has it
             kind = self.figure.canvas.get_default_filetype()
             path = f"{os.fspath(path).rstrip('.')}.{kind}"
         with replacing(path) as file:
-            self.figure.savefig(file, format=kind.lower(), bbox_inches=cropping)
+            self._write(file, kind.lower())
+
+    def _write(self, file: Any, kind: str) -> None:
+        options: dict[str, Any] = {"bbox_inches": None if self.is_own else "tight"}
+        if kind == "png":  # harder packing takes longer than the drawing, and saves little
+            options["pil_kwargs"] = {"compress_level": 3}
+        self.figure.savefig(file, format=kind, **options)
 
     def _grow_around_contents(self) -> None:
         """Keeps the axes' size, and makes the figure as large as their labels need."""

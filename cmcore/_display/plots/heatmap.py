@@ -8,6 +8,9 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
+from matplotlib.lines import Line2D
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from cmcore._display.plots.canvas import Canvas, Destination, set_title
@@ -123,32 +126,33 @@ def _mark_errors(
     dots = ax.scatter(columns, rows, areas, alpha=0.7, **look)
     if not canvas.is_own:
         return
-    handles, labels = [dots], [f"The {len(amounts)} largest errors, by area"]
-    for number, (row, column, amount) in enumerate(
-        zip(rows[:_NAMED_MARKS], columns, amounts, strict=False), 1
-    ):
-        ax.scatter(column, row, 110, zorder=3, **look)
-        ax.scatter(
-            column,
-            row,
-            32,
-            marker=f"${number}$",
-            zorder=3,
-            color="white",
-            linewidths=0,
+    rows, columns = rows[:_NAMED_MARKS], columns[:_NAMED_MARKS]
+    trues, preds = (rows, columns) if rows_are_true else (columns, rows)
+    ax.scatter(columns, rows, 110, zorder=3, **look)
+    labels = [f"The {len(amounts)} largest errors, true → predicted"]
+    for place, (true, pred) in enumerate(zip(trues, preds, strict=True)):
+        digit = TextPath((0, 0), str(place + 1))
+        points = np.array(digit.vertices)
+        centred = Path(points - points.max(0) / 2, digit.codes)
+        ax.plot(
+            columns[place],
+            rows[place],
+            "w",
+            marker=centred,
+            markersize=6,
+            mew=0,
+            zorder=4,
             clip_on=False,
         )
-        handles.append(ax.scatter([], [], 32, marker=f"${number}$", **look))
-        true, predicted = (row, column) if rows_are_true else (column, row)
-        labels.append(f"{names[true]} → {names[predicted]}: {say(amount.item())}")
-    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.16, 1), "frameon": False}
+        labels.append(f"{place + 1}. {names[true]} → {names[pred]}: {say(amounts[place].item())}")
+    handles = [dots, *(Line2D([], [], linestyle="") for _ in trues)]
     legend = ax.legend(
         handles,
         [""] * len(handles),
-        title="True → predicted",
-        alignment="left",
+        loc="upper left",
+        bbox_to_anchor=(1.14, 1),
+        frameon=False,
         fontsize=9,
-        **place,
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, **style)

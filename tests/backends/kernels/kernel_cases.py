@@ -92,6 +92,22 @@ def direct_cases(rng):
         yield ConfusionMatrix, options, *map(np.ndarray.astype, sides, dtypes), extras
 
 
+def gapped_cases(rng):
+    widths = [("i8", "u1"), ("i8", "i8"), ("u1", "u1"), ("i1", "i1"), ("i2", "u2"), ("i4", "i4")]
+    tables = [[0, 255], [1, 0], [-1, 1], [33, 7, 8, 12], [-128, 0, 127], list(range(0, 200, 2))]
+    for dtypes, values, leaving in itertools.product(widths, tables, ("all", "mask", "ignore")):
+        sides = [np.array(values)[x] for x in oracle.labels(40_000, len(values))]
+        preds, targets = (spoilt(rng, x, [9, 11, -1, 256, values[0]], 0.001) for x in sides)
+        preds[100:110] = targets[100:110] = 9  # in a gap on both sides
+        options = {"labels": values, "ignore_index": 11 if leaving == "ignore" else None}
+        extras = {"mask": rng.random(40_000) < 0.9} if leaving == "mask" else {}
+        batch = preds.astype(dtypes[0]), targets.astype(dtypes[1])
+        yield ConfusionMatrix, options, *batch, extras
+        if leaving == "all":
+            yield ConfusionMatrix, options | {"catch_all": "other"}, *batch, {}
+            yield ConfusionMatrix, options, batch[0][:300], batch[1][:300], {}
+
+
 def two_class_cases(rng):
     for dtype, ignore, fault in itertools.product(["?", "u1", "i1", "f4"], (None, 1, 9), (0, 2)):
         preds, targets = oracle.labels(9000, 2)
@@ -288,6 +304,7 @@ FAMILIES = (label_cases, float_label_cases, two_class_cases, threshold_cases, on
 FAMILIES += (
     text_cases,
     direct_cases,
+    gapped_cases,
     run_cases,
     score_cases,
     rank_cases,

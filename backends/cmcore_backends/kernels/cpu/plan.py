@@ -23,7 +23,13 @@ from cmcore._inputs.values import FLOAT32_OVERFLOW, as_signed, integer_range, la
 from cmcore._model.axes import OneVsRestAxis
 from cmcore._model.spec import Ignore, Spec
 from cmcore._model.storage import Classwise
-from cmcore_backends.kernels.cpu.tables import BAD_CODES, Span, cut_table, label_tables
+from cmcore_backends.kernels.cpu.tables import (
+    BAD_CODES,
+    Span,
+    cut_table,
+    label_tables,
+    lookup_with_pairs,
+)
 from cmcore_backends.kernels.layout import label_positions, nested_loops
 
 # These mirror csrc/plan.h and csrc/read.h.
@@ -93,15 +99,16 @@ def make_plan(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | Non
 
     fits_float = preds.dtype_name in ("float16", "bfloat16", "float32")
     cut_kind, cuts = spec.derived(cut_table, fits_float)
+    lookup, *pairs = spec.derived(lookup_with_pairs)
     samples = math.prod(shape)
     header = [
         *(samples, len(loops), *_padded([size for size, _ in loops], _MAX_DIMS)),
         *(_store(spec), spec.streams, spec.shape[2], spec.shape[1] * spec.shape[2], spec.cells),
         *(cut_kind, len(spec.cuts or ()), spec.positive == 0 and spec.cuts is not None),
-        *(spec.catch_all or 0, spec.most_rank or 0, sample_bytes),
+        *(spec.catch_all or 0, spec.most_rank or 0, *pairs, sample_bytes),
     ]
     packed = array.array("q", header + operand_fields).tobytes()
-    return Plan(packed, spec.derived(label_tables)[1], cuts, samples, sample_bytes, own_sources)
+    return Plan(packed, lookup, cuts, samples, sample_bytes, own_sources)
 
 
 def _repeating_positions(spec: Spec) -> Any:

@@ -10,7 +10,7 @@ from cmcore._inputs.shapes import GROUP, PREDS, TARGETS
 from cmcore._inputs.values import label_rules
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import Classes
-from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, SPARE, Spec
+from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, IGNORED, SPARE, Spec
 from cmcore_backends.kernels.layout import dense_table
 
 # These mirror csrc/plan.h.
@@ -19,6 +19,7 @@ BAD_CODES = {TARGETS: BAD_TARGET - SPARE, PREDS: BAD_PRED - SPARE, GROUP: BAD_GR
 _NEGATIVE_CODES = np.arange(-SPARE, 0, dtype=np.int32)
 
 _MOST_HASH_BITS = 18
+_WIDEST_PAIRS = 256  # values from the lowest to the highest
 
 
 class Span(NamedTuple):
@@ -54,6 +55,21 @@ def label_tables(spec: Spec) -> tuple[dict[int, Span], bytes]:
             spans[operand] = Span(lowest, highest, length + SPARE, *hashed[1:])
         length = sum(part.size for part in parts)
     return spans, b"".join(part.tobytes() for part in parts)
+
+
+def lookup_with_pairs(spec: Spec) -> tuple[bytes, int, int]:
+    """The lookup, and where in it a table of pairs starts and how wide it is; 0 without one."""
+    (spans, lookup), size = spec.derived(label_tables), spec.classes.size
+    span = spans.get(TARGETS)
+    is_plain = spec.shape[1:] == (size, size) and spec.cuts is None and spec.streams == 1
+    if not (is_plain and span and span.lookup_start and span.highest - span.lowest < _WIDEST_PAIRS):
+        return lookup, 0, 0
+    places = np.full(span.highest - span.lowest + 1, -1)
+    places[np.array(spec.classes.values) - span.lowest] = np.arange(size)
+    pairs = np.where(places[:, None] < 0, spec.cells + BAD_PRED, places[:, None] * size + places)
+    pairs[:, places < 0] = spec.cells + BAD_TARGET
+    table = np.append(pairs, spec.cells + IGNORED).astype(np.int32)
+    return lookup + table.tobytes(), len(lookup) // 4, places.size
 
 
 def _hashed(offsets: HostArray, bad: int) -> tuple[HostArray, int, int] | None:

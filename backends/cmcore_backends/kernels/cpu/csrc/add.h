@@ -11,11 +11,14 @@ enum { STEP = 2 * LANES };
 typedef struct {
     const char *preds, *targets;
     int64_t pred_stride, target_stride, distance; /* the distance is in samples */
+    const char *third; /* one more operand, or NULL */
+    int64_t third_stride;
 } Ahead;
 
 INLINE void fetch_ahead(Ahead ahead, int64_t i) {
     prefetch(ahead.preds, (ahead.distance + i) * ahead.pred_stride);
     prefetch(ahead.targets, (ahead.distance + i) * ahead.target_stride);
+    if (ahead.third) prefetch(ahead.third, (ahead.distance + i) * ahead.third_stride);
 }
 
 INLINE void add_narrow(Sink *sink, uint8_t *table, int32_t index) {

@@ -1,5 +1,6 @@
 /* The most common batch by its shortest way: contiguous, consecutive labels of one integer width, or
-   64-bit predictions with 8-bit targets, as argmax and image files give them.
+   64-bit predictions with 8-bit targets, as argmax and image files give them. Labels with gaps
+   between them take one more step, through a table of pairs.
 
    Chunks are so short that the processor counts one while it loads the next. A chunk is checked as
    a whole, and one with any fault is left to the general loops. */
@@ -7,21 +8,25 @@
 #define CMCORE_DIRECT_H
 
 #include "add.h"
+#include "labels.h"
 
 enum { CHUNK = 64, CHUNK_LOOKAHEAD_BYTES = 2048 };
 enum { BY_VALUE = 1, BY_MASK }; /* how samples are left out, if any are */
 
 /* `Low` holds a valid label. Read as unsigned, one below the lowest is above `last`. */
 #define DEFINE_DIRECT(bits, target_bits, Low) \
-    INLINE int64_t chunks##bits##_##target_bits(const Plan *plan, const Block *block, int64_t n, \
+    INLINE int64_t chunks##bits##_##target_bits(const Batch *batch, const Block *block, int64_t n, \
                                                 Sink *sink, const int leaving, const int narrow) { \
         typedef uint##bits##_t Pred; \
         typedef uint##target_bits##_t Target; \
+        const Plan *plan = batch->plan; \
         const Operand *op = plan->operand; \
+        const int32_t *pairs = plan->pair_start ? batch->lookup + plan->pair_start : NULL; \
         const Low last = (Low)MIN(op[PREDS].last, op[TARGETS].last); \
         const Pred lowest = (Pred)op[TARGETS].lowest; \
         const Target ignored = (Target)(op[TARGETS].ignored[0] - (uint64_t)op[TARGETS].lowest); \
-        const uint32_t columns = (uint32_t)plan->columns, cells = (uint32_t)plan->cells; \
+        const uint32_t columns = (uint32_t)(pairs ? plan->pair_columns : plan->columns); \
+        const uint32_t cells = pairs ? columns * columns : (uint32_t)plan->cells; \
         _Alignas(CACHE_LINE) int32_t index[CHUNK]; \
         int64_t done = 0; \
         for (; done + CHUNK <= n; done += CHUNK) { \
@@ -46,8 +51,9 @@ enum { BY_VALUE = 1, BY_MASK }; /* how samples are left out, if any are */
                 index[i] = (int32_t)(kept ? cell : cells + SPARE + IGNORED); \
             } \
             if (top > last || (uint64_t)any_bits >> 32) break; \
+            if (pairs) UNROLL EACH(i, CHUNK) index[i] = scalar(pairs[index[i]]); \
             const int64_t distance = CHUNK_LOOKAHEAD_BYTES / sizeof(Pred); \
-            add_ones(sink, index, CHUNK, (Ahead){ps, ts, sizeof(Pred), sizeof(Target), distance}); \
+            add_ones(sink, index, CHUNK, (Ahead){ps, ts, sizeof(Pred), sizeof(Target), distance, NULL, 0}); \
         } \
         return done; \
     }
@@ -83,16 +89,18 @@ INLINE int64_t sum_bytes(const Plan *plan, const char *preds, const char *target
 }
 
 /* Returns how many of the `n` samples it has counted. */
-LOOP int64_t count_directly(const Plan *plan, const Block *block, int64_t n, Sink *sink) {
+LOOP int64_t count_directly(const Batch *batch, const Block *block, int64_t n, Sink *sink) {
+    const Plan *plan = batch->plan;
     const Operand *op = plan->operand;
     const int64_t size = op[PREDS].size;
     const int leaving = op[MASK].type ? BY_MASK : op[TARGETS].ignored_count ? BY_VALUE : 0;
-    if (size == 1 && has_four_cells(plan, sink) && !op[TARGETS].lowest && leaving != BY_MASK) {
+    if (size == 1 && has_four_cells(plan, sink) && !op[TARGETS].lowest && leaving != BY_MASK && !plan->pair_start) {
         const char *preds = block->data[PREDS], *targets = block->data[TARGETS];
         return leaving ? sum_bytes(plan, preds, targets, n, sink, 1) : sum_bytes(plan, preds, targets, n, sink, 0);
     }
 #define FORM(widths, leaving) \
-    (sink->carries ? chunks##widths(plan, block, n, sink, leaving, 1) : chunks##widths(plan, block, n, sink, leaving, 0))
+    (sink->carries && !plan->pair_start ? chunks##widths(batch, block, n, sink, leaving, 1) \
+                                        : chunks##widths(batch, block, n, sink, leaving, 0))
 #define WIDTHS(widths) \
     (leaving == BY_MASK ? FORM(widths, BY_MASK) : leaving ? FORM(widths, BY_VALUE) : FORM(widths, 0))
     if (size != op[TARGETS].size) return WIDTHS(64_8);

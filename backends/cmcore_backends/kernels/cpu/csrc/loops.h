@@ -21,8 +21,9 @@ LOOP void emit(const Plan *plan, Sink *sink, const Block *block, const int32_t *
         sink->written += n;
         return;
     }
+    const int third = plan->operand[GROUP].type && !plan->operand[GROUP].period ? GROUP : WEIGHTS;
     const Ahead ahead = {block->data[PREDS], block->data[TARGETS], block->stride[PREDS],
-                         block->stride[TARGETS], n};
+                         block->stride[TARGETS], n, block->data[third], block->stride[third]};
     if (amount) add_amounts(sink, index, n, amount, ahead);
     else if (block->repeats) add_repeats(sink, index, n, block->repeats);
     else add_ones(sink, index, n, ahead);
@@ -74,7 +75,7 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
     const int is_summed = has_four_cells(plan, sink) && !block->repeats;
     /* What the additions will not fetch ahead is fetched as it is read. */
 #define FETCH(which) \
-    ((is_summed || which > TARGETS) && block->stride[which] == op[which].size \
+    ((is_summed || which == MASK || (which == WEIGHTS && group)) && block->stride[which] == op[which].size \
          ? prefetch_lines(block->data[which], 2 * n * op[which].size, n * op[which].size) : (void)0, \
      fetch(&op[which], block->data[which], block->stride[which], n, room))
 

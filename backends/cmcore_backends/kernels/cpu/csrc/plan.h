@@ -37,6 +37,9 @@ typedef struct {
     int64_t is_flipped; /* whether reaching the cut means the first of two classes */
     int64_t catch_all;  /* if set, the row of predictions that would be invalid */
     int64_t most_rank;  /* if set, a row is the rank of the target's score, up to this */
+    /* If set, Batch.lookup has the counter of each pair of label values from there on, in rows of
+       `pair_columns`, and then that of ignored samples. */
+    int64_t pair_start, pair_columns;
     int64_t sample_bytes;
     Operand operand[OPERANDS];
 } Plan;

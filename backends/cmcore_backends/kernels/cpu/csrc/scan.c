@@ -28,7 +28,7 @@ static int is_direct(const Plan *plan) {
     if (op[PREDS].size != op[TARGETS].size && (op[PREDS].size != 8 || op[TARGETS].size != 1)) return 0;
     for (int o = PREDS; o <= TARGETS; o++) {
         if (op[o].type >= FLOAT || op[o].swapped) return 0;
-        if (op[o].lowest != op[PREDS].lowest || op[o].shift || op[o].lookup_start) return 0;
+        if (op[o].lowest != op[PREDS].lowest || op[o].shift || (op[o].lookup_start && !plan->pair_start)) return 0;
         if (op[o].stride[plan->ndim - 1] != op[o].size) return 0;
     }
     return 1;
@@ -39,7 +39,8 @@ void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
     const int64_t inner = plan->ndim - 1, row_length = plan->shape[inner];
     const Loops *loops = batch->vectors ? &avx2_loops : &plain_loops;
     const int skips = may_skip_runs(plan, sink), direct = skips && is_direct(plan);
-    const int is_summed = direct && has_four_cells(plan, sink) && !plan->operand[MASK].type; /* which is as quick as any run */
+    /* Sums are as quick as any run. */
+    const int is_summed = direct && has_four_cells(plan, sink) && !plan->operand[MASK].type && !plan->pair_start;
     /* Samples, before runs are looked for again. */
     int64_t until_trial = is_summed || row_length < BLOCK / 2 ? INT64_MAX : 0;
     /* Planes of scores like long blocks. Short ones mix reading and counting more finely. */
@@ -67,7 +68,7 @@ void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
                 if (covered < block.n * WORTHWHILE_RUN) until_trial = SAMPLES_BETWEEN_TRIALS;
                 loops->block(batch, &block, sink);
             } else {
-                if (direct) covered = loops->directly(plan, &block, MIN(length - done, until_trial), sink);
+                if (direct) covered = loops->directly(batch, &block, MIN(length - done, until_trial), sink);
                 if (!covered) covered = block.n, loops->block(batch, &block, sink);
                 until_trial -= covered;
             }
