@@ -182,6 +182,12 @@ def check_errors_quote_a_value(device):
             count([[0, math.nan, 1], [0, 0, 1]], [1, -math.inf])
         with pytest.raises(InvalidLabelError, match="group, such as 5"):
             count([0, 1], [0, 1], group=on(device)([1, 5]))
+        for largest, others in [(9, 4), (9, -4), (-4, -9), (0.9, 0.1)]:
+            for place in (0, 2500, -1):  # whichever tile holds it
+                preds = np.full(5000, others)
+                preds[place] = largest
+                with pytest.raises(InvalidLabelError, match=f"predictions, such as {largest}:"):
+                    count(preds, np.zeros(5000, int))
 
 
 CHECKS = (check_labels, check_scores, check_errors_quote_a_value)

@@ -94,7 +94,7 @@ def _position(raw: tl.tensor, table: tl.tensor, LABELS: tl.constexpr) -> tl.tens
 
 @triton.jit
 def _record(witness: tl.tensor, is_bad: tl.tensor, raw: tl.tensor) -> None:
-    """Any one of the bad values will do, so racing stores are harmless."""
+    """Keeps the largest bad value, so that the order in which tiles run does not show."""
     if raw.dtype.is_floating():
         wide: tl.constexpr = tl.float64 if raw.dtype == tl.float64 else tl.float32
         real = raw.to(wide)
@@ -102,7 +102,7 @@ def _record(witness: tl.tensor, is_bad: tl.tensor, raw: tl.tensor) -> None:
         value = tl.where(real != real, _WITNESS_NAN, limited).to(tl.float64)
     else:
         value = raw.to(tl.float64)
-    tl.store(witness + tl.zeros(is_bad.shape, tl.int32), value, mask=is_bad)
+    tl.atomic_max(witness, tl.max(tl.where(is_bad, value, float("-inf"))), sem="relaxed")
 
 
 @triton.jit
@@ -201,10 +201,12 @@ def count_kernel(
             index = tl.where(is_kept, index, cells + _IGNORED)
         index = tl.where(inside, index, cells + _SPARE)
 
-        _record(witness, index == cells + _BAD_TARGET, raw_target)
-        _record(witness + 1, index == cells + _BAD_PRED, raw_pred)
-        if group is not None:
-            _record(witness + 2, index == cells + _BAD_GROUP, raw_group)
+        is_invalid = (index >= cells + _BAD_TARGET) & (index <= cells + _BAD_GROUP)
+        if tl.max(is_invalid.to(tl.int32)) > 0:
+            _record(witness, index == cells + _BAD_TARGET, raw_target)
+            _record(witness + 1, index == cells + _BAD_PRED, raw_pred)
+            if group is not None:
+                _record(witness + 2, index == cells + _BAD_GROUP, raw_group)
 
         if HISTOGRAM > 0:
             private += tl.histogram(index, HISTOGRAM)
