@@ -162,7 +162,7 @@ def main() -> None:
     results |= {"quick": arguments.quick, "rounds": rounds, "races": [], "memory": []}
     print(", ".join(f"{key} {value}" for key, value in results["machine"].items()))
     print(f"Memory read speed: {read_speed / 1e9:.1f} GB/s. Times are medians of {rounds} runs.")
-    with tqdm(names, unit="suite") as progress:
+    with tqdm(names, unit="suite", disable=None) as progress:
         for name in progress:
             progress.set_description(name)
             if name == "coverage":
