@@ -76,6 +76,24 @@ def text_cases(rng):
         yield ConfusionMatrix, {"labels": names[::-1]}, preds, targets, {}
 
 
+def arrow_cases(rng):
+    import pyarrow as pa  # the GPU tests import this module, and do without it
+
+    def tightly_held(texts, kind):
+        """In buffers without padding, so that the sanitizer sees a read past their end."""
+        held = [x and pa.py_buffer(np.array(x, np.uint8)) for x in pa.array(texts, kind).buffers()]
+        return pa.Array.from_buffers(kind, len(texts), held)
+
+    by_length = ["x" * length for length in range(20)] + ["x\0", "\0"]
+    crowded = [f"class {number}" for number in range(1500)]  # some share a slot
+    kinds = pa.string(), pa.large_string(), pa.string_view()
+    for kind, names, last in itertools.product(kinds, (by_length, crowded), (0, 1, 12, 16, 17)):
+        sides = rng.integers(len(names), size=(2, 3000))
+        sides[:, -3:] = last
+        preds, targets = (tightly_held([names[i] for i in side], kind)[5:] for side in sides)
+        yield ConfusionMatrix, {"labels": names}, preds, targets, {}
+
+
 def direct_cases(rng):
     """Long stretches without a fault, in each form that has a loop of its own."""
     widths = [("i8", "u1"), ("u8", "i1"), ("i8", "?"), ("i8", "i8"), ("i1", "u1"), ("i4", "u4")]
@@ -283,7 +301,8 @@ def compare(kind, options, preds, targets, extras):
     with mock.patch.dict(os.environ, CMCORE_KERNEL="portable"):
         expected = kind(**options, on_invalid="skip")
         expected.update(preds, targets, **extras)
-    case = (kind.__name__, options, preds.dtype, preds.shape, preds.strides)
+    form = [getattr(preds, name, None) for name in ("dtype", "shape", "strides", "type")]
+    case = (kind.__name__, options, form)
     for vectors in (True, False):
         with mock.patch.object(cpu_kernel, "use_vectors", vectors):
             with only_kernels():
@@ -303,6 +322,7 @@ def compare(kind, options, preds, targets, extras):
 FAMILIES = (label_cases, float_label_cases, two_class_cases, threshold_cases, one_hot_cases)
 FAMILIES += (
     text_cases,
+    arrow_cases,
     direct_cases,
     gapped_cases,
     run_cases,

@@ -5,7 +5,7 @@
 #include "read.h"
 
 enum { SHORT_TEXT = 16, VIEW_BYTES = 16, INLINE_VIEW = 12 };
-static const uint64_t MIXER = 0x9e3779b97f4a7c15;
+static const uint64_t MIXER = 0x9e3779b97f4a7c15, SECOND_MIXER = 0xc2b2ae3d27d4eb4f;
 
 /* Read from the middle, it keeps so many bytes of a short text. */
 static const uint8_t FIRST_BYTES[2 * SHORT_TEXT] = {[0 ... SHORT_TEXT - 1] = 0xff};
@@ -13,6 +13,14 @@ static const uint8_t FIRST_BYTES[2 * SHORT_TEXT] = {[0 ... SHORT_TEXT - 1] = 0xf
 /* Four bytes where they would lie in memory among eight. */
 INLINE uint64_t first_four(uint64_t bytes) {
     return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? bytes : bytes << 32;
+}
+
+INLINE uint32_t first_slot(uint64_t a, uint64_t b) {
+    return (uint32_t)((a * MIXER + b * SECOND_MIXER) >> (64 - TEXT_SLOT_BITS));
+}
+
+INLINE int has_words(const Text *text, uint64_t a, uint64_t b, int64_t length) {
+    return text->words[0] == a && text->words[1] == b && text->length == length;
 }
 
 LOOP int add_text(Dictionary *dictionary, uint32_t slot, Text text, const char *bytes) {
@@ -37,14 +45,33 @@ INLINE int code_of(Dictionary *dictionary, const char *bytes, int64_t length, in
         memcpy(padded, bytes, length);
         a = load64(padded, 0), b = load64(padded, 1);
     }
-    uint32_t slot = (uint32_t)((a ^ a >> 31 ^ b * MIXER) * MIXER >> (64 - TEXT_SLOT_BITS));
+    uint32_t slot = first_slot(a, b);
     for (int found; (found = dictionary->slots[slot]); slot = (slot + 1) % (1 << TEXT_SLOT_BITS)) {
         const Text *text = &dictionary->texts[found - 1];
-        if (((text->words[0] ^ a) | (text->words[1] ^ b) | (uint64_t)(text->length ^ length)) == 0 &&
-            (length <= SHORT_TEXT || !memcmp(text->bytes, bytes, length)))
+        if (has_words(text, a, b, length) && (length <= SHORT_TEXT || !memcmp(text->bytes, bytes, length)))
             return found - 1;
     }
     return add_text(dictionary, slot, (Text){{a, b}, length, NULL}, bytes);
+}
+
+#define OFFSET(i) (width == 4 ? (int64_t)load32(entries, i) : (int64_t)load64(entries, i))
+
+/* The usual texts, in a loop small enough for the registers: short, and in their first slot.
+   It gives the position of the first other one. SHORT_TEXT bytes are readable at each. */
+INLINE int64_t encode_usual(const Dictionary *dictionary, const char *entries, const char *data,
+                            uint16_t *codes, int64_t n, const int width) {
+    EACH(i, n) {
+        const int is_view = width == VIEW_BYTES;
+        const char *bytes = is_view ? entries + VIEW_BYTES * i + 4 : data + OFFSET(i);
+        const uint64_t length = is_view ? load32(bytes, -1) : (uint64_t)(OFFSET(i + 1) - OFFSET(i));
+        if (length > (is_view ? INLINE_VIEW : SHORT_TEXT)) return i;
+        const char *keep = (const char *)FIRST_BYTES + SHORT_TEXT - length;
+        const uint64_t a = load64(bytes, 0) & load64(keep, 0), b = load64(bytes, 1) & load64(keep, 1);
+        const int64_t code = dictionary->slots[first_slot(a, b)] - 1;
+        if (code < 0 || !has_words(&dictionary->texts[code], a, b, (int64_t)length)) return i;
+        codes[i] = (uint16_t)code;
+    }
+    return n;
 }
 
 /* `width` is that of its offsets, or of its views. */
@@ -52,16 +79,21 @@ INLINE int encode_array(Dictionary *dictionary, const ArrowArray *array, uint16_
     const uint8_t *is_valid = array->null_count ? array->buffers[0] : NULL;
     const char *entries = array->buffers[1];
     const int64_t first = array->offset, end = first + array->length;
-#define OFFSET(i) (width == 4 ? (int64_t)load32(entries, i) : (int64_t)load64(entries, i))
     const int64_t bytes = width == VIEW_BYTES ? 0 : OFFSET(end);
+    const char *texts = bytes ? array->buffers[2] : NULL;
+    int64_t usual_end = is_valid ? first : end - 1;
+    while (width != VIEW_BYTES && usual_end > first && bytes - OFFSET(usual_end) < SHORT_TEXT) usual_end--;
     for (int64_t i = first; i < end; i++) {
+        if (i < usual_end) {
+            const int64_t done = encode_usual(dictionary, entries + width * i, texts, codes, usual_end - i, width);
+            i += done, codes += done;
+        }
         int code;
         if (is_valid && !(is_valid[i / 8] >> i % 8 & 1)) {
             code = code_of(dictionary, NULL, NULL_LENGTH, 0);
         } else if (width != VIEW_BYTES) {
             const int64_t start = OFFSET(i);
-            const char *data = bytes ? (const char *)array->buffers[2] + start : NULL;
-            code = code_of(dictionary, data, OFFSET(i + 1) - start, bytes - start);
+            code = code_of(dictionary, texts ? texts + start : NULL, OFFSET(i + 1) - start, bytes - start);
         } else {
             const char *view = entries + VIEW_BYTES * i;
             const int64_t length = load32(view, 0);
