@@ -153,6 +153,7 @@ def scaling(settings: Settings) -> Iterator[Race]:
 
 
 def gpu(settings: Settings) -> Iterator[Race]:
+    """Beside these targets, the aim on an H100 is 70% of the memory bandwidth."""
     size = 2**28 // settings.shrink
     for classes, distribution in ((10, "uniform"), (10, "hot"), (1000, "uniform"), (1000, "hot")):
         field = Field(settings, *labels(size, classes, distribution), classes)
