@@ -7,7 +7,7 @@ BIOME := .venv/biome/node_modules/.bin/biome
 # Compiling the frameworks anew in each child process would add minutes to the tests.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest docs bench gallery gpu gpu-rehearsal clean
+.PHONY: demo test test-oldest test-torch docs bench gallery gpu gpu-rehearsal clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
@@ -27,6 +27,16 @@ OLDEST_TESTS := $(addprefix tests/,model counting metrics statistics io display 
 test-oldest: .venv-oldest/installed $(FONTS)
 	CMCORE_TEST_FRAMEWORKS=numpy,jax XDG_DATA_HOME=$(abspath .venv/share) \
 		.venv-oldest/bin/pytest -n 2 --dist worksteal -m "not torch" $(OLDEST_TESTS)
+
+# Another PyTorch, whose compiler follows less Python. It takes several GB, so CI leaves it out.
+TORCH ?= 2.6
+
+test-torch:
+	$(PYTHON) -m venv build/torch-$(TORCH)
+	build/torch-$(TORCH)/bin/pip install --quiet "torch==$(TORCH).*" --editable . \
+		hypothesis ml_dtypes pandas polars pyarrow pytest scikit-learn
+	CMCORE_TEST_FRAMEWORKS=torch build/torch-$(TORCH)/bin/pytest -k "not jax and not tensorflow" \
+		tests/contract tests/backends/test_compiled.py tests/backends/test_torch.py
 
 docs: .venv/installed
 	.venv/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs

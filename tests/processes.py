@@ -17,7 +17,8 @@ def run(*arguments, **environment):
 
 def run_together(commands, timeout=300, cwd=ROOT, **environment):
     """Starts them all at once. One that hangs fails the test."""
-    environment = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    paths = filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])  # cmcore may not be installed
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | environment
     with tempfile.TemporaryDirectory() as folder:
         logs = [Path(folder, str(number)) for number in range(len(commands))]
         processes = []

@@ -91,7 +91,7 @@ class Locator:
             pred = rank_of(ops, pred, target, self._most_rank)
         if self._catch_all is not None and (is_stray := readings[PREDS].invalid) is not None:
             pred = ops.overwrite(pred, is_stray, self._catch_all)
-            readings[PREDS] = readings[PREDS]._replace(invalid=None)
+            readings[PREDS] = Reading(pred, None, readings[PREDS].ignored)
         lead = self._lead(readings) if self._has_lead else None
         weights = readings[WEIGHTS].value if WEIGHTS in readings else None
         if is_single:

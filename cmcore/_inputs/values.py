@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from cmcore._inputs.ops import BatchOps, Reading
 from cmcore._inputs.shapes import GROUP, MASK, PREDS, TARGETS, WEIGHTS
 from cmcore._model.arrays import Array
-from cmcore._model.classes import Classes
+from cmcore._model.classes import Classes, as_constant
 from cmcore._model.spec import NOTHING_IGNORED, Ignore, Spec
 
 Reader: TypeAlias = Callable[[Array], Reading]
@@ -31,6 +31,8 @@ def reader(ops: BatchOps, spec: Spec, operand: int, dtype: str, class_axis: int 
         return lambda x: _read_scores(ops, x, dtype, class_axis)
     if class_axis is None:
         classes, ignore = label_rules(spec, operand)
+        if classes.values is not None and not ops.is_eager:
+            classes = Classes(classes.size, tuple(map(as_constant, classes.values)))
         return (_label_reader if classes.is_whole else _real_reader)(ops, dtype, classes, ignore)
     if operand == PREDS and spec.most_rank is not None:
         return lambda x: _read_rows(ops, _comparable(ops, x, dtype), class_axis)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import math
+import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
@@ -28,11 +30,11 @@ class Classes:
     @property
     def proper(self) -> int:
         """How many classes there are without the extra one."""
-        return self.size - (self.extra is not None)
+        return self.size if self.extra is None else self.size - 1
 
     @property
     def is_whole(self) -> bool:
-        return self.values is None or float not in map(type, self.values)
+        return self.values is None or float not in set(map(type, self.values))
 
     def with_extra(self, name: str) -> Classes:
         if self.find(name) is not None:
@@ -179,3 +181,8 @@ def _of_mapping(labels: Mapping[Any, Any], what: str) -> tuple[list[Any], list[s
         if all(not isinstance(v, str) and isinstance(n, str) for v, n in candidates):
             return [v for v, _ in sorted(candidates)], [str(n) for _, n in sorted(candidates)]
     raise TypeError(f"a mapping given as {what} must map integers to names, or names to integers")
+
+
+def as_constant(number: Any) -> Any:
+    """The same number. torch.compile may hold it as a symbol until then, and cannot sort those."""
+    return operator.index(number) if isinstance(number, int) else math.ldexp(*math.frexp(number))

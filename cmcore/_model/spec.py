@@ -21,7 +21,7 @@ from cmcore._model.axes import (
     PredictedAxis,
     RankAxis,
 )
-from cmcore._model.classes import Classes
+from cmcore._model.classes import Classes, as_constant
 from cmcore._model.options import OnInvalid, Rows, check_choice
 from cmcore._model.storage import MAX_CELLS, MAX_SPARSE_AXIS, MAX_SPARSE_CELLS, Sparse, Storage
 
@@ -175,7 +175,7 @@ class Spec:
         if self.has(LabelAxis):
             return ()
         found = [self.classes.find(value) for value in (*self.ignore.values, *self.ignore.reals)]
-        return tuple(sorted(position for position in found if position is not None))
+        return tuple(sorted(as_constant(position) for position in found if position is not None))
 
     @cached_property
     def text(self) -> str:

@@ -13,6 +13,7 @@ SET_UPS = {
     "labels": (lambda: ConfusionMatrix(4, ignore_index=[1, -100]), PREDS, TARGETS, {}),
     "scores": (lambda: ConfusionMatrix(4), SCORES, TARGETS, {"mask": MASK}),
     "values": (lambda: ConfusionMatrix(labels=[9, 3, 6, 0]), PREDS * 3, TARGETS * 3, {}),
+    "catch-all": (lambda: ConfusionMatrix(4, catch_all="other"), PREDS + 1, TARGETS, {}),
     "many classes": (lambda: ConfusionMatrix(90), PREDS, TARGETS, {}),
     "weights": (lambda: ConfusionMatrix(4, weighted=True), PREDS, TARGETS, {"weights": MASK / 4}),
     "few weights": (

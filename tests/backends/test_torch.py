@@ -112,6 +112,40 @@ def test_inductor_with_changing_batch_sizes():
     assert accuracy.item() == pytest.approx((PREDS == TARGETS).double().mean().item())
 
 
+@pytest.mark.parametrize("name", SET_UPS)
+def test_every_kind_of_count_compiles_with_symbolic_sizes(name):
+    make, preds, targets, others = SET_UPS[name]
+    others = {key: torch.tensor(x) for key, x in others.items()}
+    batch = torch.tensor(preds), torch.tensor(targets)
+    expected = make()
+    expected.update(*batch, **others)
+
+    torch.compiler.reset()
+    step = torch.compile(F.update, fullgraph=True, dynamic=True, backend="aot_eager")
+    state = step(make().to("torch").to_state(), *batch, **others)
+    assert type(expected).from_state(state) == expected
+
+
+@pytest.mark.parametrize("dynamic", [None, True])
+@pytest.mark.parametrize("values", [[2, 3, 4], [70, -5, 2**40], [2.5, 0.5, 1.5]], ids=str)
+def test_one_compiled_step_serves_classes_in_any_order(values, dynamic):
+    torch.compiler.reset()
+
+    @torch.compile(fullgraph=True, dynamic=dynamic, backend="aot_eager")
+    def step(state, preds, targets):
+        state = F.update(state, preds, targets)
+        return state, metrics.recall(F.outcomes(state), average="macro")
+
+    preds, targets = (torch.tensor(values)[x] for x in ([0, 1, 1, 2, 2, 2], [0, 0, 1, 1, 1, 2]))
+    for turn in range(3):
+        options = {"labels": values[turn:] + values[:turn], "ignore_index": values[turn]}
+        expected = ConfusionMatrix(**options)
+        expected.update(preds, targets)
+        state, recall = step(F.empty(**options, framework="torch"), preds, targets)
+        assert ConfusionMatrix.from_state(state) == expected
+        assert recall.item() == pytest.approx(expected.recall(average="macro").item())
+
+
 def test_compiling_is_the_first_thing_a_program_does():
     code = """if True:
         import cmcore, torch

@@ -57,7 +57,8 @@ class TorchCounters(Counters):
         return TorchCounters(EagerOps(self.ops.xp), self.arrays)
 
     def add(self, state: State, located: Located, consume: bool) -> State:
-        counts, (index, amounts) = state.words[0], located[:2]
+        # Not a slice: in PyTorch 2.6 and 2.8, the compiler cannot slice a named tuple.
+        counts, index, amounts = state.words[0], located.index, located.amounts
         if not isinstance(index, torch.Tensor):
             index = self.arrays.move(index, counts.device).long()
             amounts = None if amounts is None else self.arrays.move(amounts, counts.device)
