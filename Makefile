@@ -7,18 +7,22 @@ BIOME := .venv/biome/node_modules/.bin/biome
 # Compiling the frameworks anew in each child process would add minutes to the tests.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest test-torch docs bench gallery gpu gpu-rehearsal clean
+.PHONY: demo test test-slow test-oldest test-torch docs bench gallery gpu gpu-rehearsal clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
 
-test: .venv/installed $(FONTS) $(CHROMIUM) $(BIOME)
+test:
+	$(MAKE) --jobs 2 .venv/installed $(FONTS) $(CHROMIUM) $(BIOME)
 	$(BIOME) check --error-on-warnings cmcore
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	PYTHONPATH=backends .venv/bin/lint-imports --no-logo
-	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/pytest -n 2 --dist worksteal
+	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/pytest -n 2 --dist worksteal -m "not gpu and not slow"
+
+test-slow: .venv/installed
+	.venv/bin/pytest -n 2 --dist worksteal -m slow
 
 # The core, NumPy and JAX at the oldest versions that pyproject.toml allows.
 OLDEST_TESTS := $(addprefix tests/,model counting metrics statistics io display accumulators \

@@ -96,6 +96,7 @@ def test_unusual_tensors():
         cm.update(SCORES.to_sparse(), TARGETS)
 
 
+@pytest.mark.slow
 def test_inductor_with_changing_batch_sizes():
     torch.compiler.reset()
 
@@ -112,6 +113,7 @@ def test_inductor_with_changing_batch_sizes():
     assert accuracy.item() == pytest.approx((PREDS == TARGETS).double().mean().item())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SET_UPS)
 def test_every_kind_of_count_compiles_with_symbolic_sizes(name):
     make, preds, targets, others = SET_UPS[name]
@@ -126,6 +128,7 @@ def test_every_kind_of_count_compiles_with_symbolic_sizes(name):
     assert type(expected).from_state(state) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dynamic", [None, True])
 @pytest.mark.parametrize("values", [[2, 3, 4], [70, -5, 2**40], [2.5, 0.5, 1.5]], ids=str)
 def test_one_compiled_step_serves_classes_in_any_order(values, dynamic):

@@ -6,6 +6,7 @@ It needs only NumPy, so that `python -m` can run it on a build with sanitizers.
 import contextlib
 import itertools
 import os
+import sys
 from unittest import mock
 
 import numpy as np
@@ -340,6 +341,5 @@ def compare_family(family):
 
 
 if __name__ == "__main__":
-    for family in FAMILIES:
-        compare_family(family)
+    compare_family(globals()[sys.argv[1]])
     print(cpu_kernel._cpu.__file__)

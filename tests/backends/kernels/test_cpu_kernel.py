@@ -17,8 +17,10 @@ def test_kernel_equals_the_portable_path(family):
     kernel_cases.compare_family(family)
 
 
-def test_kernel_is_clean_under_sanitizers(tmp_path):
-    package = tmp_path / "cmcore_backends"
+@pytest.fixture(scope="module")
+def sanitized(tmp_path_factory):
+    """The kernel, built with the sanitizers in a copy of its package."""
+    package = tmp_path_factory.mktemp("sanitized") / "cmcore_backends"
     source = processes.ROOT / "backends/cmcore_backends"
     shutil.copytree(source, package, ignore=shutil.ignore_patterns("*.so", "__pycache__"))
     flags = "-O1 -Wall -Wextra -Werror -fsanitize=address,undefined,float-cast-overflow"
@@ -26,15 +28,21 @@ def test_kernel_is_clean_under_sanitizers(tmp_path):
     include, built = sysconfig.get_path("include"), package / "kernels/cpu/_cpu.abi3.so"
     sources = sorted(package.glob("kernels/cpu/csrc/*.c"))
     subprocess.run(["gcc", *flags.split(), "-isystem", include, *sources, "-o", built], check=True)
+    return built
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", [family.__name__ for family in kernel_cases.FAMILIES])
+def test_kernel_is_clean_under_sanitizers(sanitized, family):
     runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
     output = processes.run(
-        *("-m", "tests.backends.kernels.kernel_cases"),
-        PYTHONPATH=f"{tmp_path}{os.pathsep}{processes.ROOT}",
+        *("-m", "tests.backends.kernels.kernel_cases", family),
+        PYTHONPATH=f"{sanitized.parents[3]}{os.pathsep}{processes.ROOT}",
         PYTHONMALLOC="malloc",
         LD_PRELOAD=runtime,
         ASAN_OPTIONS="detect_leaks=0",
     )
-    assert output.strip() == str(built)
+    assert output.strip() == str(sanitized)
 
 
 def test_eager_tensors_of_every_framework_reach_the_kernel(framework):
