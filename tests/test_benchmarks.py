@@ -10,6 +10,7 @@ from benchmarks.harness import Contender, Race, Target, run_race
 from tests import processes
 
 
+@pytest.mark.slow
 def test_quick_run(tmp_path):
     options = ("--quick", "--rounds", 1, "--framework", "numpy", "torch", "--out", tmp_path)
     output = processes.run("-m", "benchmarks", *options)

@@ -53,6 +53,7 @@ def install_and_use(source, folder, **environment):
     return wheel, output
 
 
+@pytest.mark.slow
 def test_wheel_holds_the_kernel(source, tmp_path):
     wheel, output = install_and_use(source, tmp_path)
     assert "CPU: C kernel" in output
