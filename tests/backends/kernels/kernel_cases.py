@@ -140,6 +140,38 @@ def two_class_cases(rng):
         yield ConfusionMatrix, options | {"threshold": 0.3}, scores, targets, {"mask": preds}
 
 
+def summed_cases(rng):
+    """Batches so long that a sum in a byte would wrap, with faults rare enough to be reached."""
+    size = 70_001
+    for value in (0, 1):
+        same = np.full(size, value, "u1")
+        yield ConfusionMatrix, {"num_classes": 2}, same, same, {}
+        yield ConfusionMatrix, {"num_classes": 2, "threshold": 0.5}, same.astype("f4"), same, {}
+
+    def batch(dtype, ignore, faults):
+        odd = [2, 1 - 2**8, 2**32 + 1] + [0.5, np.nan] * (dtype == "f4")
+        targets = spoilt(rng, rng.integers(2, size=size), [ignore or 0]).astype("f8")
+        targets = spoilt(rng, targets, odd, faults / size)
+        scores = spoilt(rng, rng.integers(9, size=size) / 8, [np.nan], faults / size)
+        return scores.astype("f4"), (targets if dtype == "f4" else np.int64(targets)).astype(dtype)
+
+    dtypes = ["?", "u1", "i1", "i2", "i4", "i8", "f4"]
+    for dtype, ignore, faults in itertools.product(dtypes, (None, 1, -100, [7, -1]), (0, 9)):
+        options = {"num_classes": 2, "threshold": 0.5, "ignore_index": ignore}
+        yield ConfusionMatrix, options, *batch(dtype, np.max(ignore), faults), {}
+    for labels, positive in (([0, 1], 0), ([1, 0], 0), ([1, 0], 1), ([1, 2], 2), ([-1, 0], 0)):
+        options = {"labels": labels, "positive": positive, "threshold": 0.5}
+        yield ConfusionMatrix, options, *batch("i8", None, 3), {}
+    for labels, dtype in itertools.product((1, 3, 80, 129, 1000, 1025), ("u1", "f4")):
+        rows = [x[: size // labels * labels].reshape(-1, labels) for x in batch(dtype, 9, 3)]
+        for threshold in (0.5, rng.random(labels)):
+            options = {"num_labels": labels, "threshold": threshold, "ignore_index": 9}
+            yield MultilabelConfusionMatrix, options, *rows, {}
+    scores = rng.random((9000, 77), np.float32)  # a thread's share begins within a row
+    options = {"num_labels": 77, "threshold": rng.random(77)}
+    yield MultilabelConfusionMatrix, options, scores, scores[::-1].round(), {}
+
+
 def threshold_cases(rng):
     grids = [200, 2, 3000, np.linspace(-7, 9, 33), 1e6 + np.arange(9) / 16, [-1e300, 0, 1e300]]
     for dtype, thresholds in itertools.product(FLOATS, [*grids, np.geomspace(1e-9, 1, 50)]):
@@ -325,6 +357,7 @@ FAMILIES += (
     text_cases,
     arrow_cases,
     direct_cases,
+    summed_cases,
     gapped_cases,
     run_cases,
     score_cases,

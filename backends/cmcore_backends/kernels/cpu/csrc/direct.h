@@ -8,6 +8,7 @@
 #define CMCORE_DIRECT_H
 
 #include "add.h"
+#include "binary.h"
 #include "labels.h"
 
 enum { CHUNK = 64, CHUNK_LOOKAHEAD_BYTES = 2048 };
@@ -62,31 +63,6 @@ DEFINE_DIRECT(16, 16, uint16_t)
 DEFINE_DIRECT(32, 32, uint32_t)
 DEFINE_DIRECT(64, 64, uint32_t)
 DEFINE_DIRECT(64, 8, uint32_t)
-
-/* Two classes in bytes, whose sums over a chunk fit a byte too. */
-INLINE int64_t sum_bytes(const Plan *plan, const char *preds, const char *targets, int64_t n,
-                         Sink *sink, const int ignores) {
-    enum { BYTES = 224 };
-    const uint8_t ignored = (uint8_t)plan->operand[TARGETS].ignored[0];
-    Sums sums = {0};
-    int64_t done = 0;
-    for (; done + BYTES <= n; done += BYTES) {
-        uint8_t any_bits = 0, counted = 0, said = 0, true_ones = 0, both = 0;
-        prefetch_lines(preds, done + CHUNK_LOOKAHEAD_BYTES, BYTES);
-        prefetch_lines(targets, done + CHUNK_LOOKAHEAD_BYTES, BYTES);
-        EACH(i, BYTES) {
-            const uint8_t given = load8(targets, done + i);
-            const uint8_t kept = -(uint8_t)(!ignores || given != ignored);
-            const uint8_t p = load8(preds, done + i) & kept, t = given & kept;
-            any_bits |= p | t, counted -= kept, said += p, true_ones += t, both += p & t;
-        }
-        if (any_bits > plan->operand[TARGETS].last) break;
-        sums.counted += counted, sums.preds += said, sums.targets += true_ones, sums.both += both;
-    }
-    sums.ignored = done - sums.counted;
-    add_sums(sink, sums);
-    return done;
-}
 
 /* Returns how many of the `n` samples it has counted. */
 LOOP int64_t count_directly(const Batch *batch, const Block *block, int64_t n, Sink *sink) {

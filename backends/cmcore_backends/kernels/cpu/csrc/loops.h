@@ -139,4 +139,4 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
     }
 }
 
-const Loops LOOPS = {count_block, count_directly, take_runs};
+const Loops LOOPS = {count_block, count_directly, sum_scores, take_runs};

@@ -1,6 +1,6 @@
 #include "scan.h"
 
-enum { SAMPLES_BETWEEN_TRIALS = 32 * BLOCK };
+enum { SAMPLES_BETWEEN_TRIALS = 32 * BLOCK, WORTHWHILE_SUM = 4 * BLOCK };
 
 #ifdef __x86_64__
 int has_vectors(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi"); }
@@ -34,14 +34,30 @@ static int is_direct(const Plan *plan) {
     return 1;
 }
 
+/* Whether binary.h can take a batch of scores. */
+static int may_sum_scores(const Plan *plan, const Sink *sink) {
+    const Operand *op = plan->operand, *scores = &op[PREDS], *targets = &op[TARGETS];
+    const int64_t labels = op[GROUP].type ? op[GROUP].period : 1;
+    if (!sink->table || sink->carries || plan->store != DENSE || op[MASK].type || op[WEIGHTS].type) return 0;
+    if (plan->cut_kind != ONE_CUT && plan->cut_kind != GROUP_CUTS) return 0;
+    if (plan->cells != 4 * labels || labels > BLOCK) return 0;
+    for (int o = PREDS; o <= TARGETS; o++)
+        if (op[o].classes || op[o].swapped || op[o].stride[plan->ndim - 1] != op[o].size) return 0;
+    if (scores->size != 4 || scores->type != FLOAT) return 0;
+    if (targets->type < FLOAT ? targets->size == 2 : targets->size != 4) return 0;
+    return !targets->lowest && targets->last == 1 && !targets->shift && !targets->lookup_start &&
+           targets->ignored_count <= 1;
+}
+
 void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
     const Plan *plan = batch->plan;
     const int64_t inner = plan->ndim - 1, row_length = plan->shape[inner];
     const Loops *loops = batch->vectors ? &avx2_loops : &plain_loops;
     const int skips = may_skip_runs(plan, sink), direct = skips && is_direct(plan);
+    const int sums_scores = may_sum_scores(plan, sink);
     /* Sums are as quick as any run. */
     const int is_summed = direct && has_four_cells(plan, sink) && !plan->operand[MASK].type && !plan->pair_start;
-    /* Samples, before runs are looked for again. */
+    /* Samples, before runs, or sums of scores, are tried again. */
     int64_t until_trial = is_summed || row_length < BLOCK / 2 ? INT64_MAX : 0;
     /* Planes of scores like long blocks. Short ones mix reading and counting more finely. */
     const int64_t most = plan->operand[PREDS].classes ? BLOCK : has_four_cells(plan, sink) ? BLOCK / 4 : BLOCK / 2;
@@ -69,6 +85,10 @@ void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
                 loops->block(batch, &block, sink);
             } else {
                 if (direct) covered = loops->directly(batch, &block, MIN(length - done, until_trial), sink);
+                if (sums_scores && until_trial <= 0) {
+                    covered = loops->sum_scores(batch, &block, length - done, sink);
+                    if (covered < WORTHWHILE_SUM) until_trial = SAMPLES_BETWEEN_TRIALS;
+                }
                 if (!covered) covered = block.n, loops->block(batch, &block, sink);
                 until_trial -= covered;
             }

@@ -45,6 +45,7 @@ typedef struct {
 typedef struct {
     void (*block)(const Batch *, const Block *, Sink *);
     int64_t (*directly)(const Batch *, const Block *, int64_t, Sink *);
+    int64_t (*sum_scores)(const Batch *, const Block *, int64_t, Sink *);
     int64_t (*take_runs)(Block *, int64_t, Runs *);
 } Loops;
 

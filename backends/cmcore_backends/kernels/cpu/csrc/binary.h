@@ -1,0 +1,110 @@
+/* Two classes in contiguous memory need no increments: each place of a row of samples keeps small
+   sums in a vector lane. A row with any fault is left to the general loops. */
+#ifndef CMCORE_BINARY_H
+#define CMCORE_BINARY_H
+
+#include "add.h"
+
+enum { MOST_ROWS = 255, BINARY_LOOKAHEAD = 2048 }; /* so many rows fit a byte */
+
+INLINE uint16_t byte_sum(const uint8_t *bytes, int64_t n) {
+    uint16_t sum = 0;
+    EACH(i, n) sum += bytes[i];
+    return sum;
+}
+
+/* Labels in bytes. */
+INLINE int64_t sum_bytes(const Plan *plan, const char *preds, const char *targets, int64_t n,
+                         Sink *sink, const int ignores) {
+    enum { WIDTH = 32, FIRST_ROWS = 8 };
+    const uint8_t ignored = (uint8_t)plan->operand[TARGETS].ignored[0];
+    Sums sums = {0};
+    int64_t done = 0;
+    /* Rows are checked together, in stretches that start short so that a fault wastes little. */
+    for (int64_t rows = FIRST_ROWS; (rows = MIN(rows, MIN((n - done) / WIDTH, MOST_ROWS))); rows *= 2) {
+        uint8_t bits[WIDTH] = {0}, counted[WIDTH] = {0}, said[WIDTH] = {0}, real[WIDTH] = {0}, both[WIDTH] = {0};
+        for (int64_t at = done; at < done + rows * WIDTH; at += WIDTH) {
+            prefetch(preds, at + BINARY_LOOKAHEAD);
+            prefetch(targets, at + BINARY_LOOKAHEAD);
+            EACH(i, WIDTH) {
+                const uint8_t given = load8(targets, at + i);
+                const uint8_t kept = -(uint8_t)(!ignores || given != ignored);
+                const uint8_t p = load8(preds, at + i) & kept, t = given & kept;
+                bits[i] |= p | t, counted[i] -= kept, said[i] += p, real[i] += t, both[i] += p & t;
+            }
+        }
+        uint8_t any_bits = 0;
+        EACH(i, WIDTH) any_bits |= bits[i];
+        if (any_bits > plan->operand[TARGETS].last) break;
+        sums.counted += byte_sum(counted, WIDTH), sums.both += byte_sum(both, WIDTH);
+        sums.preds += byte_sum(said, WIDTH), sums.targets += byte_sum(real, WIDTH);
+        done += rows * WIDTH;
+    }
+    sums.ignored = done - sums.counted;
+    add_sums(sink, sums);
+    return done;
+}
+
+/* A row of scores at their cuts. Each byte of a place's word counts one of its four cells.
+   Returns whether the row is good. */
+#define DEFINE_SCORE_ROW(name, T, load, ignored_value) \
+    INLINE int name(const Operand *op, const char *scores, const char *targets, const float *cuts, \
+                    int64_t width, const uint32_t *before, uint32_t *restrict after) { \
+        const T ignored = (T)(ignored_value); \
+        const int32_t ignores = -(int32_t)op->ignored_count; \
+        int32_t is_good = -1; \
+        EACH(i, width) { \
+            const float score = load_float(scores, i); \
+            const T given = load(targets, i); \
+            const int32_t is_one = -(given == 1), is_ignored = -(given == ignored) & ignores; \
+            const uint32_t by_pred = score >= cuts[i] ? 1 << 16 : 1; \
+            is_good &= (-(given == 0) | is_one | is_ignored) & -(score == score); \
+            after[i] = before[i] + ((is_one ? by_pred << 8 : by_pred) & ~is_ignored); \
+        } \
+        return is_good; \
+    }
+DEFINE_SCORE_ROW(row_with_floats, float, load_float, load_double((const char *)op->ignored, 0))
+DEFINE_SCORE_ROW(row_with8, uint8_t, load8, op->ignored[0])
+DEFINE_SCORE_ROW(row_with32, uint32_t, load32, op->ignored[0])
+DEFINE_SCORE_ROW(row_with64, uint64_t, load64, op->ignored[0])
+
+/* Float scores at a threshold. A row holds each label of multilabel data equally often.
+   Returns how many of the `n` samples it has counted. */
+LOOP int64_t sum_scores(const Batch *batch, const Block *block, int64_t n, Sink *sink) {
+    enum { LEAST_WIDTH = 128, LEAST_ROWS = 8 };
+    const Plan *plan = batch->plan;
+    const Operand *op = &plan->operand[TARGETS];
+    const int32_t *label = (const int32_t *)block->data[GROUP];
+    const int64_t labels = label ? plan->operand[GROUP].period : 1;
+    const int64_t width = (LEAST_WIDTH + labels - 1) / labels * labels, most = MIN(n / width, MOST_ROWS);
+    if (most < LEAST_ROWS) return 0;
+
+    _Alignas(CACHE_LINE) float cuts[BLOCK];
+    _Alignas(CACHE_LINE) uint32_t words[2][BLOCK];
+    EACH(i, width) cuts[i] = ((const float *)batch->cuts)[plan->cut_kind == GROUP_CUTS ? label[i] : 0];
+    memset(words[0], 0, width * sizeof **words);
+    int64_t rows = 0;
+    for (; rows < most; rows++) {
+        const char *scores = block->data[PREDS] + rows * width * sizeof(float);
+        const char *targets = block->data[TARGETS] + rows * width * op->size;
+        prefetch_lines(scores, BINARY_LOOKAHEAD, width * sizeof(float));
+        prefetch_lines(targets, BINARY_LOOKAHEAD, width * op->size);
+#define ROW(name) name(op, scores, targets, cuts, width, words[rows % 2], words[!(rows % 2)])
+        if (!(op->type == FLOAT ? ROW(row_with_floats) : op->size == 1 ? ROW(row_with8)
+              : op->size == 4   ? ROW(row_with32) : ROW(row_with64))) break;
+    }
+
+    uint64_t *table = sink->table;
+    int64_t counted = 0;
+    EACH(first, labels) {
+        uint32_t counts[4] = {0};
+        for (int64_t i = first; i < width; i += labels)
+            EACH(cell, 4) counts[cell] += words[rows % 2][i] >> 8 * cell & 0xff;
+        uint64_t *cells = table + (label ? 4 * label[first] : 0);
+        EACH(cell, 4) cells[cell ^ 2 * plan->is_flipped] += counts[cell], counted += counts[cell];
+    }
+    table[plan->cells + SPARE + IGNORED] += rows * width - counted;
+    return rows * width;
+}
+
+#endif
