@@ -5,7 +5,7 @@
 #include "read.h"
 #include "scan.h"
 
-enum { STEP = 2 * LANES };
+enum { STEP = 2 * LANES, LOOKAHEAD_BYTES = 2048 };
 
 /* Counting needs no memory traffic of its own, so it fetches the input that comes next. */
 typedef struct {

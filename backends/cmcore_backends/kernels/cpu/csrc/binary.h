@@ -5,7 +5,7 @@
 
 #include "add.h"
 
-enum { MOST_ROWS = 255, BINARY_LOOKAHEAD = 2048 }; /* so many rows fit a byte */
+enum { MOST_ROWS = 255 }; /* so many rows fit a byte */
 
 INLINE uint16_t byte_sum(const uint8_t *bytes, int64_t n) {
     uint16_t sum = 0;
@@ -24,8 +24,8 @@ INLINE int64_t sum_bytes(const Plan *plan, const char *preds, const char *target
     for (int64_t rows = FIRST_ROWS; (rows = MIN(rows, MIN((n - done) / WIDTH, MOST_ROWS))); rows *= 2) {
         uint8_t bits[WIDTH] = {0}, counted[WIDTH] = {0}, said[WIDTH] = {0}, real[WIDTH] = {0}, both[WIDTH] = {0};
         for (int64_t at = done; at < done + rows * WIDTH; at += WIDTH) {
-            prefetch(preds, at + BINARY_LOOKAHEAD);
-            prefetch(targets, at + BINARY_LOOKAHEAD);
+            prefetch(preds, at + LOOKAHEAD_BYTES);
+            prefetch(targets, at + LOOKAHEAD_BYTES);
             EACH(i, WIDTH) {
                 const uint8_t given = load8(targets, at + i);
                 const uint8_t kept = -(uint8_t)(!ignores || given != ignored);
@@ -58,7 +58,7 @@ INLINE int64_t sum_bytes(const Plan *plan, const char *preds, const char *target
             const T given = load(targets, i); \
             const int32_t is_one = -(given == 1), is_ignored = -(given == ignored) & ignores; \
             const uint32_t by_pred = score >= cuts[i] ? 1 << 16 : 1; \
-            is_good &= (-(given == 0) | is_one | is_ignored) & -(score == score); \
+            is_good &= (-(given == 0) | is_one | is_ignored) & -!isnan(score); \
             after[i] = before[i] + ((is_one ? by_pred << 8 : by_pred) & ~is_ignored); \
         } \
         return is_good; \
@@ -87,8 +87,8 @@ LOOP int64_t sum_scores(const Batch *batch, const Block *block, int64_t n, Sink 
     for (; rows < most; rows++) {
         const char *scores = block->data[PREDS] + rows * width * sizeof(float);
         const char *targets = block->data[TARGETS] + rows * width * op->size;
-        prefetch_lines(scores, BINARY_LOOKAHEAD, width * sizeof(float));
-        prefetch_lines(targets, BINARY_LOOKAHEAD, width * op->size);
+        prefetch_lines(scores, LOOKAHEAD_BYTES, width * sizeof(float));
+        prefetch_lines(targets, LOOKAHEAD_BYTES, width * op->size);
 #define ROW(name) name(op, scores, targets, cuts, width, words[rows % 2], words[!(rows % 2)])
         if (!(op->type == FLOAT ? ROW(row_with_floats) : op->size == 1 ? ROW(row_with8)
               : op->size == 4   ? ROW(row_with32) : ROW(row_with64))) break;

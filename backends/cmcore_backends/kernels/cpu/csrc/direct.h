@@ -11,7 +11,7 @@
 #include "binary.h"
 #include "labels.h"
 
-enum { CHUNK = 64, CHUNK_LOOKAHEAD_BYTES = 2048 };
+enum { CHUNK = 64 };
 enum { BY_VALUE = 1, BY_MASK }; /* how samples are left out, if any are */
 
 /* `Low` holds a valid label. Read as unsigned, one below the lowest is above `last`. */
@@ -53,7 +53,7 @@ enum { BY_VALUE = 1, BY_MASK }; /* how samples are left out, if any are */
             } \
             if (top > last || (uint64_t)any_bits >> 32) break; \
             if (pairs) UNROLL EACH(i, CHUNK) index[i] = scalar(pairs[index[i]]); \
-            const int64_t distance = CHUNK_LOOKAHEAD_BYTES / sizeof(Pred); \
+            const int64_t distance = LOOKAHEAD_BYTES / sizeof(Pred); \
             add_ones(sink, index, CHUNK, (Ahead){ps, ts, sizeof(Pred), sizeof(Target), distance, NULL, 0}); \
         } \
         return done; \
