@@ -8,7 +8,7 @@ import numpy as np
 from cmcore._backend.registry import ops_for
 from cmcore._backend.tracing import CONTAINERS
 from cmcore._model.arrays import Array, ArrayOps
-from cmcore._model.cells import LARGE, as_cells
+from cmcore._model.cells import LARGE, SparseCells, as_cells
 from cmcore._model.classes import Classes
 from cmcore._model.naming import exported_from
 from cmcore._model.options import Rows, check_choice
@@ -75,13 +75,18 @@ class Outcomes:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"classes": self.classes and vars(self.classes)}
+        """In plain values, so that a pickle names no private class."""
+        plain: dict[str, Any] = {"classes": self.classes and vars(self.classes)}
+        if isinstance(cells := self.matrix, SparseCells):
+            plain["matrix"] = cells.shape, cells.codes, cells.amounts
+        return vars(self) | plain
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        classes = pickled["classes"]
-        vars(self).update(
-            pickled, classes=Classes(**classes) if isinstance(classes, dict) else classes
-        )
+        vars(self).update(pickled)
+        if isinstance(classes := pickled["classes"], dict):
+            vars(self)["classes"] = Classes(**classes)
+        if isinstance(cells := pickled["matrix"], tuple):
+            vars(self)["matrix"] = SparseCells(*cells)
 
 
 _ARRAYS = ["tp", "fp", "fn", "tn", "included", "matrix"]

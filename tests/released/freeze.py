@@ -24,6 +24,16 @@ def freeze(folder):
     (folder / "reports.json").write_text(json.dumps(shown, indent=1))
     lines = [f"{json.dumps(name)}: {json.dumps(x)}" for name, x in interface.describe().items()]
     (folder / "interface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (folder / "flags.json").write_text(json.dumps(interface.flags(), indent=1))
+    stored = {make.__name__: make("numpy") for make in specimens.ACCUMULATORS}
+    for name, accumulator in stored.items():
+        accumulator.save(folder / f"{name}.cmcore")
+    lines = [
+        f"{json.dumps(name)}: {json.dumps([x.state_dict(), specimens.answers(x)])}"
+        for name, x in stored.items()
+    ]
+    (folder / "state_dicts.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    (folder / "flat_states.pickle").write_bytes(pickle.dumps(specimens.flat_states()))
     for backend in KERAS_BACKENDS:
         processes.run("-c", SAVE_MODEL, folder / f"{backend}.keras", KERAS_BACKEND=backend)
 

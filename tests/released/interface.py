@@ -39,6 +39,18 @@ def describe():
     return {name: _parameters(found) for name, found in public_objects()}
 
 
+def flags():
+    """{subcommand and flag: [how many values it takes, its default, its choices]}"""
+    from cmcore._cli.arguments import parser
+
+    return {
+        f"{command} {name}": [action.nargs, action.default, action.choices and list(action.choices)]
+        for command, own in parser()._subparsers._group_actions[0].choices.items()
+        for action in own._actions
+        for name in action.option_strings or [action.dest]
+    }
+
+
 def _parameters(found):
     if not inspect.isroutine(found):
         return None

@@ -16,11 +16,7 @@ from tests import processes
 from tests.released import interface, specimens
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
-KINDS = {
-    "multilabel": cmcore.MultilabelConfusionMatrix,
-    "sweep": cmcore.ThresholdSweep,
-    "binary_sweep": cmcore.ThresholdSweep,
-}
+WITH_FILES = [folder for folder in RELEASES if (folder / "state_dicts.json").exists()]
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -31,6 +27,40 @@ def release(request):
 def test_released_calls_are_still_valid(release):
     released = json.loads((release / "interface.json").read_text())
     assert list(interface.breaks(released, interface.describe())) == []
+
+
+@pytest.mark.parametrize("release", WITH_FILES, ids=lambda folder: folder.name)
+def test_released_flags_are_still_valid(release):
+    flags = interface.flags()
+    for name, (values, default, choices) in json.loads(
+        (release / "flags.json").read_text()
+    ).items():
+        assert flags[name][:2] == [values, default], name
+        assert flags[name][2] is None or set(choices) <= set(flags[name][2]), name
+
+
+@pytest.mark.parametrize("release", WITH_FILES, ids=lambda folder: folder.name)
+def test_released_files_and_state_dicts_open(release):
+    for name, (state_dict, said) in json.loads((release / "state_dicts.json").read_text()).items():
+        fresh, emptied = (getattr(specimens, name)("numpy") for _ in range(2))
+        emptied.reset()
+        emptied.load_state_dict(state_dict)
+        for opened in (cmcore.load(release / f"{name}.cmcore"), emptied):
+            assert specimens.answers(opened) == said, name
+            assert opened == fresh, name
+            assert opened.state_dict() == state_dict, name  # so that release still opens it too
+            assert (opened + fresh).total == 2 * said["total"], name
+
+
+@pytest.mark.parametrize("release", WITH_FILES, ids=lambda folder: folder.name)
+def test_released_tree_structures_open(release):
+    import jax
+
+    stored = pickle.loads((release / "flat_states.pickle").read_bytes())
+    for name, (leaves, structure) in pickle.loads(pickle.dumps(stored)).items():
+        fresh = getattr(specimens, name)("jax")
+        assert structure == jax.tree.structure(fresh.to_state())
+        assert type(fresh).from_state(structure.unflatten(leaves)) == fresh
 
 
 def signature(function):
@@ -60,12 +90,18 @@ def meaning(name, x):
     if isinstance(x, list):
         return [meaning(name, entry) for entry in x]
     if name.endswith(" state"):
-        kind = KINDS.get(name.removesuffix(" state"), cmcore.ConfusionMatrix)
+        make = getattr(specimens, name.removesuffix(" state"), specimens.matrix)
+        kind = type(make("numpy"))
         return meaning("", kind.from_state(F.merge(x, x)))
     if isinstance(x, cmcore.Outcomes):
-        fields = [getattr(x, field.name) for field in dataclasses.fields(x)]
-        values = [(type(v), np.asarray(v).tolist()) if hasattr(v, "shape") else v for v in fields]
-        return values, np.asarray(cmcore.metrics.f1(x)).tolist()
+        fields = {field.name: getattr(x, field.name) for field in dataclasses.fields(x)}
+        if "sparse" in name or "texts" in name:  # whose matrix is opaque
+            fields["matrix"] = None if x.origin else cmcore.metrics.cramers_v(x)
+        values = [
+            (type(v), str(np.asarray(v).tolist())) if hasattr(v, "shape") else v
+            for v in fields.values()
+        ]
+        return values, np.asarray(cmcore.metrics.recall(x)).tolist()
     if isinstance(x, cmcore.Report):
         return specimens.shown(x)
     if isinstance(x, Exception):
@@ -75,7 +111,7 @@ def meaning(name, x):
     if hasattr(x, "cm"):
         return type(x), x.persistent, meaning("", x.cm)
     if hasattr(x, "state_dict"):
-        return type(x), type(x.tp), x.state_dict()
+        return type(x), type(x.support), x.state_dict()
     return type(x), x
 
 
