@@ -7,19 +7,31 @@ BIOME := .venv/biome/node_modules/.bin/biome
 # Compiling the frameworks anew in each child process would add minutes to the tests.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-oldest test-torch docs bench gallery gpu gpu-rehearsal clean
+.PHONY: demo test test-quick test-tools lint test-slow test-oldest test-torch docs bench gallery gpu gpu-rehearsal clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
 
-test:
-	$(MAKE) --jobs 2 .venv/installed $(FONTS) $(CHROMIUM) $(BIOME)
+test: .venv/installed
+	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/pytest -n 2 --dist worksteal -m "not gpu and not slow"
+
+# The core on NumPy, with no other framework installed.
+QUICK_TESTS := $(addprefix tests/,counting accumulators test_docstrings.py io/test_version_2.py \
+	$(addprefix contract/test_,accumulator.py class_options.py every_kind.py inputs.py known_answers.py))
+
+test-quick: .venv-quick/installed
+	CMCORE_TEST_FRAMEWORKS=numpy .venv-quick/bin/pytest -q -n 2 --dist worksteal \
+		-m "not jax and not torch" $(QUICK_TESTS)
+
+# Without these, the tests that need them are skipped.
+test-tools: $(FONTS) $(CHROMIUM)
+
+lint: .venv/installed $(BIOME)
 	$(BIOME) check --error-on-warnings cmcore
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	PYTHONPATH=backends .venv/bin/lint-imports --no-logo
-	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/pytest -n 2 --dist worksteal -m "not gpu and not slow"
 
 test-slow: .venv/installed
 	.venv/bin/pytest -n 2 --dist worksteal -m slow
@@ -28,7 +40,7 @@ test-slow: .venv/installed
 OLDEST_TESTS := $(addprefix tests/,model counting metrics statistics io display accumulators \
 	contract backends/test_jax.py integrations/test_sklearn.py test_docstrings.py)
 
-test-oldest: .venv-oldest/installed $(FONTS)
+test-oldest: .venv-oldest/installed
 	CMCORE_TEST_FRAMEWORKS=numpy,jax XDG_DATA_HOME=$(abspath .venv/share) \
 		.venv-oldest/bin/pytest -n 2 --dist worksteal -m "not torch" $(OLDEST_TESTS)
 
@@ -45,7 +57,7 @@ test-torch:
 docs: .venv/installed
 	.venv/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
-bench: .venv/installed $(CHROMIUM)
+bench: .venv/installed
 	.venv/bin/python -m benchmarks
 
 gallery: .venv/installed $(FONTS) $(CHROMIUM)
@@ -61,11 +73,16 @@ gpu-rehearsal: .venv/installed
 	.venv/bin/python -m tests.gpu --rehearse --out build/rehearsal
 
 clean:
-	rm -rf .venv .venv-demo .venv-oldest build dist out *.egg-info backends/cmcore_backends/kernels/cpu/*.so
+	rm -rf .venv .venv-* build dist out *.egg-info backends/cmcore_backends/kernels/cpu/*.so
 
 .venv-demo/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet --editable ".[demo]"
+	touch $@
+
+.venv-quick/installed: $(BUILD_INPUTS)
+	$(PYTHON) -m venv .venv-quick
+	.venv-quick/bin/pip install --quiet --no-compile --editable . pandas pytest pytest-xdist
 	touch $@
 
 .venv-oldest/installed: tests/requirements-oldest.txt $(BUILD_INPUTS)

@@ -27,6 +27,7 @@ from benchmarks import (
     output,
     pages,
     sizes,
+    stores,
     tasks,
 )
 from benchmarks.browser import find_chromium
@@ -54,6 +55,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "multilabel-sweep": tasks.multilabel_sweep,
     "classwise": other_jobs.classwise,
     "sparse": sizes.sparse,
+    "stores": stores.stores,
     "compare": other_jobs.comparison,
     "sklearn": other_jobs.scikit_learn,
     "columns": columns.columns,

@@ -23,7 +23,9 @@ def chromium() -> Iterator[Any]:
     from playwright.sync_api import sync_playwright
 
     if (path := find_chromium()) is None:
-        raise FileNotFoundError("the explorer needs chromium on the PATH; `make test` fetches one")
+        raise FileNotFoundError(
+            "the explorer needs chromium on the PATH; `make test-tools` fetches one"
+        )
     with sync_playwright() as playwright:
         options = ["--disable-gpu", "--disable-quic"]
         with playwright.chromium.launch(executable_path=path, args=options) as browser:

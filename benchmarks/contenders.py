@@ -71,12 +71,12 @@ class Field:
                 cm.update(*self.batch(framework))
                 cm.reset()
                 assert_on(framework, cm.to_state().witness, self.settings.device)
-            self.settings.finished(framework, cm._holder.held)
+            self.settings.finished(framework, _counters(cm))
             return cm
 
         name = f"cmcore, {framework}{'' if kernel == 'auto' else f', {kernel}'}{suffix}"
         contender = self.accumulating(
-            name, framework, make, lambda cm: cm.to_numpy(), lambda cm: cm._holder.held
+            name, framework, make, lambda cm: cm.to_numpy(), lambda cm: _counters(cm)
         )
         contender.environment = {"CMCORE_KERNEL": kernel}
         return contender
@@ -236,3 +236,8 @@ class Field:
             and self.settings.device == "cpu"
         ):
             yield Contender("Python loop", count, self.expected)
+
+
+def _counters(cm: Any) -> Any:
+    """Its own arrays, to wait for: `to_state` would add a copy to the time."""
+    return cm._holder.store.held

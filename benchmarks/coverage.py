@@ -72,7 +72,7 @@ def simulate(
     rng, shares = np.random.default_rng(0), cell.shares()
     population = cmcore.ConfusionMatrix.from_matrix(shares * 1e15, rows="true")
     wanted = [variant for variant in variants(cell.classes) if names is None or variant[0] in names]
-    seen = np.zeros((len(wanted), runs, 3))
+    seen = np.zeros((len(wanted), runs, 4))
     for run in range(runs):
         counts = rng.multinomial(cell.classes * cell.per_class, shares.ravel()).reshape(
             shares.shape
@@ -82,10 +82,12 @@ def simulate(
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always")
                 low, high = cm.interval(name, seed=run, draws=draws, **options)
-            seen[number, run] = low, high, bool(caught)
+            seen[number, run] = low, high, bool(caught), getattr(cm, name)(**options)
 
     results = []
-    for (name, options), (low, high, warned) in zip(wanted, seen.swapaxes(1, 2), strict=True):
+    for (name, options), (low, high, warned, found) in zip(
+        wanted, seen.swapaxes(1, 2), strict=True
+    ):
         truth = getattr(population, name)(**options)
         covered = (low - 1e-9 <= truth) & (truth <= high + 1e-9)
         figures = {
@@ -93,6 +95,10 @@ def simulate(
             "warned": warned.mean(),
             "width": np.median(high - low),
         }
+        with np.errstate(all="ignore"):  # against the narrowest that would hold 95% of the errors
+            figures["excess"] = figures["width"] / (
+                2 * 1.96 * np.sqrt(np.mean((found - truth) ** 2))
+            )
         figures["covered_or_warned"] = np.maximum(covered, warned).mean()
         results.append(
             {

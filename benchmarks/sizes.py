@@ -150,12 +150,12 @@ def sparse(settings: Settings) -> Iterator[Race]:
             "cmcore",
             lambda _: _in_batches(preds, targets, classes),
             unique(None),
-            lambda cm: cm._holder.tally().amounts,
+            lambda cm: cm._holder.tally().cells.amounts,
         ),
         Contender("one np.unique, unchecked", unique, unique(None)),
     ]
     title = f"{size:,} labels in batches of 100,000, K={classes:,}, sparse"
-    yield Race(title, contenders, [Target("cmcore", "np.unique", 2)], size)
+    yield Race(title, contenders, [Target("cmcore", "np.unique", 1)], size)
 
 
 if __name__ == "__main__":

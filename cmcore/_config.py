@@ -6,7 +6,7 @@ import importlib.metadata
 import platform
 
 from cmcore._backend.registry import FRAMEWORKS, imported_frameworks, kernels
-from cmcore._model.naming import exported_from
+from cmcore._model.public_paths import exported_from
 
 __version__ = "0.1.0"
 

@@ -1,24 +1,24 @@
-"""Opens pickles from before they named public paths only.
+"""Opens pickles that name private paths of earlier releases.
 
 pickle takes a module that is already in `sys.modules` once `cmcore` has been imported.
 """
 
 from __future__ import annotations
 
-import inspect
 import math
 import sys
 import types
 from typing import Any
 
-from cmcore._accumulators.load import load
 from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
-from cmcore._accumulators.square import plot_difference
 from cmcore._accumulators.sweep import ThresholdSweep
-from cmcore._display.report import Column, Report, Row
+from cmcore._display.reports.report import Column, Report, Row
+from cmcore._functions.load import load
+from cmcore._functions.plot_difference import plot_difference
 from cmcore._model.classes import Classes
-from cmcore._model.presets import PRESETS
+from cmcore._model.kinds import KINDS
+from cmcore._model.presets import make_spec
 from cmcore._model.spec import Ignore, Spec
 from cmcore._model.state import State
 from cmcore.metrics._confusions import Confusion
@@ -42,17 +42,26 @@ class _OldSpec:
             "thresholds": cuts,
             "ignore_index": [*ignore.values, *ignore.names, *([math.nan] if ignore.nan else [])],
         }
-        preset = PRESETS[old["kind"]]
-        names = inspect.signature(preset).parameters.keys() & candidates.keys()
-        spec = preset(**{name: candidates[name] for name in names})
+        kind = KINDS[old["kind"]]
+        spec = make_spec(kind, **{name: candidates[name] for name in kind.versions[1]})
         vars(self).update(vars(spec))
         self.__class__ = Spec  # type: ignore[assignment]
 
 
+class _Unused:
+    """A part of a pickled spec, which is now made from its arguments alone."""
+
+    def __new__(cls, *_: Any) -> _Unused:
+        return super().__new__(cls)
+
+
+_AXES = ("Group", "Label", "OneVsRest", "Predicted", "Threshold", "Rank", "True")
 _MOVED: dict[str, dict[str, Any]] = {
     "_classes": {"Classes": Classes},
     "_load": {"load": load},
     "_matrix": {"ConfusionMatrix": ConfusionMatrix},
+    "_model.axes": dict.fromkeys(["Axes", *(f"{name}Axis" for name in _AXES)], _Unused),
+    "_model.storage": dict.fromkeys(["Dense", "Classwise"], _Unused),
     "_multilabel": {"MultilabelConfusionMatrix": MultilabelConfusionMatrix},
     "_operations": {"Confusion": Confusion},
     "_outcomes": {"Outcomes": Outcomes},

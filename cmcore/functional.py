@@ -11,21 +11,24 @@ array([1., 1., 0.])
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 from cmcore._backend.registry import backend_named, backend_of, place_of
 from cmcore._backend.tracing import python_is_traced, runs_as_written
-from cmcore._containers.batches import plain_batch
+from cmcore._counting.checks import cells_for_algebra
 from cmcore._counting.router import Router
 from cmcore._counting.routes import Batch
 from cmcore._counting.sums import convert, reconcile
+from cmcore._meaning.batches import plain_batch
+from cmcore._meaning.positive import warn_if_scores_are_unclear
+from cmcore._model.arguments import StateOptions
 from cmcore._model.arrays import Device
-from cmcore._model.classes import Labels, warn_if_positive_is_unclear
+from cmcore._model.classes import Labels
 from cmcore._model.errors import FormatError
 from cmcore._model.options import Framework
-from cmcore._model.presets import MatrixOptionsWithRows, matrix_spec, spec_from_text
+from cmcore._model.presets import matrix_spec, spec_from_text
 from cmcore._model.state import State
-from cmcore.metrics._cells import outcomes_of_state
+from cmcore.metrics._from_counts import outcomes_of
 from cmcore.metrics._outcomes import Outcomes
 
 __all__ = ["State", "all_reduce", "empty", "merge", "outcomes", "restore", "update"]
@@ -38,13 +41,12 @@ def empty(
     *,
     framework: Framework = "numpy",
     device: Device = None,
-    **options: Unpack[MatrixOptionsWithRows],
+    **options: Unpack[StateOptions],
 ) -> State:
     """A state without counts. It takes the arguments of `ConfusionMatrix`."""
     backend, spec = backend_named(framework), matrix_spec(num_classes, labels, **options)
     spec.check_fixed_size("a functional state")
-    if spec.cuts is not None and spec.positive is None and not python_is_traced():
-        warn_if_positive_is_unclear(spec.classes)
+    warn_if_scores_are_unclear(spec)
     return backend.counters.empty(spec, backend.arrays.find_device(device))
 
 
@@ -68,7 +70,7 @@ def update(
     new = Router(consume=False).count(
         state, batch if python_is_traced() else plain_batch(state.spec, batch)
     )
-    return state if new is None else new
+    return state if new is None else cast(State, new)
 
 
 @runs_as_written
@@ -105,7 +107,7 @@ def outcomes(state: State, *, by_group: bool = False) -> Outcomes:
     After invalid samples this raises. In traced code, and for a stack of states, it is NaN.
     """
     _check_state(state)
-    return outcomes_of_state(state, by_group)
+    return outcomes_of(state.spec, cells_for_algebra(state), by_group)
 
 
 def restore(framework: Framework, options: str, words: tuple[Any, ...], witness: Any) -> State:

@@ -1,7 +1,9 @@
 import os
+import sys
 
 import pytest
 
+from tests import needs
 from tests.frameworks import FRAMEWORKS, IS_ACCELERATED, ROUTES, SETTING, Backend
 from tests.gpu.stand_in import play_accelerator
 
@@ -10,9 +12,14 @@ os.environ.setdefault("XLA_FLAGS", "--xla_force_host_platform_device_count=4")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 os.environ["MPLBACKEND"] = "agg"
 os.environ.pop("CMCORE_KERNEL", None)
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        needs.require(*marker.args)
 
 
 @pytest.fixture(autouse=IS_ACCELERATED)

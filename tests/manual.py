@@ -1,6 +1,9 @@
 """Runs the Python examples of the manual."""
 
+import collections
+import io
 import re
+import sys
 
 from tests.processes import ROOT
 
@@ -20,7 +23,20 @@ def sections(page):
 
 
 def run_section(page, heading, names):
-    """Runs it among `names`, which stand for what the reader brings, and returns them."""
+    """Runs it among `names`, which stand for what the reader brings, and returns them.
+
+    A line that ends in `# prints X` must itself print X, and nothing else.
+    """
+    code, printed = sections(page)[heading], collections.defaultdict(io.StringIO)
+
+    def print_and_note(*values):
+        print(*values)
+        print(*values, file=printed[sys._getframe(1).f_lineno])
+
     names.setdefault("__name__", "example")
-    exec(compile(sections(page)[heading], f"{page}: {heading}", "exec"), names)
+    names["print"] = print_and_note
+    exec(compile(code, f"{page}: {heading}", "exec"), names)
+    for number, line in enumerate(code.splitlines(), 1):
+        if claim := line.partition("  # prints ")[2]:
+            assert printed[number].getvalue() == f"{claim}\n", line
     return names

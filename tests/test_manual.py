@@ -31,10 +31,16 @@ def test_page(page, tmp_path, monkeypatch, capsys):
     pyplot.close("all")
     printed = capsys.readouterr().out
     blocks = re.findall(r"^```text\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
-    for claim in blocks + [f"{line}\n" for line in re.findall(r"  # prints (.*)", text)]:
-        assert claim in printed
+    for block in blocks:
+        assert f"\n{block}" in f"\n{printed}"
     for link in re.findall(r"\]\(([^)#]+)", text):
         assert (manual.page_path(page).parent / link).exists(), link
+
+
+def test_a_claim_is_about_its_own_line(monkeypatch):
+    monkeypatch.setattr(manual, "sections", lambda _: {"": "print(2)\nprint(12)  # prints 2"})
+    with pytest.raises(AssertionError, match="prints 2"):
+        manual.run_section("", "", {})
 
 
 def test_every_metric_is_in_the_table():

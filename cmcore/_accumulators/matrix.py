@@ -2,56 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
 from typing import Any, Self, Unpack
 
-import numpy as np
-
-from cmcore._accumulators import derived
-from cmcore._accumulators.from_data import holder_from_data
-from cmcore._accumulators.holders import empty_holder, holder_of
-from cmcore._accumulators.square import Square
-from cmcore._backend.registry import backend_for
+from cmcore import metrics
 from cmcore._backend.tracing import runs_as_written
-from cmcore._containers.tables import read_matrix
-from cmcore._display.field_reports import diagnostic_report
-from cmcore._display.report import Report
-from cmcore._inputs.matrices import as_counts, spec_for_counts
-from cmcore._model.arguments import IgnoreIndex
-from cmcore._model.arrays import HOST_OPS, Array, Device
-from cmcore._model.cells import DenseCells
-from cmcore._model.classes import Label, Labels, warn_if_positive_is_unclear
-from cmcore._model.naming import exported_from
-from cmcore._model.options import (
-    Framework,
-    OnInvalid,
-    Resampled,
-    Rows,
-    Store,
-    as_count,
-    check_choice,
-)
-from cmcore._model.presets import MatrixOptions, matrix_spec
-from cmcore._model.samples import by_confidence
-from cmcore._model.state import empty_tally, tally_of_cells, with_chunks
+from cmcore._display.reports.diagnostic import diagnostic_report
+from cmcore._display.reports.report import Report
+from cmcore._ingest.from_data import holder_from_data
+from cmcore._ingest.stored_matrix import holder_of_matrix
+from cmcore._meaning.positive import warn_if_scores_are_unclear
+from cmcore._methods import of_matrices, of_metrics, of_tables
+from cmcore._methods.base import Accumulator
+from cmcore._methods.of_metrics import by_class, overall
+from cmcore._model.arguments import DataOptions, Groups, IgnoreIndex, PlacedOptions
+from cmcore._model.arrays import Array, Device
+from cmcore._model.classes import Label, Labels
+from cmcore._model.kinds import MATRIX
+from cmcore._model.options import Framework, OnInvalid, Resampled, Rows, Store
+from cmcore._model.public_paths import exported_from
+from cmcore._model.rearranging import one_vs_rest
 from cmcore._statistics.intervals import Request
-from cmcore.metrics._cells import in_layout
 from cmcore.metrics._define import coverage
 
 
-class _PlacedOptions(MatrixOptions, total=False):
-    framework: Framework | None
-    device: Device
-
-
-class DataOptions(_PlacedOptions, total=False):
-    num_classes: int | None
-    labels: Labels | None
-    rows: Rows
-
-
 @exported_from("cmcore")
-class ConfusionMatrix(Square):
+class ConfusionMatrix(Accumulator):
     """Counts predictions against the truth, where the tensors are, and derives metrics.
 
     Args:
@@ -65,7 +40,8 @@ class ConfusionMatrix(Square):
         one_hot: whether targets have a class axis too.
         weighted: allows `weights=`, and makes the counts floats.
         on_invalid: "raise" or "skip", for labels outside the classes and NaN scores.
-        groups: a number of groups, or their labels, to keep a matrix for each.
+        groups: a number of groups, or their labels, to keep a matrix for each. With "auto" they
+            are found as they come, from values on the host, and are listed in sorted order.
         store: in place of all K x K cells, "sparse" keeps those that occur, and "classwise" keeps
             3 counters for each class.
         positive: of two classes, the one that `threshold` and `average="binary"` are about. By
@@ -82,7 +58,7 @@ class ConfusionMatrix(Square):
     array([0.5, 1. ])
     """
 
-    _kind = "matrix"
+    _kind = MATRIX
 
     def __init__(
         self,
@@ -96,7 +72,7 @@ class ConfusionMatrix(Square):
         one_hot: bool = False,
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
-        groups: int | Labels | None = None,
+        groups: Groups = None,
         store: Store = "dense",
         positive: Label | None = None,
         catch_all: str | None = None,
@@ -104,25 +80,17 @@ class ConfusionMatrix(Square):
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
-        spec = matrix_spec(
-            num_classes,
-            labels,
-            rows=rows,
-            ignore_index=ignore_index,
-            class_axis=class_axis,
-            threshold=threshold,
-            one_hot=one_hot,
-            weighted=weighted,
-            on_invalid=on_invalid,
-            groups=groups,
-            store=store,
-            positive=positive,
-            catch_all=catch_all,
-            keep_samples=keep_samples,
-        )
-        if threshold is not None and positive is None:
-            warn_if_positive_is_unclear(spec.classes)
-        self._holder = empty_holder(spec, framework, device)
+        own: dict[str, Any] = {
+            "num_classes": num_classes,
+            "labels": labels,
+            "rows": rows,
+            "one_hot": one_hot,
+        }
+        own |= {"threshold": threshold, "positive": positive, "catch_all": catch_all}
+        reading = {"ignore_index": ignore_index, "class_axis": class_axis, "weighted": weighted}
+        keeping = {"groups": groups, "store": store, "keep_samples": keep_samples}
+        self._start(framework, device, on_invalid=on_invalid, **own, **reading, **keeping)
+        warn_if_scores_are_unclear(self._holder.options)
 
     @classmethod
     def from_data(
@@ -148,9 +116,8 @@ class ConfusionMatrix(Square):
         >>> cm.labels, cm.total
         (['a', 'b'], 3)
         """
-        return cls._over(
-            holder_from_data((preds, targets, mask, weights, group), counts, ids, dict(options))
-        )
+        batch = preds, targets, mask, weights, group
+        return cls._over(holder_from_data(MATRIX, batch, options, ids, counts))
 
     @classmethod
     def from_matrix(
@@ -159,28 +126,14 @@ class ConfusionMatrix(Square):
         *,
         rows: Rows,
         labels: Labels | None = None,
-        **options: Unpack[_PlacedOptions],
+        **options: Unpack[PlacedOptions],
     ) -> Self:
         """A matrix with stored counts, whose rows are `rows`. `options` are the constructor's.
 
         A labelled table (a frame, or a dict of dicts) keeps its labels, need not be square, and
         loses its totals. It is weighted if a count is fractional, unless `weighted` says otherwise.
         """
-        check_choice("rows", rows, ("pred", "true"))
-        owner = backend_for(matrix)
-        cells, labels = read_matrix(matrix, rows, labels, options.get("catch_all"))
-        counts = as_counts(cells)
-        framework, device = options.pop("framework", None), options.pop("device", None)
-        spec = spec_for_counts(counts, labels, rows, dict(options))
-        by_pred = in_layout(HOST_OPS, counts, rows)
-        if spec.is_sparse:
-            tally = with_chunks(empty_tally(spec), DenseCells(by_pred[None]).chunks())
-        else:
-            tally = tally_of_cells(spec, by_pred)
-        if framework is None and device is None and owner.name != "numpy":
-            device = owner.arrays.place(matrix).device
-        is_placed = framework is not None or device is not None or owner.name != "numpy"
-        return cls._over(holder_of(tally, (framework or owner.name) if is_placed else None, device))
+        return cls._over(holder_of_matrix(matrix, rows, labels, dict(options)))
 
     @runs_as_written
     def update(
@@ -210,7 +163,7 @@ class ConfusionMatrix(Square):
     @runs_as_written
     def coverage(self, *, by_group: bool = False) -> Array:
         """The share of samples whose prediction is one of the classes, not the catch-all."""
-        return self._holder.measure(coverage, by_group)
+        return self._measure(coverage, by_group)
 
     def examples(
         self, *, true: Label | None = None, predicted: Label | None = None, n: int | None = 20
@@ -225,26 +178,12 @@ class ConfusionMatrix(Square):
         >>> cm.examples(true=0, predicted=1)
         ['c', 'a']
         """
-        classes, most = self._spec.reported, None if n is None else as_count(n, "n", least=0)
-        with self._holder.reading() as tally:
-            if (kept := tally.samples) is None:
-                raise ValueError("examples need keep_samples=True, or ids in from_data or read")
-        is_wanted = np.ones(kept.codes.size, bool)
-        for label, step in ((true, 1), (predicted, classes.size)):
-            if label is not None:
-                is_wanted &= kept.codes // step % classes.size == classes.position(label)
-        order = by_confidence(kept.scores[is_wanted], self._spec.cuts)[:most]
-        return list(kept.ids[np.flatnonzero(is_wanted)[order]].tolist())
-
-    def collapse(self, merged: Mapping[str, Label | Iterable[Label]]) -> Self:
-        """A matrix in which each entry's classes are one. Other classes follow, as they were."""
-        self._spec.storage.check_whole("collapse")
-        return self._derived(lambda tally: derived.collapse(tally, merged))
+        return list(of_matrices.samples_behind(self, true, predicted, n).ids.tolist())
 
     def one_vs_rest(self, label: Label) -> Self:
         """The 2x2 matrix of "not `label`" and `label`, in that order."""
         position = self._spec.classes.position(label)
-        return self._derived(lambda tally: derived.one_vs_rest(tally, position))
+        return self._over(self._rearranged(lambda tally: one_vs_rest(tally, position)))
 
     def diagnostic_report(
         self,
@@ -264,3 +203,62 @@ class ConfusionMatrix(Square):
         """
         with self._holder.reading() as tally:
             return diagnostic_report(tally, prevalence, Request(level, over), digits)
+
+    num_classes: int = of_matrices.num_classes
+    rows: Rows = of_matrices.rows
+    matrix = of_matrices.matrix
+    normalized = of_matrices.normalized
+    most_confused = of_matrices.most_confused
+    collapse = of_matrices.collapse
+    to_numpy = of_matrices.to_numpy
+    to_scipy = of_matrices.to_scipy
+    to_pandas = of_matrices.to_pandas
+    plot = of_matrices.plot
+    plot_errors = of_matrices.plot_errors
+    to_html = of_matrices.to_html
+    to_image = of_tables.to_image
+    __repr__ = of_tables.as_text
+    _repr_html_ = of_tables.as_html
+
+    tp, fp, fn, tn = of_metrics.tp, of_metrics.fp, of_metrics.fn, of_metrics.tn
+    support = of_metrics.support
+    precision = by_class(metrics.precision)
+    recall = by_class(metrics.recall)
+    specificity = by_class(metrics.specificity)
+    npv = by_class(metrics.npv)
+    fpr = by_class(metrics.fpr)
+    fnr = by_class(metrics.fnr)
+    fdr = by_class(metrics.fdr)
+    false_omission_rate = by_class(metrics.false_omission_rate)
+    f1 = by_class(metrics.f1)
+    dice = by_class(metrics.dice)
+    iou = by_class(metrics.iou)
+    prevalence = by_class(metrics.prevalence)
+    informedness = by_class(metrics.informedness)
+    markedness = by_class(metrics.markedness)
+    g_mean = by_class(metrics.g_mean)
+    fowlkes_mallows = by_class(metrics.fowlkes_mallows)
+    positive_likelihood_ratio = by_class(metrics.positive_likelihood_ratio)
+    negative_likelihood_ratio = by_class(metrics.negative_likelihood_ratio)
+    diagnostic_odds_ratio = by_class(metrics.diagnostic_odds_ratio)
+    one_vs_rest_mcc = by_class(metrics.one_vs_rest_mcc)
+    sensitivity = by_class(metrics.sensitivity)
+    ppv = by_class(metrics.ppv)
+    accuracy = overall(metrics.accuracy)
+    error_rate = overall(metrics.error_rate)
+    balanced_accuracy = overall(metrics.balanced_accuracy)
+    no_information_rate = overall(metrics.no_information_rate)
+    mcc = overall(metrics.mcc)
+    scott_pi = overall(metrics.scott_pi)
+    gwet_ac1 = overall(metrics.gwet_ac1)
+    krippendorff_alpha = overall(metrics.krippendorff_alpha)
+    cramers_v = overall(metrics.cramers_v)
+    mutual_information = overall(metrics.mutual_information)
+    normalized_mutual_information = overall(metrics.normalized_mutual_information)
+    adjusted_rand = overall(metrics.adjusted_rand)
+    bennett_s = overall(metrics.bennett_s)
+    quantity_disagreement = overall(metrics.quantity_disagreement)
+    allocation_disagreement = overall(metrics.allocation_disagreement)
+    fbeta = of_metrics.fbeta
+    kappa = of_metrics.kappa
+    expected_cost = of_metrics.expected_cost

@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from cmcore._accumulators.holder import Holder
-from cmcore._accumulators.tabled import Tabled
+from cmcore import metrics
 from cmcore._backend.tracing import runs_as_written
-from cmcore._model.arguments import IgnoreIndex
+from cmcore._ingest.from_data import holder_from_data
+from cmcore._methods import of_metrics, of_tables
+from cmcore._methods.base import Accumulator
+from cmcore._methods.of_metrics import by_class
+from cmcore._model.arguments import Groups, IgnoreIndex
 from cmcore._model.arrays import HOST_OPS, Array, Device, HostArray
-from cmcore._model.classes import Labels
-from cmcore._model.naming import exported_from
+from cmcore._model.classes import Label, Labels
+from cmcore._model.kinds import MULTILABEL
 from cmcore._model.options import FilePath, Framework, OnInvalid, Rows, check_choice
-from cmcore._model.presets import multilabel_spec
-from cmcore.metrics._cells import in_layout
-from cmcore.metrics._define import Average, Exclude
+from cmcore._model.public_paths import exported_from
+from cmcore.metrics._from_counts import in_layout, tables_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @exported_from("cmcore")
-class MultilabelConfusionMatrix(Tabled[Average, Exclude]):
+class MultilabelConfusionMatrix(Accumulator):
     """One 2x2 matrix for each label, with "absent" first and "present" second.
 
     `targets` hold 0 or 1 for each label, on axis 1 or the last axis. So do `preds`, unless
@@ -38,7 +40,7 @@ class MultilabelConfusionMatrix(Tabled[Average, Exclude]):
     (array([1, 0]), array([0, 1]))
     """
 
-    _kind = "multilabel"
+    _kind = MULTILABEL
 
     def __init__(
         self,
@@ -51,25 +53,53 @@ class MultilabelConfusionMatrix(Tabled[Average, Exclude]):
         class_axis: int | None = None,
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
+        groups: Groups = None,
+        store: Literal["dense", "sparse"] = "dense",
+        keep_samples: bool = False,
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
-        spec = multilabel_spec(
-            num_labels,
-            labels,
-            threshold,
-            ignore_index,
-            class_axis,
-            rows=rows,
-            weighted=weighted,
-            on_invalid=on_invalid,
-        )
-        self._holder = Holder(spec, framework, device)
+        own = {"num_labels": num_labels, "labels": labels, "threshold": threshold, "rows": rows}
+        reading = {"ignore_index": ignore_index, "class_axis": class_axis, "weighted": weighted}
+        keeping = {"groups": groups, "store": store, "keep_samples": keep_samples}
+        self._start(framework, device, on_invalid=on_invalid, **own, **reading, **keeping)
+
+    @classmethod
+    def from_data(
+        cls,
+        *,
+        preds: Any,
+        targets: Any,
+        group: Any = None,
+        ids: Any = None,
+        mask: Any = None,
+        weights: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Counts data that is all at hand, as `ConfusionMatrix.from_data` does.
+
+        The labels are a frame's columns, the sorted tags of both sides, or an array's positions.
+
+        >>> tags = MultilabelConfusionMatrix.from_data(preds=[{"sky"}], targets=[{"sea", "sky"}])
+        >>> tags.labels, tags.recall()
+        (['sea', 'sky'], array([0., 1.]))
+        """
+        batch = preds, targets, mask, weights, group
+        return cls._over(holder_from_data(MULTILABEL, batch, options, ids))
 
     @runs_as_written
-    def update(self, preds: Any, targets: Any, *, mask: Any = None, weights: Any = None) -> None:
+    def update(
+        self,
+        preds: Any,
+        targets: Any,
+        *,
+        mask: Any = None,
+        weights: Any = None,
+        group: Any = None,
+        ids: Any = None,
+    ) -> None:
         """Counts a batch. `mask` and `weights` are for each entry, or for each sample."""
-        self._holder.update((preds, targets, mask, weights, None))
+        self._holder.update((preds, targets, mask, weights, group), ids)
 
     @property
     def num_labels(self) -> int:
@@ -79,13 +109,42 @@ class MultilabelConfusionMatrix(Tabled[Average, Exclude]):
     @property
     def matrix(self) -> Array:
         """A snapshot of shape (labels, 2, 2), as an array of the counts' framework."""
-        return self._holder.exact(lambda ops, spec, cells: in_layout(ops, cells, spec.rows))
+        return self._holder.exact(lambda spec, x: in_layout(x.ops, tables_of(spec, x), spec.rows))
 
     def to_numpy(self, rows: Rows | None = None) -> HostArray:
         """An exact copy of `matrix`: int64, or float64 if weighted."""
         check_choice("rows", rows, (None, "pred", "true"))
         with self._holder.reading() as tally:
-            return np.array(in_layout(HOST_OPS, tally.cells, rows or self._spec.rows), order="C")
+            tables = tables_of(tally.spec, tally.cells)
+            return np.array(in_layout(HOST_OPS, tables, rows or tally.spec.rows), order="C")
+
+    def examples(
+        self,
+        label: Label | None = None,
+        *,
+        true: Label | None = None,
+        predicted: Label | None = None,
+        n: int | None = 20,
+    ) -> list[int | str]:
+        """The ids behind a cell of a label's matrix, in their order. It needs `keep_samples`.
+
+        Without `label`, `true` and `predicted` each name a label that is on that side.
+
+        >>> tags = MultilabelConfusionMatrix(labels=["sea", "sky"], keep_samples=True)
+        >>> tags.update([[1, 1], [0, 1]], [[1, 0], [1, 0]], ids=["a", "b"])
+        >>> tags.examples("sea", true=True, predicted=False), tags.examples(predicted="sky")
+        (['b'], ['a', 'b'])
+        """
+        kept = of_tables.kept_samples(self)
+        is_wanted = np.ones(kept.ids.size, bool)
+        if label is not None:
+            is_wanted &= kept.cells[:, self._spec.reported.position(label, "label")] >= 0
+        for given, step in ((true, 1), (predicted, 2)):
+            if given is not None:
+                position, answer = of_tables.answer_asked(self, label, given)
+                cells = kept.cells[:, position]
+                is_wanted &= (cells >= 0) & (cells // step % 2 == answer)
+        return of_tables.listed(kept, is_wanted, None, n)
 
     def plot(
         self,
@@ -103,5 +162,52 @@ class MultilabelConfusionMatrix(Tabled[Average, Exclude]):
         """
         from cmcore._display.plots.labels import draw_labels
 
-        self.check()
-        return draw_labels(self._holder.tally(), top, title, (ax, path, show))
+        return draw_labels(self._spec.reported, self.to_numpy("pred"), top, title, (ax, path, show))
+
+    to_pandas = of_tables.to_pandas
+    to_image = of_tables.to_image
+    __repr__ = of_tables.as_text
+    _repr_html_ = of_tables.as_html
+
+    tp, fp, fn, tn = of_metrics.tp, of_metrics.fp, of_metrics.fn, of_metrics.tn
+    support = of_metrics.support
+    precision = by_class(metrics.precision)
+    recall = by_class(metrics.recall)
+    specificity = by_class(metrics.specificity)
+    npv = by_class(metrics.npv)
+    fpr = by_class(metrics.fpr)
+    fnr = by_class(metrics.fnr)
+    fdr = by_class(metrics.fdr)
+    false_omission_rate = by_class(metrics.false_omission_rate)
+    f1 = by_class(metrics.f1)
+    dice = by_class(metrics.dice)
+    iou = by_class(metrics.iou)
+    prevalence = by_class(metrics.prevalence)
+    informedness = by_class(metrics.informedness)
+    markedness = by_class(metrics.markedness)
+    g_mean = by_class(metrics.g_mean)
+    fowlkes_mallows = by_class(metrics.fowlkes_mallows)
+    positive_likelihood_ratio = by_class(metrics.positive_likelihood_ratio)
+    negative_likelihood_ratio = by_class(metrics.negative_likelihood_ratio)
+    diagnostic_odds_ratio = by_class(metrics.diagnostic_odds_ratio)
+    one_vs_rest_mcc = by_class(metrics.one_vs_rest_mcc)
+    sensitivity = by_class(metrics.sensitivity)
+    ppv = by_class(metrics.ppv)
+    accuracy = by_class(metrics.accuracy)
+    error_rate = by_class(metrics.error_rate)
+    balanced_accuracy = by_class(metrics.balanced_accuracy)
+    no_information_rate = by_class(metrics.no_information_rate)
+    mcc = by_class(metrics.mcc)
+    scott_pi = by_class(metrics.scott_pi)
+    gwet_ac1 = by_class(metrics.gwet_ac1)
+    krippendorff_alpha = by_class(metrics.krippendorff_alpha)
+    cramers_v = by_class(metrics.cramers_v)
+    mutual_information = by_class(metrics.mutual_information)
+    normalized_mutual_information = by_class(metrics.normalized_mutual_information)
+    adjusted_rand = by_class(metrics.adjusted_rand)
+    bennett_s = by_class(metrics.bennett_s)
+    quantity_disagreement = by_class(metrics.quantity_disagreement)
+    allocation_disagreement = by_class(metrics.allocation_disagreement)
+    fbeta = of_metrics.fbeta
+    kappa = of_metrics.kappa
+    expected_cost = of_metrics.expected_cost

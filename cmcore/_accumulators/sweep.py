@@ -8,37 +8,33 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cmcore._accumulators.base import Accumulator
-from cmcore._accumulators.from_data import sweep_from_data
-from cmcore._accumulators.holder import Holder
-from cmcore._backend.registry import backend_of
+from cmcore import metrics
+from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
 from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.checks import is_readable
-from cmcore._model.arguments import IgnoreIndex, Thresholds
-from cmcore._model.arrays import Array, ArrayOps, Device
-from cmcore._model.axes import LabelAxis
-from cmcore._model.classes import Labels
-from cmcore._model.errors import warn
-from cmcore._model.labels import Label
-from cmcore._model.naming import exported_from
+from cmcore._ingest.from_data import holder_from_data
+from cmcore._meaning.positive import warn_if_scores_are_unclear
+from cmcore._methods import of_metrics, of_tables
+from cmcore._methods.base import Accumulator
+from cmcore._methods.of_metrics import by_class
+from cmcore._model.arguments import Groups, IgnoreIndex, Thresholds
+from cmcore._model.arrays import Array, Device
+from cmcore._model.classes import Label, Labels
+from cmcore._model.kinds import SWEEP
 from cmcore._model.options import FilePath, Framework, OnInvalid
-from cmcore._model.presets import sweep_spec
-from cmcore._model.spec import Spec
-from cmcore._model.state import Tally
-from cmcore._statistics.areas import MOST_BINNING_ERROR, binning_bound, delong_interval
-from cmcore._statistics.distributions import tail_of
-from cmcore._statistics.intervals import Interval, Request
-from cmcore.metrics._cells import checked_cells, outcomes_of_cells, outcomes_of_tally
-from cmcore.metrics._curves import area
-from cmcore.metrics._define import Average, Exclude
-from cmcore.metrics._resolve import Metric, MetricLike, resolve
+from cmcore._model.public_paths import exported_from
+from cmcore._statistics.areas import warn_of_binning
+from cmcore._statistics.thresholds import best_threshold, decided, threshold_at
+from cmcore.metrics._define import Exclude
+from cmcore.metrics._resolve import MetricLike
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @exported_from("cmcore")
-class ThresholdSweep(Accumulator[Average, Exclude]):
+class ThresholdSweep(Accumulator):
     """Counts scores against targets at every threshold at once; `score >= threshold` is positive.
 
     Each metric method gives an array over thresholds: of shape (thresholds,) for binary scores,
@@ -51,13 +47,15 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         labels: as in `ConfusionMatrix`. More than two imply `num_classes`.
         multilabel: whether targets hold 0 or 1 for each class, as in `MultilabelConfusionMatrix`.
 
+    The other arguments are as in `ConfusionMatrix`.
+
     >>> sweep = ThresholdSweep([0.25, 0.5])
     >>> sweep.update([0.1, 0.4, 0.35, 0.8], [0, 0, 1, 1])
     >>> sweep.recall()
     array([1. , 0.5])
     """
 
-    _kind = "sweep"
+    _kind = SWEEP
 
     def __init__(
         self,
@@ -71,29 +69,18 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
         multilabel: bool = False,
+        groups: Groups = None,
+        store: Literal["dense", "sparse"] = "dense",
+        keep_samples: bool = False,
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
-        spec = sweep_spec(
-            thresholds,
-            num_classes,
-            labels,
-            ignore_index,
-            class_axis,
-            one_hot=one_hot,
-            weighted=weighted,
-            on_invalid=on_invalid,
-            multilabel=multilabel,
-        )
-        if (
-            spec.axes.lead is None
-            and spec.classes.values
-            and spec.classes.values[0] == 1 > spec.classes.values[1]
-        ):
-            warn(
-                "scores are about the second of the labels, which here is not 1; check their order"
-            )
-        self._holder = Holder(spec, framework, device)
+        own = {"thresholds": thresholds, "num_classes": num_classes, "labels": labels}
+        own |= {"one_hot": one_hot, "multilabel": multilabel}
+        reading = {"ignore_index": ignore_index, "class_axis": class_axis, "weighted": weighted}
+        keeping = {"groups": groups, "store": store, "keep_samples": keep_samples}
+        self._start(framework, device, on_invalid=on_invalid, **own, **reading, **keeping)
+        warn_if_scores_are_unclear(self._holder.options)
 
     @classmethod
     def from_data(
@@ -101,6 +88,8 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         *,
         scores: Any,
         targets: Any,
+        group: Any = None,
+        ids: Any = None,
         mask: Any = None,
         weights: Any = None,
         positive: Label | None = None,
@@ -115,12 +104,22 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         >>> print(sweep.roc_auc(), sweep.threshold_at(recall=1))
         0.75 15.0
         """
-        return cls._over(sweep_from_data((scores, targets, mask, weights, None), positive, options))
+        batch = scores, targets, mask, weights, group
+        return cls._over(holder_from_data(SWEEP, batch, options | {"positive": positive}, ids))
 
     @runs_as_written
-    def update(self, preds: Any, targets: Any, *, mask: Any = None, weights: Any = None) -> None:
+    def update(
+        self,
+        preds: Any,
+        targets: Any,
+        *,
+        mask: Any = None,
+        weights: Any = None,
+        group: Any = None,
+        ids: Any = None,
+    ) -> None:
         """Counts a batch of scores. No sigmoid or softmax is applied."""
-        self._holder.update((preds, targets, mask, weights, None))
+        self._holder.update((preds, targets, mask, weights, group), ids)
 
     @property
     def thresholds(self) -> NDArray[np.float64]:
@@ -132,22 +131,59 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         """How many classes there are: 2 for binary scores."""
         return self._spec.reported.size
 
-    @property
-    def _is_binary(self) -> bool:
-        return self._spec.axes.lead is None
+    def at(self, threshold: Any) -> ConfusionMatrix | MultilabelConfusionMatrix:
+        """The counts at one threshold, or at one for each class, with their groups and samples.
 
-    def _resolve(self, metric: MetricLike, /, **options: Any) -> Metric:
-        found = resolve(metric, **options)
-        if self._is_binary and found.definition is not None and found.definition.by_class:
-            return found.given(average=found.average or "binary")
-        return found
+        Binary scores give a `ConfusionMatrix`, and others a `MultilabelConfusionMatrix`. It raises
+        for a threshold at which the counts cannot be exact.
 
-    def _outcome(self, name: str) -> Array:
-        def pick(ops: ArrayOps, spec: Spec, cells: Array) -> Array:
-            outcome = getattr(outcomes_of_cells(ops, spec, cells), name)
-            return outcome[..., 1] if self._is_binary else outcome
+        >>> sweep = ThresholdSweep.from_data(scores=[10, 20, 15, 30], targets=[0, 0, 1, 1])
+        >>> sweep.at(12).to_numpy().tolist()
+        [[1, 0], [1, 2]]
+        """
+        holder = self._rearranged(lambda tally: decided(tally, threshold))
+        return (MultilabelConfusionMatrix if self._spec.asks else ConfusionMatrix)._over(holder)
 
-        return self._holder.exact(pick)
+    def examples(
+        self,
+        label: Label | None = None,
+        *,
+        true: Label | None = None,
+        predicted: Label | None = None,
+        threshold: Any = None,
+        n: int | None = 20,
+    ) -> list[int | str]:
+        """The ids of a class's samples, the worst scored first. It needs `keep_samples`.
+
+        With several scores for each sample, `label` says whose are meant, and `true` is then True
+        or False. Without `true`, the highest scores come first. With a `threshold`, it gives
+        `at(threshold).examples(...)`.
+
+        >>> sweep = ThresholdSweep.from_data(scores=[2, 1, 3], targets=[1, 1, 0], ids=list("abc"))
+        >>> sweep.examples(true=1), sweep.examples(true=0, predicted=1, threshold=2)
+        (['b', 'a'], ['c'])
+        """
+        spec, kept = self._spec, of_tables.kept_samples(self)
+        if spec.asks is None and label is not None:
+            raise ValueError("binary scores are about one class; leave label out")
+        if threshold is not None:
+            cell: Any = {"true": true, "predicted": predicted} | (
+                {"label": label} if spec.asks else {}
+            )
+            return self.at(threshold).examples(**cell, n=n)
+        if predicted is not None or (spec.asks and label is None and true is None):
+            raise ValueError(
+                "a sweep predicts only at a threshold=; without one, give true= or label="
+            )
+        table, answer = 0, None if true is None or spec.asks else spec.classes.position(true)
+        if spec.asks:
+            table, answer = of_tables.answer_asked(self, label, 1 if true is None else true)
+        row, is_true = np.divmod(kept.cells[:, table], 2)
+        is_wanted = (row >= 0) & (true is None or is_true == answer)
+        scores = row.astype(np.float32) if spec.is_multilabel else kept.scores[:, table]
+        return of_tables.listed(
+            kept, is_wanted, -scores if true is not None and answer else scores, n
+        )
 
     @runs_as_written
     def roc_auc(
@@ -156,13 +192,14 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         average: Literal["micro", "macro", "weighted"] | None = None,
         exclude: Exclude = (),
         zero_division: float = math.nan,
+        by_group: bool = False,
     ) -> Array:
         """The area under the ROC curve. Scores between the same two thresholds count as ties.
 
         It warns if that could move it by more than 0.005. Without both positive and negative
         samples it is `zero_division`.
         """
-        return self._area("roc", average, exclude, zero_division)
+        return self._area("roc_auc", average, exclude, zero_division, by_group)
 
     @runs_as_written
     def average_precision(
@@ -171,76 +208,23 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         average: Literal["micro", "macro", "weighted"] | None = None,
         exclude: Exclude = (),
         zero_division: float = math.nan,
+        by_group: bool = False,
     ) -> Array:
         """The sum over thresholds of the precision times the recall gained there."""
-        return self._area("precision", average, exclude, zero_division)
+        return self._area("average_precision", average, exclude, zero_division, by_group)
 
-    def _area(self, curve: str, average: str | None, exclude: Exclude, undefined: float) -> Array:
-        with self._holder.guard():
-            state = self._holder.state()
-            value = area(
-                backend_of(state).ops,
-                self._spec,
-                checked_cells(state),
-                curve,
-                average,
-                exclude,
-                undefined,
+    def _area(
+        self, name: str, average: Any, exclude: Exclude, undefined: float, by_group: bool
+    ) -> Array:
+        holder = self._holder
+        with holder.guard():
+            value = self._measure(
+                name, by_group, average=average, exclude=exclude, zero_division=undefined
             )
-            if is_readable(state):
-                with self._holder.reading() as tally:
-                    self._warn_of_binning(tally, curve, average, exclude)
+            if holder.store.is_read_on_host() or is_readable(holder.store.state()):
+                with holder.reading() as tally:
+                    warn_of_binning(tally, name, average, exclude)
             return value
-
-    def _warn_of_binning(
-        self, tally: Tally, curve: str, average: str | None, exclude: Exclude
-    ) -> None:
-        spec, cells, cuts = self._spec, tally.cells, self._spec.cuts or ()
-        cure = 'give thresholds="auto", or for an exact area use ThresholdSweep.from_data'
-        if (cuts[0], cuts[-1]) == (0, 1) and cells[:, 0].any():
-            warn(
-                f"some scores are below 0, where no threshold tells them apart; pass "
-                f"probabilities, {cure}"
-            )
-            return
-        if math.isclose(cells[0].sum(), spec.arguments["exact_for"] or -1):
-            return
-        is_kept = cells[..., 1].any(axis=-1) | (average == "micro" and spec.has(LabelAxis))
-        if average is not None and not self._is_binary:
-            is_kept[[*spec.ignored_positions, *spec.reported.positions(exclude)]] = False
-        cells = cells[is_kept].sum(0, keepdims=True) if average == "micro" else cells[is_kept]
-        bounds = np.nan_to_num(binning_bound(cells, curve))
-        weights = cells[..., 1].sum(-1) if average == "weighted" else None
-        bound = (
-            np.average(bounds, weights=weights)
-            if average and bounds.size
-            else bounds.max(initial=0)
-        )
-        if bound > MOST_BINNING_ERROR:
-            cure = (
-                "unless they are truly tied, use ThresholdSweep.from_data"
-                if len(cuts) > 7000
-                else cure
-            )
-            warn(
-                f"this area may be off by up to {bound:.3f}, since many positives and negatives "
-                f"lie between the same thresholds; {cure}"
-            )
-
-    def _interval(
-        self, tally: Tally, metric: MetricLike, request: Request, options: dict[str, Any]
-    ) -> Interval:
-        if metric != "roc_auc":
-            return super()._interval(tally, metric, request, options)
-        if options.get("average") or request.method or request.over != "samples":
-            raise ValueError(
-                "the AUC's interval is DeLong's, for each class and over samples; leave out "
-                "average, method and over"
-            )
-        self._warn_of_binning(tally, "roc", None, ())
-        return delong_interval(
-            tally.cells[0] if self._is_binary else tally.cells, tail_of(request.level)
-        )
 
     def threshold_at(
         self,
@@ -254,17 +238,8 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         The result is a float, or a NumPy array by class; it is NaN where no threshold is enough.
         """
         rates = {"recall": recall, "specificity": specificity, "precision": precision}
-        wanted = [(name, rate) for name, rate in rates.items() if rate is not None]
-        if len(wanted) != 1 or not 0 <= wanted[0][1] <= 1:
-            raise ValueError("give one of recall, specificity and precision, between 0 and 1")
-        [(name, rate)], step = wanted, -1 if recall is not None else 1
         with self._holder.reading() as tally:
-            is_enough = (
-                self._resolve(name, zero_division=math.nan).of(outcomes_of_tally(tally)) >= rate
-            )
-        found = self.thresholds[::step][np.argmax(is_enough[::step], axis=0)]
-        found = np.where(is_enough.any(axis=0), found, np.nan)
-        return found if found.ndim else float(found)
+            return threshold_at(tally, {name: x for name, x in rates.items() if x is not None})
 
     def best_threshold(
         self, metric: MetricLike = "f1", **metric_options: Any
@@ -274,19 +249,8 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         Best is lowest for error rates and costs, and highest otherwise. The result is a float,
         or a NumPy array by class; it is NaN where the metric is undefined throughout.
         """
-        found, given = self._resolve(metric, **metric_options), resolve(metric, **metric_options)
-        if found.definition is not None and not given.options.keys() & {"average", "zero_division"}:
-            found = found.given(zero_division=math.nan)  # an undefined value is never best
         with self._holder.reading() as tally:
-            values = np.array(found.of(outcomes_of_tally(tally)), np.float64)
-        if values.shape[:1] != self.thresholds.shape:
-            raise ValueError("the metric must give a value for each threshold, on its first axis")
-        if found.lower_is_better:
-            values = -values
-        is_undefined = np.isnan(values)
-        best = self.thresholds[np.argmax(np.where(is_undefined, -np.inf, values), axis=0)]
-        best = np.where(is_undefined.all(axis=0), np.nan, best)
-        return best if best.ndim else float(best)
+            return best_threshold(tally, metric, metric_options)
 
     def plot_roc(
         self,
@@ -298,9 +262,7 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         title: str | None = None,
     ) -> Axes:
         """Draws the ROC curve of each class, with its area, after any `label`, in the legend."""
-        from cmcore._display.plots.curves import draw_curves
-
-        return draw_curves(self._for_curves("roc"), "roc", label, title, (ax, path, show))
+        return self._plot_curves("roc_auc", label, title, (ax, path, show))
 
     def plot_precision_recall(
         self,
@@ -312,18 +274,64 @@ class ThresholdSweep(Accumulator[Average, Exclude]):
         title: str | None = None,
     ) -> Axes:
         """Draws precision against recall for each class, with its average in the legend."""
+        return self._plot_curves("average_precision", label, title, (ax, path, show))
+
+    def _plot_curves(
+        self, area: str, label: str | None, title: str | None, destination: Any
+    ) -> Axes:
         from cmcore._display.plots.curves import draw_curves
 
-        return draw_curves(
-            self._for_curves("precision"), "precision", label, title, (ax, path, show)
-        )
-
-    def _for_curves(self, curve: str) -> Tally:
         with self._holder.reading() as tally:
-            self._warn_of_binning(tally, curve, None, ())
-            return self._holder.tally()
+            warn_of_binning(tally, area)
+            counts = tally.copy()
+        return draw_curves(counts, area, label, title, destination)
 
     def __repr__(self) -> str:
-        noun = "labels" if self._spec.has(LabelAxis) else "classes"
-        kind = "binary" if self._is_binary else f"{self.num_classes} {noun}"
-        return f"<ThresholdSweep: {kind}, {len(self._spec.cuts or ())} thresholds>"
+        spec = self._spec
+        kind = f"{spec.tables} {spec.asks}" if spec.asks else "binary"
+        return f"<ThresholdSweep: {kind}, {len(spec.cuts or ())} thresholds>"
+
+    to_pandas = of_tables.to_pandas
+
+    tp, fp, fn, tn = of_metrics.tp, of_metrics.fp, of_metrics.fn, of_metrics.tn
+    support = of_metrics.support
+    precision = by_class(metrics.precision)
+    recall = by_class(metrics.recall)
+    specificity = by_class(metrics.specificity)
+    npv = by_class(metrics.npv)
+    fpr = by_class(metrics.fpr)
+    fnr = by_class(metrics.fnr)
+    fdr = by_class(metrics.fdr)
+    false_omission_rate = by_class(metrics.false_omission_rate)
+    f1 = by_class(metrics.f1)
+    dice = by_class(metrics.dice)
+    iou = by_class(metrics.iou)
+    prevalence = by_class(metrics.prevalence)
+    informedness = by_class(metrics.informedness)
+    markedness = by_class(metrics.markedness)
+    g_mean = by_class(metrics.g_mean)
+    fowlkes_mallows = by_class(metrics.fowlkes_mallows)
+    positive_likelihood_ratio = by_class(metrics.positive_likelihood_ratio)
+    negative_likelihood_ratio = by_class(metrics.negative_likelihood_ratio)
+    diagnostic_odds_ratio = by_class(metrics.diagnostic_odds_ratio)
+    one_vs_rest_mcc = by_class(metrics.one_vs_rest_mcc)
+    sensitivity = by_class(metrics.sensitivity)
+    ppv = by_class(metrics.ppv)
+    accuracy = by_class(metrics.accuracy)
+    error_rate = by_class(metrics.error_rate)
+    balanced_accuracy = by_class(metrics.balanced_accuracy)
+    no_information_rate = by_class(metrics.no_information_rate)
+    mcc = by_class(metrics.mcc)
+    scott_pi = by_class(metrics.scott_pi)
+    gwet_ac1 = by_class(metrics.gwet_ac1)
+    krippendorff_alpha = by_class(metrics.krippendorff_alpha)
+    cramers_v = by_class(metrics.cramers_v)
+    mutual_information = by_class(metrics.mutual_information)
+    normalized_mutual_information = by_class(metrics.normalized_mutual_information)
+    adjusted_rand = by_class(metrics.adjusted_rand)
+    bennett_s = by_class(metrics.bennett_s)
+    quantity_disagreement = by_class(metrics.quantity_disagreement)
+    allocation_disagreement = by_class(metrics.allocation_disagreement)
+    fbeta = of_metrics.fbeta
+    kappa = of_metrics.kappa
+    expected_cost = of_metrics.expected_cost

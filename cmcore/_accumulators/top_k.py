@@ -2,36 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from cmcore._accumulators.counts import Counts
-from cmcore._accumulators.holder import Holder
-from cmcore._accumulators.holders import holder_of
-from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._backend.tracing import runs_as_written
-from cmcore._model.arguments import IgnoreIndex
-from cmcore._model.arrays import Array, ArrayOps, Device
-from cmcore._model.cells import Chunk
+from cmcore._counting.holder import Holder
+from cmcore._ingest.from_data import holder_from_data
+from cmcore._methods import of_tables
+from cmcore._methods.base import Accumulator
+from cmcore._model.arguments import Groups, IgnoreIndex
+from cmcore._model.arrays import Array, Device
+from cmcore._model.cells import Cells
 from cmcore._model.classes import Label, Labels
-from cmcore._model.naming import exported_from
+from cmcore._model.kinds import TOP_K
 from cmcore._model.options import Framework, OnInvalid, Resampled, as_count
-from cmcore._model.presets import matrix_spec, top_k_spec
+from cmcore._model.public_paths import exported_from
+from cmcore._model.rearranging import hits_at
 from cmcore._model.spec import Spec
-from cmcore._model.state import Tally, empty_tally, with_chunks
 from cmcore._statistics.intervals import Bound
-from cmcore.metrics._define import Average, Exclude, check_defined
-from cmcore.metrics._outcomes import Outcomes, with_fields
-from cmcore.metrics._resolve import Metric, resolve
+from cmcore.metrics._define import Average, Exclude
+from cmcore.metrics._from_counts import outcomes_of
+from cmcore.metrics._outcomes import with_fields
+from cmcore.metrics._resolve import MetricCall, resolve
 
 
 @exported_from("cmcore")
-class TopK(Counts):
+class TopK(Accumulator):
     """Counts the rank of each sample's true class, so one pass gives every k up to its own.
 
     Of equal scores the lower class comes first, so top-1 is exactly a matrix's `accuracy`. The
-    other arguments are as in `ConfusionMatrix`. `outcomes` has an axis over k = 1, 2, ...
+    other arguments are as in `ConfusionMatrix`. `outcomes` has an axis over k = 1, 2, ... Reports
+    and comparisons are at its own k.
 
     >>> top = TopK(3, k=2)
     >>> top.update([[0.5, 0.3, 0.2], [0.1, 0.2, 0.7]], [1, 2])
@@ -39,7 +41,7 @@ class TopK(Counts):
     0.5 1.0
     """
 
-    _kind = "top-k"
+    _kind = TOP_K
 
     def __init__(
         self,
@@ -52,25 +54,61 @@ class TopK(Counts):
         one_hot: bool = False,
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
-        groups: int | Labels | None = None,
+        groups: Groups = None,
+        store: Literal["dense", "sparse"] = "dense",
+        keep_samples: bool = False,
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
-        rules: dict[str, Any] = {"one_hot": one_hot, "weighted": weighted, "on_invalid": on_invalid}
-        spec = top_k_spec(num_classes, k, labels, ignore_index, class_axis, groups, **rules)
-        self._holder = Holder(spec, framework, device)
+        own = {"num_classes": num_classes, "k": k, "labels": labels, "one_hot": one_hot}
+        reading = {"ignore_index": ignore_index, "class_axis": class_axis, "weighted": weighted}
+        keeping = {"groups": groups, "store": store, "keep_samples": keep_samples}
+        self._start(framework, device, on_invalid=on_invalid, **own, **reading, **keeping)
+
+    @classmethod
+    def from_data(
+        cls,
+        *,
+        targets: Any,
+        scores: Any = None,
+        preds: Any = None,
+        group: Any = None,
+        ids: Any = None,
+        mask: Any = None,
+        weights: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Counts data that is all at hand, as `ConfusionMatrix.from_data` does.
+
+        The scores go by either name: `scores`, as in a sweep, or `preds`, as in `update`.
+
+        >>> top = TopK.from_data(scores=[[0.5, 0.3, 0.2]], targets=[1], k=2)
+        >>> print(top.accuracy())
+        1.0
+        """
+        if (scores is None) == (preds is None):
+            raise TypeError("give the scores once, as scores= or as preds=")
+        batch = preds if scores is None else scores, targets, mask, weights, group
+        return cls._over(holder_from_data(TOP_K, batch, options, ids))
 
     @runs_as_written
     def update(
-        self, preds: Any, targets: Any, *, mask: Any = None, weights: Any = None, group: Any = None
+        self,
+        preds: Any,
+        targets: Any,
+        *,
+        mask: Any = None,
+        weights: Any = None,
+        group: Any = None,
+        ids: Any = None,
     ) -> None:
         """Counts a batch of scores with a class axis, as `ConfusionMatrix.update` does."""
-        self._holder.update((preds, targets, mask, weights, group))
+        self._holder.update((preds, targets, mask, weights, group), ids)
 
     @property
     def k(self) -> int:
         """The largest k that can be asked for."""
-        return self._spec.shape[1] - 1
+        return self._holder.options.shape[1] - 1
 
     @property
     def num_classes(self) -> int:
@@ -78,18 +116,9 @@ class TopK(Counts):
         return self._spec.classes.size
 
     @property
-    def groups(self) -> list[Label] | None:
-        """The groups' labels, in the order of results with `by_group=True`."""
-        return None if self._spec.groups is None else self._spec.groups.labels()
-
-    @property
     def support(self) -> Array:
         """How many samples are truly of each class."""
-
-        def pick(ops: ArrayOps, spec: Spec, cells: Array) -> Array:
-            return ops.xp.sum(cells, axis=(0, 1))
-
-        return self._holder.exact(pick)
+        return self._holder.exact(lambda spec, cells: outcomes_of(spec, cells).support[0])
 
     @runs_as_written
     def accuracy(
@@ -112,7 +141,7 @@ class TopK(Counts):
         metric = resolve("recall", average=average, exclude=exclude, zero_division=zero_division)
         return self._at(k, metric, by_group)
 
-    def interval(
+    def interval(  # type: ignore[override]
         self,
         metric: Literal["accuracy", "recall"] = "accuracy",
         level: float = 0.95,
@@ -122,40 +151,54 @@ class TopK(Counts):
         **options: Any,
     ) -> tuple[Bound, Bound]:
         """A confidence interval, as `ConfusionMatrix.interval` gives it."""
-        check_defined(resolve(metric).name, "ranks")
         with self._holder.reading() as tally:
-            hits = ConfusionMatrix._over(holder_of(_as_matrix(tally, self._checked(k)), None, None))
+            hits = Accumulator._over(Holder.of(hits_at(tally, self._checked(k))))
         low, high = hits.interval(metric, level, over=over, **options)
         definition = resolve(metric).definition
         if definition and definition.by_class and options.get("average") is None:
             return np.asarray(low)[..., :-1], np.asarray(high)[..., :-1]
         return low, high
 
+    def examples(
+        self,
+        *,
+        true: Label | None = None,
+        k: int | None = None,
+        hit: bool = False,
+        n: int | None = 20,
+    ) -> list[int | str]:
+        """The ids whose true class is not among the `k` best, or with `hit` is.
+
+        It needs `keep_samples`. Those with the highest winning score come first.
+
+        >>> top = TopK(3, k=2, keep_samples=True)
+        >>> top.update([[0.5, 0.3, 0.2], [0.1, 0.2, 0.7]], [2, 2], ids=["a", "b"])
+        >>> top.examples(), top.examples(true=2, hit=True)
+        (['a'], ['b'])
+        """
+        kept, classes = of_tables.kept_samples(self), self._spec.classes
+        rank, column = np.divmod(kept.cells[:, 0], classes.size)
+        is_wanted = (rank < self._checked(k)) == bool(hit)
+        if true is not None:
+            is_wanted &= column == classes.position(true)
+        return of_tables.listed(kept, is_wanted, kept.scores[:, 0], n)
+
+    to_pandas = of_tables.to_pandas
+
     def _checked(self, k: int | None) -> int:
         if k is not None and as_count(k, "k") > self.k:
             raise ValueError(f"these counts reach k={self.k}; count with TopK(..., k={k})")
         return self.k if k is None else int(k)
 
-    def _at(self, k: int | None, metric: Metric, by_group: bool) -> Array:
+    def _at(self, k: int | None, metric: MetricCall, by_group: bool) -> Array:
         row = self._checked(k) - 1
 
-        def measure(outcomes: Outcomes) -> Array:
+        def read(spec: Spec, cells: Cells) -> Array:
+            outcomes = outcomes_of(spec, cells, by_group)
             own = {name: getattr(outcomes, name)[..., row, :] for name in ("tp", "fp", "fn", "tn")}
             return metric.of(with_fields(outcomes, **own))
 
-        return self._holder.measure(measure, by_group)
+        return self._holder.measure(read)
 
     def __repr__(self) -> str:
         return f"<TopK: {self.num_classes:,} classes, k up to {self.k}>"
-
-
-def _as_matrix(tally: Tally, k: int) -> Tally:
-    """With hits on the diagonal, and misses in a catch-all."""
-    shared = ("num_classes", "labels", "ignore_index", "groups", "weighted")
-    given = {name: tally.spec.arguments[name] for name in shared}
-    spec = matrix_spec(**given, store="sparse", catch_all=f"not in the top {k}")
-    hits, misses = tally.cells[:, :k].sum(1).ravel(), tally.cells[:, k:].sum(1).ravel()
-    group, true = np.divmod(np.arange(hits.size), spec.classes.size)
-    missed = np.full_like(true, spec.classes.size)
-    chunks = [Chunk(group, true, true, hits), Chunk(group, missed, true, misses)]
-    return with_chunks(empty_tally(spec), chunks)

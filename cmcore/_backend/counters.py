@@ -14,12 +14,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cmcore._backend.arrays import Arrays
-from cmcore._inputs.locate import Located, Locator, has_invalid
+from cmcore._inputs.locate import Located, Locator, Record, has_invalid
 from cmcore._inputs.ops import BatchOps
 from cmcore._inputs.shapes import Arrangement
+from cmcore._inputs.witness import witness_of
 from cmcore._model.arrays import Array, Device, HostArray
 from cmcore._model.spec import INVALID_BINS, SPARE, Spec
-from cmcore._model.state import State, Tally, empty_tally
+from cmcore._model.state import State
+from cmcore._model.tally import Tally, empty_tally
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,11 @@ class Task:
     consume: bool
     refuses: bool  # whether an invalid sample refuses its whole batch, or is counted aside
     is_traced: bool
+    records: bool  # whether a record of the batch is wanted, and the state only says where
 
 
-# (state, operands) to the new state; None if the batch is refused.
-Count: TypeAlias = Callable[[State, Sequence[Any]], State | None]
+Counted: TypeAlias = State | Record  # the new state, or a record if that is wanted
+Count: TypeAlias = Callable[[State, Sequence[Any]], Counted | None]  # None: the batch is refused
 
 
 class Counters(ABC):
@@ -48,10 +51,10 @@ class Counters(ABC):
     def wrap(self, spec: Spec, words: tuple[Array, ...], witness: Array) -> State: ...
 
     def empty(self, spec: Spec, device: Device) -> State:
-        return self.upload(empty_tally(spec), device)
+        return self.upload(empty_tally(spec, is_sparse=False), device)
 
     def upload(self, tally: Tally, device: Device) -> State:
-        """The tally as a state, which may keep its memory."""
+        """A dense tally as a state, which may keep its memory."""
         move = self.arrays.move
         return self.wrap(tally.spec, (move(tally.counts, device),), move(tally.witness, device))
 
@@ -62,14 +65,17 @@ class Counters(ABC):
     def plan(self, task: Task) -> Count:
         """The portable path, for operands that are beside the state."""
         ops, spec = self.ops, task.spec
-        locate = Locator(ops, spec, task.arrangement, task.dtypes).locate
+        locator = Locator(ops, spec, task.arrangement, task.dtypes)
 
-        def count(state: State, operands: Sequence[Any]) -> State | None:
-            located = locate(operands)
+        def count(state: State, operands: Sequence[Any]) -> Counted | None:
+            located = locator.locate(operands)
             if task.refuses:
                 if has_invalid(ops, spec, located):
                     return None
-                located = Located(located.index, located.amounts)
+                located = Located(located.index, located.amounts, scores=located.scores)
+            if task.records:
+                witness = witness_of(ops, spec, located) if located.suspects else None
+                return locator.record(located, witness)
             return self.add(state, located, task.consume)
 
         return count

@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 from cmcore._backend.arrays import Layout, Place
 from cmcore._backend.backend import Backend
-from cmcore._backend.counters import Task
+from cmcore._backend.counters import Counted, Task
+from cmcore._inputs.locate import Record
 from cmcore._inputs.shapes import Arrangement
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
@@ -28,6 +29,7 @@ class Job:
     place: Place
     consume: bool
     must_quote: bool  # whether a skipped invalid value must be kept for a later error
+    records: bool  # whether a record of the batch is wanted, and the state only says where
 
     @property
     def is_on_host(self) -> bool:
@@ -43,17 +45,19 @@ class Job:
         is_traced = any(
             p is not None and p.residence == "traced" for p in [self.place, *self.places]
         )
-        return Task(
-            self.spec, self.arrangement, self.dtypes, self.consume, self.raises_at_once, is_traced
-        )
+        manner = self.consume, self.raises_at_once, is_traced, self.records
+        return Task(self.spec, self.arrangement, self.dtypes, *manner)
 
 
 class Launch(Protocol):
-    def count(self, state: State, batch: Sequence[Any], memory: list[Any]) -> State | None:
-        """The new state. None if a batch on the host has invalid samples, and so is refused."""
+    def count(self, state: State, batch: Sequence[Any], memory: list[Any]) -> Counted | None:
+        """None if a batch on the host has invalid samples, and so is refused."""
 
-    def straight_into(self, state: State) -> Callable[[list[Any]], bool] | None:
-        """A function that adds a batch's memory to this very state, and says whether it did."""
+    def shortcut(self, state: State) -> Callable[[list[Any]], Record | bool] | None:
+        """A function of a batch's memory that records it, or adds it to this very state.
+
+        It gives False if it has done nothing.
+        """
         return None
 
 

@@ -82,6 +82,12 @@ def on_host(x: Any) -> Array:
     return backend_for(x).arrays.to_numpy(x)
 
 
+def is_on_host(x: Any) -> bool:
+    """Whether NumPy can read it where it is."""
+    place = backend_for(x).arrays.place(x)
+    return place.residence == "host" and not place.spans_devices
+
+
 def _framework_of(x: Any) -> Framework:
     for framework, type_names in _ARRAY_TYPES.items():
         module = sys.modules.get(framework)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Protocol, TypeAlias
 
 from cmcore._backend.arrays import Place
-from cmcore._model.state import State, Tally
+from cmcore._model.state import State
+from cmcore._model.tally import Tally
 
 
 class Transport(Protocol):

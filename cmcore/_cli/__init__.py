@@ -3,31 +3,21 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
+from typing import Any
 
 from cmcore._cli.arguments import parser
-from cmcore._display.tables import visible
-
-# Advice names options as Python has them.
-_AS_FLAGS = {
-    r"ignore_index=float\('nan'\)": "--ignore ''",
-    r"ignore_index=": "--ignore ",
-    r'catch_all="(\w+)"': r"--catch-all \1",
-    r'encoding="([\w-]+)"': r"--encoding \1",
-    r'on_invalid="skip"': "--skip-invalid",
-    r"min_score": "--min-score",
-    r"labels=\[\.\.\.\]": "--labels",
-    r"\b(labels|sheet|threshold|positive)=": r"--\1 ",
-}
+from cmcore._cli.wording import worded
+from cmcore._display.text_table import visible
 
 
 def main(words: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(words)
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: _say("warning", message)
+        warnings.showwarning = lambda message, *_: _say("warning", message, arguments)
         try:
             text = arguments.run(arguments)
             encoding = sys.stdout.encoding or "utf-8"
@@ -39,13 +29,10 @@ def main(words: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return 130
         except (ValueError, TypeError, OSError, ImportError, OverflowError, MemoryError) as error:
-            _say("error", error)
+            _say("error", error, arguments)
             return 1
     return 0
 
 
-def _say(kind: str, message: object) -> None:
-    text = str(message) or type(message).__name__
-    for option, flag in _AS_FLAGS.items():
-        text = re.sub(option, flag, text)
-    print(f"cmcore: {kind}: {visible(text).strip()}", file=sys.stderr)
+def _say(kind: str, problem: Any, arguments: Namespace) -> None:
+    print(f"cmcore: {kind}: {visible(worded(problem, arguments)).strip()}", file=sys.stderr)

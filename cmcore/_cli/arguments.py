@@ -17,6 +17,7 @@ class _Parser(argparse.ArgumentParser):
 def parser() -> argparse.ArgumentParser:
     top = _Parser("cmcore", description="Evaluates a classifier from files of its predictions.")
     top.add_argument("--version", action="version", version=f"cmcore {__version__}")
+    top.set_defaults(file_names={}, row_names=None)  # for errors, where Python's names would not do
     subcommands = top.add_subparsers(required=True, metavar="COMMAND")
 
     report = subcommands.add_parser("report", help="a table of metrics for each class or group")

@@ -5,43 +5,45 @@ from __future__ import annotations
 import contextlib
 import json
 import math
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cmcore._accumulators.load import load
-from cmcore._accumulators.matched import BoxConfusionMatrix
+from cmcore._accumulators.boxes import BoxConfusionMatrix
 from cmcore._accumulators.matrix import ConfusionMatrix
-from cmcore._accumulators.merging import merge
-from cmcore._accumulators.read import count_models, count_rows, open_files
-from cmcore._accumulators.studies import COMPARED
 from cmcore._cli.progress import showing_progress
-from cmcore._display.field_reports import comparison_report
-from cmcore._display.report import Report
-from cmcore._display.reporting import DEFAULT_METRICS
+from cmcore._counting.holder import Holder
+from cmcore._display.reports.by_class import DEFAULT_METRICS
+from cmcore._display.reports.comparison import comparison_report
+from cmcore._display.reports.report import Report
+from cmcore._functions.compare import COMPARED
+from cmcore._functions.load import load
+from cmcore._functions.merge import merge
+from cmcore._ingest.files import count_models, count_rows, open_files
 from cmcore._io.coco import read_coco
 from cmcore._io.paths import copied, find_files
-from cmcore._model.errors import InvalidLabelError
+from cmcore._meaning.identity import is_word
+from cmcore._model.errors import InputError
 from cmcore._model.labels import as_number_if_spelt
+from cmcore._model.messages import file_named
 from cmcore._statistics.intervals import Request
 from cmcore.metrics._resolve import resolve
 
 
 def report(arguments: Namespace) -> str:
     metrics = _metrics(arguments) or DEFAULT_METRICS
-    with _files(arguments.files) as paths:
+    with _files(arguments) as paths:
         parts: list[Any] = [load(path) for path in paths if path.suffix == ".cmcore"]
         if tables := [path for path in paths if path.suffix != ".cmcore"]:
             parts.append(_read(tables, arguments))
     counts = merge(parts)
-    if not hasattr(counts, "report"):
-        raise ValueError(f"a {type(counts).__name__} has no report")
+    if arguments.plot and not hasattr(counts, "plot"):
+        raise ValueError(f"a {type(counts).__name__} has no matrix to plot")
     if arguments.html and not hasattr(counts, "to_html"):
         raise ValueError(f"a {type(counts).__name__} has no explorer")
-    by_group = getattr(counts, "groups", None) is not None and (arguments.group or not tables)
+    by_group = counts.groups is not None and (arguments.group or not tables)
     table = counts.report(metrics, intervals=arguments.intervals, by_group=bool(by_group))
     _write_files(counts, arguments)
     return _formatted(table, arguments.format)
@@ -60,13 +62,8 @@ def boxes(arguments: Namespace) -> str:
         groups=len(targets) if by_image else None,
         store="sparse" if by_image else "dense",
     )
-    try:
-        counts.update(preds, targets, group=list(range(len(targets))) if by_image else None)
-    except InvalidLabelError as error:  # the files know images by id, and set the classes
-        text = re.sub(
-            r"image (\d+)", lambda x: f"the image {image_ids[int(x[1])]!r}", str(error), count=1
-        )
-        raise InvalidLabelError(re.sub(r"; if they have other values.*", "", text)) from None
+    arguments.row_names = [f"the image {x!r}" for x in image_ids]
+    counts.update(preds, targets, group=list(range(len(targets))) if by_image else None)
     table = counts.report(metrics, intervals=by_image, over="groups" if by_image else "samples")
     _write_files(counts, arguments)
     return _formatted(table, arguments.format)
@@ -87,7 +84,7 @@ def compare(arguments: Namespace) -> str:
     roles = dict(zip(("pred", "other"), arguments.pred, strict=True))
     roles |= {role: getattr(arguments, role) for role in ("true", "group", "count")}
     metrics = _metrics(arguments) or COMPARED
-    with _files(arguments.files) as paths:
+    with _files(arguments) as paths:
         files = open_files(paths, roles, arguments.encoding, arguments.sheet, None)
         with showing_progress(files.progress):
             tallies, triples = count_models(files, roles, _options(arguments))
@@ -95,7 +92,7 @@ def compare(arguments: Namespace) -> str:
     pairs = None if arguments.group else triples
     table = comparison_report(tallies, pairs, metrics, "macro", request, 3, arguments.pred)
     if arguments.html:
-        first, second = (ConfusionMatrix._of_stored(tally, None, None) for tally in tallies)
+        first, second = (ConfusionMatrix._over(Holder.of(tally)) for tally in tallies)
         second.to_html(arguments.html, baseline=first, title=" against ".join(arguments.pred[::-1]))
     return _formatted(table, arguments.format)
 
@@ -108,41 +105,36 @@ def _metrics(arguments: Namespace) -> list[str]:
 
 
 @contextlib.contextmanager
-def _files(names: list[str]) -> Iterator[list[Path]]:
-    others = [name for name in names if name != "-"]
+def _files(arguments: Namespace) -> Iterator[list[Path]]:
+    others = [name for name in arguments.files if name != "-"]
     paths = find_files(others) if others else []
-    if "-" not in names:
+    if "-" not in arguments.files:
         yield paths
         return
     with copied(sys.stdin.buffer, ".csv") as piped:
-        try:
-            yield [*paths, piped]
-        except ValueError as error:
-            raise ValueError(str(error).replace(str(piped), "standard input")) from None
+        arguments.file_names = {piped: "standard input"}
+        yield [*paths, piped]
 
 
 def _read(paths: list[Path], arguments: Namespace) -> ConfusionMatrix:
     if arguments.pred is None or arguments.true is None:
-        raise ValueError(f"to read {paths[0]}, name its columns with --pred and --true")
+        raise InputError(
+            "to read " + file_named(paths[0]) + ", name its columns with --pred and --true"
+        )
     roles = {role: getattr(arguments, role) for role in ("pred", "true", "group", "count", "id")}
     files = open_files(paths, roles, arguments.encoding, arguments.sheet, arguments.threshold)
     with showing_progress(files.progress):
-        return count_rows(files, roles, _options(arguments))
+        return ConfusionMatrix._over(count_rows(files, roles, _options(arguments)))
 
 
 def _options(arguments: Namespace) -> dict[str, Any]:
-    labels = arguments.labels and [as_number_if_spelt(label) for label in arguments.labels]
-    is_named = any(isinstance(label, str) for label in labels or ())
+    names = arguments.labels if any(map(is_word, arguments.labels or ())) else ()
 
     def label(text: str | None) -> Any:
-        return (
-            text or None
-            if is_named and text in arguments.labels
-            else as_number_if_spelt(text or None)
-        )
+        return text or None if text in names else as_number_if_spelt(text or None)
 
     return {
-        "labels": arguments.labels if is_named else labels,
+        "labels": arguments.labels and (names or list(map(label, arguments.labels))),
         "catch_all": arguments.catch_all,
         "ignore_index": arguments.ignore and list(map(label, arguments.ignore)),
         "on_invalid": "skip" if getattr(arguments, "skip_invalid", False) else "raise",

@@ -1,1 +1,1 @@
-"""Turns what people have (lists, columns, tables, rasters) into plain arrays."""
+"""Turns lists, columns and frames into plain arrays, with no view on what they mean."""

@@ -16,7 +16,7 @@ from cmcore._model.arrays import Array
 Shape = tuple[int, ...]
 
 
-class Reading(NamedTuple):
+class AxisHints(NamedTuple):
     """What the constructor says about a class axis."""
 
     size: int | None  # None while the classes are not known
@@ -25,10 +25,10 @@ class Reading(NamedTuple):
     is_multilabel: bool = False
 
 
-def flatten(operands: Sequence[Any], reading: Reading) -> list[Any]:
+def flatten(operands: Sequence[Any], hints: AxisHints) -> list[Any]:
     """Operands without `Pieces`."""
     given = [x for x in operands if isinstance(x, Pieces)]
-    if all(map(is_uniform, given)) and not _are_batches(operands[PREDS], reading):
+    if all(map(is_uniform, given)) and not _are_batches(operands[PREDS], hints):
         return [unpack(stacked(x)) if isinstance(x, Pieces) else x for x in operands]
 
     count = len(given[0].arrays)
@@ -39,29 +39,29 @@ def flatten(operands: Sequence[Any], reading: Reading) -> list[Any]:
     parts = [side and [side[i] for i in kept] for side in parts]
 
     targets, target_axis = _shapes(parts[TARGETS]), None
-    if reading.is_one_hot or reading.is_multilabel:
-        target_axis = _class_axis("targets", targets, None, reading, kept)
+    if hints.is_one_hot or hints.is_multilabel:
+        target_axis = _class_axis("targets", targets, None, hints, kept)
     samples = [_without(shape, target_axis) for shape in targets]
     preds, pred_axis = _shapes(parts[PREDS]), None
-    if reading.is_multilabel or not all(map(_agree, preds, samples)):
-        pred_axis = _class_axis("preds", preds, samples, reading, kept)
+    if hints.is_multilabel or not all(map(_agree, preds, samples)):
+        pred_axis = _class_axis("preds", preds, samples, hints, kept)
 
     flat: list[Any] = [_rows(parts[PREDS], pred_axis), _rows(parts[TARGETS], target_axis)]
-    by_entry = reading.is_multilabel
+    by_entry = hints.is_multilabel
     for operand in (MASK, WEIGHTS, GROUP):
         if parts[operand] and by_entry and _shapes(parts[operand]) == targets:
             flat.append(_rows(parts[operand], target_axis))
         else:
             beside = zip(parts[operand], samples, kept, strict=False)
             flat.append(_rows([_spread(operand, *piece) for piece in beside], None))
-    return [unpack(_at_class_axis(x, reading.class_axis)) for x in flat]
+    return [unpack(_at_class_axis(x, hints.class_axis)) for x in flat]
 
 
-def _are_batches(preds: Any, reading: Reading) -> bool:
+def _are_batches(preds: Any, hints: AxisHints) -> bool:
     """Equal pieces of shape (B, K, H, W), whose stack would have its classes on axis 2."""
     shape = tuple(preds.arrays[0].shape) if isinstance(preds, Pieces) else ()
-    has_other_reading = reading.class_axis == 2 or reading.size in shape[:1] + shape[-1:]
-    return len(shape) > 2 and reading.size in (None, shape[1]) and not has_other_reading
+    has_other_reading = hints.class_axis == 2 or hints.size in shape[:1] + shape[-1:]
+    return len(shape) > 2 and hints.size in (None, shape[1]) and not has_other_reading
 
 
 def _split(name: str, x: Any, count: int) -> list[Array]:
@@ -92,16 +92,16 @@ def _class_axis(
     name: str,
     shapes: list[Shape],
     samples: list[Shape] | None,
-    reading: Reading,
+    hints: AxisHints,
     numbers: list[int],
 ) -> int:
     """The one axis that fits every piece, whether a piece is a sample or a batch."""
-    declared = reading.class_axis
+    declared = hints.class_axis
     axes = [-1, 1, 0] if declared is None else [declared - (declared > 0), declared]
 
     def fits(axis: int, i: int) -> bool:
         shape = shapes[i]
-        if not -len(shape) <= axis < len(shape) or shape[axis] != (reading.size or shapes[0][axis]):
+        if not -len(shape) <= axis < len(shape) or shape[axis] != (hints.size or shapes[0][axis]):
             return False
         return samples is None or _agree(_without(shape, axis), samples[i])
 
@@ -114,7 +114,7 @@ def _class_axis(
             f"several axes of the pieces of {name} could hold the classes; give class_axis"
         )
     are_labels = (
-        samples is not None and len(shapes[0]) <= len(samples[0]) and not reading.is_multilabel
+        samples is not None and len(shapes[0]) <= len(samples[0]) and not hints.is_multilabel
     )
     best = max(axes, key=lambda axis: fits(axis, 0))
     odd = next(
@@ -126,9 +126,9 @@ def _class_axis(
         0,
     )
     wanted = (
-        f"an axis of length {reading.size}" if samples is None else f"its targets' {samples[odd]}"
+        f"an axis of length {hints.size}" if samples is None else f"its targets' {samples[odd]}"
     )
-    cure = "; give each sample's tags as a set" if reading.is_multilabel else ""
+    cure = "; give each sample's tags as a set" if hints.is_multilabel else ""
     raise ValueError(
         f"piece {numbers[odd]} of {name} has shape {shapes[odd]}, which does not fit {wanted}{cure}"
     )

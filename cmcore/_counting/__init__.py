@@ -1,1 +1,1 @@
-"""Routes a batch to a kernel or the portable path, and sums states."""
+"""Routes a batch to a kernel or the portable path, and holds and sums the counts."""

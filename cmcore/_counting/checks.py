@@ -1,25 +1,35 @@
-"""Reports the samples that were counted aside, on an accelerator or in traced code."""
+"""A state's cells, and the samples that were counted aside on an accelerator or in traced code."""
 
 from __future__ import annotations
 
+import math
+
 from cmcore._backend.registry import backend_of, on_host
 from cmcore._inputs.advice import late_error
-from cmcore._model.spec import INVALID_BINS
-from cmcore._model.state import State, Tally
+from cmcore._model.arrays import Array, HostArray
+from cmcore._model.cells import Cells, DenseCells
+from cmcore._model.spec import BAD_TARGET, BAD_WEIGHT, Spec
+from cmcore._model.state import State
+from cmcore._model.tally import Tally, left_out
 
 
-def side_counts(state: State) -> list[int]:
-    return [round(count) for count in backend_of(state).readout.to_numpy(state, state.spec.cells)]
-
-
-def invalid_count(state: State) -> int:
-    sides = side_counts(state)
-    return sum(sides[side] for side in INVALID_BINS)
+def sides_of(state: State) -> HostArray:
+    return backend_of(state).readout.to_numpy(state, state.spec.cells)
 
 
 def check(state: State) -> None:
-    if state.spec.on_invalid == "raise" and invalid_count(state):
-        raise late_error(state.spec, side_counts(state), on_host(state.witness).tolist())
+    if state.spec.on_invalid == "raise":
+        _check_sides(state.spec, sides_of(state), state.witness)
+
+
+def check_tally(tally: Tally) -> None:
+    if tally.spec.on_invalid == "raise":
+        _check_sides(tally.spec, tally.sides, tally.witness)
+
+
+def _check_sides(spec: Spec, sides: HostArray, witness: Array) -> None:
+    if left_out(sides)[1]:
+        raise late_error(spec, [round(count) for count in sides], on_host(witness).tolist())
 
 
 def is_readable(state: State) -> bool:
@@ -27,7 +37,34 @@ def is_readable(state: State) -> bool:
     return backend_of(state).arrays.is_readable(state.witness) and len(state.witness.shape) == 1
 
 
-def check_tally(tally: Tally) -> None:
-    sides = [round(count) for count in tally.sides]
-    if tally.spec.on_invalid == "raise" and any(sides[side] for side in INVALID_BINS):
-        raise late_error(tally.spec, sides, tally.witness.tolist())
+def exact_cells(state: State, checked: bool = True) -> Cells | None:
+    """None if the framework's integers are too narrow for their sums."""
+    if checked and is_readable(state):
+        check(state)
+    counts = backend_of(state).readout.exact(state)
+    return None if counts is None else _cells(state, counts)
+
+
+def cells_for_algebra(state: State) -> Cells:
+    """Invalid samples raise, or where nothing can, make all NaN."""
+    if not is_readable(state):
+        return spoilt_cells(state)
+    return exact_cells(state) or _cells(state, backend_of(state).readout.rounded(state))
+
+
+def spoilt_cells(state: State) -> Cells:
+    """All NaN after an invalid sample. It neither raises nor waits for a device."""
+    backend, spec = backend_of(state), state.spec
+    ops, counts = backend.ops, backend.readout.rounded(state)
+    if spec.on_invalid == "raise":
+        invalid = counts[..., spec.cells + BAD_TARGET : spec.cells + BAD_WEIGHT + 1]
+        is_spoilt = ops.xp.any(invalid > 0, axis=-1, keepdims=True)
+        counts = ops.xp.where(is_spoilt, math.nan, ops.as_float(counts))
+    return _cells(state, counts)
+
+
+def _cells(state: State, counts: Array) -> Cells:
+    ops, spec = backend_of(state).ops, state.spec
+    return DenseCells(
+        ops.xp.reshape(counts[..., : spec.cells], (*counts.shape[:-1], *spec.shape)), ops
+    )

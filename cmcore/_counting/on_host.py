@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from cmcore._backend.counters import Counted
 from cmcore._backend.registry import backend_named, backend_of, on_host, place_of
-from cmcore._containers.misuse import looks_one_hot
 from cmcore._inputs.advice import UNRECORDED, Clues, batch_error
 from cmcore._inputs.host_values import read_on_host
-from cmcore._inputs.locate import CULPRITS, Located, Locator, Pairs, has_invalid
+from cmcore._inputs.locate import CULPRITS, Located, Locator, has_invalid
 from cmcore._inputs.shapes import (
     OPERAND_NAMES,
     PREDS,
@@ -22,9 +22,12 @@ from cmcore._inputs.shapes import (
     Placement,
     sample_shape,
 )
+from cmcore._meaning.misuse import looks_one_hot
 from cmcore._model.arrays import Array
+from cmcore._model.errors import InvalidLabelError
 from cmcore._model.spec import SIDE_BINS, Spec
-from cmcore._model.state import State, Tally
+from cmcore._model.state import State
+from cmcore._model.tally import Tally
 
 _PIECE_ENTRIES = 2**17  # enough to hide Python's share, and few enough to stay in the cache
 _MOST_CLUES = 1000
@@ -33,20 +36,24 @@ _MOST_CLUES = 1000
 class HostCount:
     """Adds host operands to a state of any framework: all of them, or on an error none."""
 
-    def __init__(self, spec: Spec, arrangement: Arrangement, consume: bool) -> None:
+    def __init__(self, spec: Spec, arrangement: Arrangement, consume: bool, records: bool) -> None:
         self._spec, self._arrangement, self._consume = spec, arrangement, consume
-        self._host = backend_named("numpy")
+        self._host, self._records = backend_named("numpy"), records
         self._locator = _locator(spec, arrangement)
 
-    def __call__(self, state: State, operands: Sequence[Array | None]) -> State:
+    def __call__(self, state: State, operands: Sequence[Array | None]) -> Counted:
         spec, counters, host = self._spec, backend_of(state).counters, self._host
-        pieces = list(_pieces(spec, self._arrangement, operands))
 
         def checked(piece: Sequence[Array | None]) -> Located:
             located = self._locator.locate(_readings(spec, self._arrangement, piece))
             if spec.on_invalid == "raise" and has_invalid(host.ops, spec, located):
                 raise diagnose(spec, self._arrangement, operands)
-            return Located(located.index, located.amounts)
+            return Located(located.index, located.amounts, scores=located.scores)
+
+        if self._records:  # whose codes take as much memory as the temporaries
+            with np.errstate(over="ignore"):
+                return self._locator.record(checked(list(map(on_host, operands))))
+        pieces = list(_pieces(spec, self._arrangement, operands))
 
         # The state changes in one step, from indices or from totals, whichever are fewer.
         if len(pieces) == 1:
@@ -69,12 +76,6 @@ class HostCount:
         return counters.merge(state, totals, self._consume)
 
 
-def pairs_on_host(
-    spec: Spec, arrangement: Arrangement, operands: Sequence[Any]
-) -> tuple[Located, Pairs]:
-    return _locator(spec, arrangement).pairs(_readings(spec, arrangement, operands))
-
-
 def _locator(spec: Spec, arrangement: Arrangement) -> Locator:
     return Locator(backend_named("numpy").ops, spec, arrangement, [None] * len(OPERAND_NAMES))
 
@@ -92,14 +93,14 @@ def diagnose(
     arrangement: Arrangement,
     operands: Sequence[Array | None],
     side_counts: list[int] | None = None,
-) -> Exception:
+) -> InvalidLabelError:
     """The error for a batch on the host that holds invalid samples."""
     sides = np.zeros(SIDE_BINS, np.int64)
     seen: list[set[float]] = [set(), set()]
     examples: dict[int, Any] = {}
     locator = _locator(spec, arrangement)
     for piece in _pieces(spec, arrangement, operands):
-        index = locator.pairs(_readings(spec, arrangement, piece))[0].index
+        index = locator.locate(_readings(spec, arrangement, piece)).fate
         side = np.asarray(-1 if index is None else index) - spec.cells
         found = np.bincount(side[side > 0], minlength=SIDE_BINS)
         sides += found

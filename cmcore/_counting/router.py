@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cmcore._backend.arrays import Layout
+from cmcore._backend.counters import Counted
 from cmcore._backend.kernel import Job, kernel_choice
 from cmcore._backend.registry import (
     EAGER_BACKENDS,
@@ -33,16 +34,21 @@ class Router:
         self._saw_first = self._saw_last = False
         self._last: tuple[Route | None, list[Any]] = None, []
 
-    def count(self, state: State, batch: Batch, may_move: bool = True) -> State | None:
-        """The new state, or None if the batch has no samples. On an error nothing is counted."""
+    def count(
+        self, state: State, batch: Batch, may_move: bool = True, records: bool = False
+    ) -> Counted | None:
+        """The new state, or if it `records` the batch's record; None if the batch has no samples.
+
+        On an error nothing is counted.
+        """
         layouts: list[Any] = [None, None, None, None, None]
         memory: list[Any] = [None, None, None, None, None]
         is_traced = python_is_traced()
         if is_traced:
-            route = self._choose(state, batch, (), may_move)
+            route = self._choose(state, batch, (), may_move, records)
         else:
-            route = self._look_up(state, batch, layouts, memory, may_move)
-        new = route.count(state, batch, memory, self._count_moved)
+            route = self._look_up(state, batch, layouts, memory, may_move, records)
+        new = route.count(state, batch, memory, self.count)
         if route.arrangement.lesson:
             self.learn(route.arrangement.lesson)
         if not is_traced:
@@ -52,26 +58,29 @@ class Router:
     def shortcut(self, state: State, last: Batch) -> Shortcut:
         """For batches like the one that was just counted. It holds while `state` is kept."""
         route, layouts = self._last
-        add = route.launch.straight_into(state) if isinstance(route, ByKernel) else None
-        return no_shortcut if add is None else shortcut(last, layouts, add)
-
-    def _count_moved(self, state: State, batch: Batch) -> State | None:
-        return self.count(state, batch, may_move=False)
+        run = route.launch.shortcut(state) if isinstance(route, ByKernel) else None
+        return no_shortcut if run is None else shortcut(last, layouts, run)
 
     def _look_up(
-        self, state: State, batch: Batch, layouts: list[Any], memory: list[Any], may_move: bool
+        self,
+        state: State,
+        batch: Batch,
+        layouts: list[Any],
+        memory: list[Any],
+        may_move: bool,
+        records: bool,
     ) -> Route:
         """Fills `layouts` and `memory` too."""
         for operand, x in enumerate(batch):
             if x is not None:
                 glance = eager_backend_for(x).arrays.glance(x)
                 if glance is None:
-                    return self._choose(state, batch, (), may_move)
+                    return self._choose(state, batch, (), may_move, records)
                 layouts[operand], memory[operand] = glance
         place = EAGER_BACKENDS[state.framework].arrays.place(state.witness)
         if not self._choice:
             self._choice = kernel_choice()
-        manner = self._choice, self._consume, self._must_quote, may_move
+        manner = self._choice, self._consume, self._must_quote, may_move, records
         key = (*layouts, place, manner, self._saw_first, self._saw_last)
         routes = state.spec.routes
         route: Route | None = routes.get(key)
@@ -79,11 +88,16 @@ class Router:
             if len(routes) >= _MAX_ROUTES:
                 routes.clear()
             named = [layout and Layout(*layout) for layout in layouts]
-            route = routes[key] = self._choose(state, batch, named, may_move)
+            route = routes[key] = self._choose(state, batch, named, may_move, records)
         return route
 
     def _choose(
-        self, state: State, batch: Batch, layouts: Sequence[Layout | None], may_move: bool
+        self,
+        state: State,
+        batch: Batch,
+        layouts: Sequence[Layout | None],
+        may_move: bool,
+        records: bool,
     ) -> Route:
         if batch[PREDS] is None or batch[TARGETS] is None:
             raise TypeError("preds and targets must be arrays, not None")
@@ -92,18 +106,8 @@ class Router:
         dtypes = tuple([None if x is None else backend_for(x).ops.dtype_name(x) for x in operands])
         arrangement = arrange(spec, shapes, str(dtypes[PREDS]), self.known_axis)
         places = [None if x is None else backend_for(x).arrays.place(x) for x in operands]
-        backend, place = backend_of(state), place_of(state)
-        job = Job(
-            spec,
-            arrangement,
-            layouts,
-            dtypes,
-            places,
-            backend,
-            place,
-            self._consume,
-            self._must_quote,
-        )
+        manner = backend_of(state), place_of(state), self._consume, self._must_quote, records
+        job = Job(spec, arrangement, layouts, dtypes, places, *manner)
         return choose(job, operands, may_move)
 
     def learn(self, class_axis: int | None) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, TypeAlias
 
+from cmcore._backend.counters import Counted
 from cmcore._backend.kernel import Job, Launch, kernel_choice
 from cmcore._backend.registry import kernels
 from cmcore._counting.on_host import HostCount, diagnose
@@ -19,15 +20,16 @@ from cmcore._inputs.shapes import TARGETS, Arrangement
 from cmcore._model.state import State
 
 Batch: TypeAlias = Sequence[Any]  # preds, targets, mask, weights and group, as the user gave them
-# Takes a batch that has been moved, as if the user had given it so.
-Recount: TypeAlias = Callable[[State, Batch], State | None]
+Recount: TypeAlias = Callable[[State, Batch, bool, bool], Counted | None]  # `Router.count`
 
 
 class Route(Protocol):
     arrangement: Arrangement
 
-    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State | None:
-        """The new state; None if the batch has no samples."""
+    def count(
+        self, state: State, batch: Batch, memory: list[Any], again: Recount
+    ) -> Counted | None:
+        """None if the batch has no samples."""
 
 
 def choose(job: Job, operands: Sequence[Any], may_move: bool) -> Route:
@@ -64,7 +66,7 @@ class ByKernel(Route):
     def __init__(self, job: Job, launch: Launch) -> None:
         self.arrangement, self.launch = job.arrangement, launch
 
-    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State:
+    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> Counted:
         new = self.launch.count(state, batch, memory)
         if new is None:
             raise diagnose(state.spec, self.arrangement, prepare(batch))
@@ -76,9 +78,9 @@ class OnHost(Route):
 
     def __init__(self, job: Job) -> None:
         self.arrangement = job.arrangement
-        self._count = HostCount(job.spec, job.arrangement, job.consume)
+        self._count = HostCount(job.spec, job.arrangement, job.consume, job.records)
 
-    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State:
+    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> Counted:
         operands = prepare(batch)
         return self._count(admit(state, operands), operands)
 
@@ -90,7 +92,7 @@ class Portable(Route):
         self.arrangement, self._prepare = job.arrangement, job.backend.arrays.prepare
         self._count = job.backend.counters.plan(job.task())
 
-    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State:
+    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> Counted:
         operands = [x if x is None else self._prepare(x) for x in batch]
         new = self._count(state, operands)
         if new is None:
@@ -104,7 +106,9 @@ class MoveFirst(Route):
     def __init__(self, job: Job) -> None:
         self.arrangement, self._job = job.arrangement, job
 
-    def count(self, state: State, batch: Batch, memory: list[Any], again: Recount) -> State | None:
+    def count(
+        self, state: State, batch: Batch, memory: list[Any], again: Recount
+    ) -> Counted | None:
         operands = prepare(batch)
         state = admit(state, operands)
         moved = [
@@ -112,7 +116,7 @@ class MoveFirst(Route):
             for operand, placement in enumerate(self.arrangement.placements)
         ]
         if not any(isinstance(x, Reading) for x in moved):
-            return again(state, moved)
+            return again(state, moved, False, self._job.records)
 
         job = self._job
         dtypes = [None if isinstance(x, Reading) else job.dtypes[i] for i, x in enumerate(moved)]

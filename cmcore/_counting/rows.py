@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from cmcore._backend.registry import backend_named, on_host
-from cmcore._counting.on_host import diagnose, pairs_on_host
+from cmcore._counting.on_host import diagnose
+from cmcore._counting.records import tally_of_codes
 from cmcore._counting.router import Router
+from cmcore._counting.stores.sparse import anchor
 from cmcore._inputs.coded import Coded
 from cmcore._inputs.host_values import as_numbers
+from cmcore._inputs.locate import Record
 from cmcore._inputs.shapes import PREDS, arrange
 from cmcore._model.arrays import HostArray
-from cmcore._model.cells import Chunk
+from cmcore._model.errors import InvalidLabelError
 from cmcore._model.labels import label_or_none
-from cmcore._model.presets import matrix_spec
+from cmcore._model.messages import Message, message_of
+from cmcore._model.presets import changed, matrix_spec, with_every_cell
 from cmcore._model.spec import IGNORED, Spec
-from cmcore._model.state import Tally, check_total, empty_tally, with_chunks
+from cmcore._model.tally import Tally, check_total
 
 _MOST_COMBINATIONS = 2**24
+
+PlaceOfRow: TypeAlias = Callable[[int], Message]  # in a file
 
 
 def condense(columns: Sequence[Coded], weights: Any = None) -> tuple[list[Coded], HostArray] | None:
@@ -69,28 +74,31 @@ def as_sample_counts(counts: HostArray) -> HostArray:
     return counts.astype(np.int64)
 
 
-def tally_of_rows(spec: Spec, batch: Sequence[Any], counts: HostArray) -> Tally:
+def record_of_rows(spec: Spec, batch: Sequence[Any]) -> Record:
+    """The codes of a plain batch on the host, among every cell. Invalid rows get their side bin."""
+    lenient = anchor(changed(spec, on_invalid="skip"), backend_named("numpy"), "cpu")
+    record = Router(consume=True).count(lenient, list(map(on_host, batch)), records=True)
+    return cast(Record, record or Record(np.zeros(0, np.int64)))
+
+
+def tally_of_rows(
+    spec: Spec, batch: Sequence[Any], counts: HostArray, place_of: PlaceOfRow | None = None
+) -> Tally:
     """Counts a plain batch, each of whose samples stands for so many."""
-    operands = [None if x is None else on_host(x) for x in batch]
-    shapes = [None if x is None else x.shape for x in operands]
-    arrangement = arrange(spec, shapes, on_host(batch[PREDS]).dtype.name, lambda: None)
-    tally = empty_tally(spec)
-    if not counts.size == math.prod(shapes[1] or ()) // (spec.classes.size if spec.one_hot else 1):
-        raise ValueError(f"counts of shape {counts.shape} do not fit targets of shape {shapes[1]}")
-    if not counts.size:
-        return tally
-    located, (pred, true, group) = pairs_on_host(spec, arrangement, operands)
-    index = np.full(counts.size, -1) if located.index is None else np.ravel(located.index)
-    side, counts, is_aside = index - spec.cells, counts.ravel(), index >= 0
-    np.add.at(tally.counts, spec.cells + side[is_aside], counts[is_aside])
-    if spec.on_invalid == "raise" and tally.sides[IGNORED + 1 :].any():
+    whole, (codes, weights, _, _) = with_every_cell(spec), record_of_rows(spec, batch)
+    if codes.size != counts.size:
+        raise ValueError(
+            f"counts of shape {counts.shape} do not fit targets of shape {batch[1].shape}"
+        )
+    counts = counts.ravel()
+    tally = tally_of_codes(whole, codes, counts if weights is None else counts * weights)
+    if spec.on_invalid == "raise" and tally.left_out[1]:
+        operands = list(map(on_host, batch))
+        shapes = [None if x is None else x.shape for x in operands]
+        arrangement = arrange(spec, shapes, operands[PREDS].dtype.name, lambda: None)
         error = diagnose(spec, arrangement, operands, tally.sides.astype(int).tolist())
-        # For a reader of files to say where it is.
-        vars(error)["_row"] = int((is_aside & (side > IGNORED) & (counts > 0)).argmax())
-        raise error
-    weights = 1 if located.amounts is None else located.amounts
-    group, pred, true, weights = (
-        np.broadcast_to(x, np.shape(true)).ravel()[~is_aside]
-        for x in (0 if group is None else group, pred, true, weights)
-    )
-    return with_chunks(tally, [Chunk(group, pred, true, counts[~is_aside] * weights)])
+        if place_of is None:
+            raise error
+        is_invalid = (codes > whole.cells + IGNORED) & (counts > 0)
+        raise InvalidLabelError(place_of(int(is_invalid.argmax())) + ": " + message_of(error))
+    return tally.under(spec)

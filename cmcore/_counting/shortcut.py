@@ -9,22 +9,22 @@ from cmcore._backend.registry import eager_backend_for
 from cmcore._counting.routes import Batch
 from cmcore._inputs.shapes import MASK
 
-# Counts a batch and returns True; or does nothing, and leaves the batch to the router.
-Shortcut: TypeAlias = Callable[[Batch], bool]
+# Of a batch and its notes. It does nothing if it gives False, and leaves the batch to the router.
+Shortcut: TypeAlias = Callable[[Batch, Any], Any]
 
 
-def no_shortcut(batch: Batch) -> bool:
+def no_shortcut(batch: Batch, notes: Any) -> bool:
     return False
 
 
-def shortcut(last: Batch, layouts: Sequence[Any], add: Callable[[list[Any]], bool]) -> Shortcut:
+def shortcut(last: Batch, layouts: Sequence[Any], run: Callable[[list[Any]], Any]) -> Shortcut:
     (pred_type, pred_glance, pred_layout), (target_type, target_glance, target_layout), *others = [
         (type(x), eager_backend_for(x).arrays.glance, layout)
         for x, layout in zip(last, layouts, strict=True)
     ]
     has_others = any(layouts[MASK:])
 
-    def count(batch: Batch) -> bool:
+    def count(batch: Batch, notes: Any) -> Any:
         preds, targets, mask, weights, group = batch
         if type(preds) is not pred_type or type(targets) is not target_type:
             return False
@@ -41,6 +41,6 @@ def shortcut(last: Batch, layouts: Sequence[Any], add: Callable[[list[Any]], boo
                     if seen is None or seen[0] != layout:
                         return False
                     memory[operand] = seen[1]
-        return add(memory)
+        return run(memory)
 
     return count

@@ -1,14 +1,20 @@
-"""Moves states, and adds them up under the rule of `cmcore._model.combining`."""
+"""Moves counts, and adds them up under the rule of `cmcore._model.combining`."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
+
 from cmcore._backend.backend import Backend
 from cmcore._backend.registry import backend_of, place_of
-from cmcore._counting.checks import check, is_readable
+from cmcore._counting.checks import check, check_tally, is_readable
+from cmcore._meaning.lining_up import with_groups_lined_up
 from cmcore._model.arrays import Device
-from cmcore._model.combining import check_combinable, spec_of_sum
+from cmcore._model.combining import Traits, check_combinable, spec_of_sum
+from cmcore._model.presets import changed
 from cmcore._model.spec import Spec
-from cmcore._model.state import State, Tally, check_total
+from cmcore._model.state import State
+from cmcore._model.tally import Tally, check_total
 
 
 def convert(counts: State | Tally, spec: Spec, backend: Backend, device: Device) -> State:
@@ -16,24 +22,27 @@ def convert(counts: State | Tally, spec: Spec, backend: Backend, device: Device)
     if not isinstance(counts, Tally):
         place = place_of(counts)
         is_in_place = (place.framework, place.device) == (backend.name, device)
-        if is_in_place and counts.spec.weighted == spec.weighted:
+        is_alike = (counts.spec.weighted, counts.spec.store) == (spec.weighted, spec.store)
+        if is_in_place and is_alike:
             return backend.counters.wrap(spec, counts.words, counts.witness)
         counts = backend_of(counts).readout.download(counts)
-    return backend.counters.upload(counts.under(spec), device)
+    return backend.counters.upload(counts.under(spec).as_dense(), device)
 
 
 def reconcile(a: State, b: State) -> Spec:
     """The spec of their sum, or an error if they have none."""
     mine, theirs = a.spec, b.spec
     check_combinable(mine, theirs)
-    if (mine.weighted, mine.on_invalid) == (theirs.weighted, theirs.on_invalid):
+    if Traits.of(mine) == Traits.of(theirs):
         return mine
     if not (is_readable(a) and is_readable(b)):
-        raise ValueError("traced or stacked states must agree in weighted and on_invalid")
+        raise ValueError(
+            "traced or stacked states must agree in weighted and on_invalid, and in store"
+        )
     if mine.on_invalid != theirs.on_invalid:
         check(a)
         check(b)
-    return spec_of_sum(mine, theirs.weighted, theirs.on_invalid == "skip")
+    return spec_of_sum(mine, [Traits.of(theirs)])
 
 
 def add_up(a: State, b: State, backend: Backend, device: Device) -> State:
@@ -41,8 +50,26 @@ def add_up(a: State, b: State, backend: Backend, device: Device) -> State:
     spec = reconcile(a, b)
     a, b = convert(a, spec, backend, device), convert(b, spec, backend, device)
     if not spec.weighted and is_readable(a) and _rough_total(a) + _rough_total(b) > 2.0**62:
-        check_total(*(backend.readout.view(state).cells for state in (a, b)))
+        check_total(*(backend.readout.view(state).cells.amounts for state in (a, b)))
     return backend.counters.merge(a, b, consume=True)
+
+
+def sum_of_tallies(parts: Sequence[Tally], options: Spec | None = None) -> Tally:
+    """New counts, with the options of the first part unless others are given."""
+    if parts[0].spec.finds_groups and all(part.spec.groups for part in parts):
+        parts = with_groups_lined_up(parts)
+    first = parts[0].spec
+    for part in parts:
+        check_combinable(first, part.spec)
+    first = first if options is None else changed(options, groups=first.arguments["groups"])
+    spec = spec_of_sum(first, [Traits.of(part.spec) for part in parts])
+    for part in parts if spec.on_invalid == "skip" else ():
+        check_tally(part)
+    total = functools.reduce(Tally.plus, [part.under(spec) for part in parts])
+    if spec.is_sweep:
+        is_exact = all(part.is_exact_sweep for part in parts)
+        total = total.under(changed(spec, exact_for=total.scored if is_exact else None))
+    return total if len(parts) > 1 else total.copy()
 
 
 def _rough_total(state: State) -> float:

@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmcore._model.axes import LabelAxis
 from cmcore._model.errors import InvalidLabelError
 from cmcore._model.labels import is_missing, label_or_none
+from cmcore._model.messages import Message, advice
 from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, BAD_WEIGHT, INVALID_BINS, Spec
 from cmcore._model.state import WITNESS_LIMIT, WITNESS_NAN
 
 UNRECORDED = object()
+SKIPPING = advice("; {} would count its valid samples", 'on_invalid="skip"')
+_MATCHING_TEXT = advice("; give {} to match text to them", "labels=[...]")
 _NOUNS = {BAD_TARGET: "target", BAD_PRED: "prediction", BAD_GROUP: "group", BAD_WEIGHT: "weight"}
 
 
@@ -48,16 +50,15 @@ def batch_error(
     spec: Spec, sides: Sequence[int], examples: dict[int, Any], clues: Clues
 ) -> InvalidLabelError:
     # Skipping a model's failures would flatter it.
-    skipping = "" if sides[BAD_PRED] else '; on_invalid="skip" would count its valid samples'
-    return InvalidLabelError(
-        f"{_describe(spec, sides, examples, clues)} Nothing from this batch was counted{skipping}."
-    )
+    skipping = "" if sides[BAD_PRED] else SKIPPING
+    faults = _describe(spec, sides, examples, clues)
+    return InvalidLabelError(faults + "Nothing from this batch was counted" + skipping + ".")
 
 
 def late_error(spec: Spec, sides: Sequence[int], witness: Sequence[float]) -> InvalidLabelError:
     examples = dict(zip(INVALID_BINS, map(_decode, witness), strict=True))
     return InvalidLabelError(
-        f"{_describe(spec, sides, examples, Clues())} They came in earlier updates "
+        _describe(spec, sides, examples, Clues()) + "They came in earlier updates "
         'and are in no cell; copy(on_invalid="skip") reads the valid counts.'
     )
 
@@ -75,17 +76,15 @@ def _decode(witness: float) -> Any:
     return float(str(narrow)) if float(narrow) == witness else witness  # 0.9, not 0.89999998
 
 
-def _describe(spec: Spec, sides: Sequence[int], examples: dict[int, Any], clues: Clues) -> str:
-    sentences = []
+def _describe(spec: Spec, sides: Sequence[int], examples: dict[int, Any], clues: Clues) -> Message:
+    sentences = Message()
     for side in INVALID_BINS:
         if count := sides[side]:
             example = examples.get(side, UNRECORDED)
             quoted = "" if example is UNRECORDED else f", such as {example!r}"
-            sentences.append(
-                f"{count:,} invalid {_NOUNS[side]}{'s' * (count != 1)}{quoted}: "
-                f"{_cure(spec, side, example, clues)}."
-            )
-    return " ".join(sentences)
+            sentences += f"{count:,} invalid {_NOUNS[side]}{'s' * (count != 1)}{quoted}: "
+            sentences += _cure(spec, side, example, clues) + ". "
+    return sentences
 
 
 def _cure(spec: Spec, side: int, example: Any, clues: Clues) -> str:
@@ -95,36 +94,39 @@ def _cure(spec: Spec, side: int, example: Any, clues: Clues) -> str:
         return f"the groups are {spec.groups.describe()}"
     if side == BAD_TARGET and spec.one_hot:
         return "a one-hot row needs a single positive maximum; leave padding out with mask="
-
     classes = f"the classes are {spec.classes.describe()}"
     if spec.classes.names is not None and not isinstance(example, (str, bytes)):
         classes += f", with the values {replace(spec.classes, names=None).describe()}"
     if example is UNRECORDED and side == BAD_TARGET:
         return classes
-    catching = '; catch_all="other" counts such answers as wrong' * ("catch_all" in spec.arguments)
+    catching = ""
+    if "catch_all" in spec.arguments:
+        catching = advice("; {} counts such answers as wrong", 'catch_all="other"', "other")
     if example is UNRECORDED or is_missing(example):
         if side == BAD_PRED:
-            return (
-                f"a score is NaN, or a label is missing or unknown; check the model's "
-                f"output{catching}"
-            )
-        return "a label is missing or unknown; ignore_index=float('nan') drops missing targets"
+            cause = "a score is NaN, or a label is missing or unknown; check the model's output"
+            return cause + catching
+        dropping = advice("; {} drops missing targets", "ignore_index=float('nan')", "")
+        return "a label is missing or unknown" + dropping
     label = label_or_none(example)
     if isinstance(label, float) and label % 1 and spec.classes.is_whole:
-        return f"labels are whole numbers; {_cure_for_fraction(spec, side, clues)}"
+        return "labels are whole numbers; " + _cure_for_fraction(spec, side, clues)
     if isinstance(label, int) and (renumbering := _renumbering(spec, label, clues)):
-        return f"{classes}; {renumbering}"
+        return classes + "; " + renumbering
     is_unnamed_text = isinstance(label, str) and spec.classes.names is None
     if side == BAD_PRED:
-        cure = "give labels=[...] to match text to them" if is_unnamed_text else "check the labels"
-        return f"{classes}; {cure}{catching}"
+        return classes + (_MATCHING_TEXT if is_unnamed_text else "; check the labels") + catching
     if _is_marker(label):
-        return f"{classes}; if it marks samples to drop, give ignore_index={label!r}"
-    if spec.has(LabelAxis):
+        dropping = advice(
+            "; if it marks samples to drop, give {}", f"ignore_index={label!r}", label
+        )
+        return classes + dropping
+    if spec.is_multilabel:
         return "multilabel targets hold 0 or 1 for each label"
     if is_unnamed_text:
-        return f"{classes}; give labels=[...] to match text to them"
-    return f"{classes}; if it is a class too, add it to num_classes or labels"
+        return classes + _MATCHING_TEXT
+    counted = advice("{} or ", "num_classes")
+    return classes + "; if it is a class too, add it to " + counted + advice("{}", "labels")
 
 
 def _cure_for_fraction(spec: Spec, side: int, clues: Clues) -> str:
@@ -134,27 +136,27 @@ def _cure_for_fraction(spec: Spec, side: int, clues: Clues) -> str:
         return "these are scores beside one-hot targets, so give one_hot=True"
     if spec.classes.size > 2:
         return "scores need a class axis, and one-hot targets one_hot=True"
-    unless = "" if clues.targets or spec.has(LabelAxis) else "; for two columns, one_hot=True"
-    return f"for scores give threshold=0.5, or 0 for logits{unless}"
+    unless = "" if clues.targets or spec.is_multilabel else "; for two columns, one_hot=True"
+    return advice("for scores give {}, or 0 for logits", "threshold=0.5", 0.5) + unless
 
 
 def _renumbering(spec: Spec, label: int, clues: Clues) -> str | None:
     """The cure if the data numbers its classes in another way."""
     size, ignored = spec.classes.size, set(spec.ignore.values)
-    if spec.classes.values is not None or spec.has(LabelAxis):
+    if spec.classes.values is not None or spec.is_multilabel:
         return None
     seen = sorted(int(x) for x in (clues.preds | clues.targets) - ignored if float(x).is_integer())
     if label == size and all(1 <= x <= size for x in seen):
-        listed = list(range(1, size + 1)) if size <= 10 else f"range(1, {size + 1})"
-        return f"if they are numbered from 1, give labels={listed}"
+        few = list(range(1, size + 1)) if size <= 10 else []
+        words = f"labels={few or f'range(1, {size + 1})'}"
+        return advice("if they are numbered from 1, give {}", words, *few)
     if len(seen) == size <= 10 and label in clues.preds & clues.targets:
-        return f"if they have other values, give labels={seen}"
+        return advice("if they have other values, give {}", f"labels={seen}", *seen)
     strays = [x for x in seen if x in clues.targets and not 0 <= x < size and not _is_marker(x)]
     if len(strays) > 1:
         return (
-            f"the targets hold many distinct values outside them, from {strays[0]} to "
-            f"{strays[-1]}; map the values to classes with labels={{value: name, ...}}"
-        )
+            f"the targets hold many distinct values outside them, from {strays[0]} to {strays[-1]}"
+        ) + advice("; map the values to classes with {}", "labels={value: name, ...}")
     return None
 
 

@@ -19,7 +19,6 @@ from cmcore._model.spec import (
     SPARE,
     Spec,
 )
-from cmcore._model.storage import Classwise
 
 # The operand behind each kind of invalid sample, in the order of the side bins.
 CULPRITS = {BAD_TARGET: TARGETS, BAD_PRED: PREDS, BAD_GROUP: GROUP, BAD_WEIGHT: WEIGHTS}
@@ -38,9 +37,19 @@ class Located(NamedTuple):
     amounts: Array | None = None  # shaped like `index`; None adds 1 for each
     fate: Array | None = None  # each sample's side bin, or less; None if none can be invalid
     suspects: Sequence[Suspect] = ()
+    scores: Array | None = None  # to keep with the samples
 
 
-Pairs = tuple[Array, Array, Array | None]  # predicted classes, true classes and groups
+class Record(NamedTuple):
+    """A located batch, for a store that is no state. Its arrays are flat, and not the user's.
+
+    A sample's entries lie side by side, and samples are in C order.
+    """
+
+    codes: Array
+    amounts: Array | None = None
+    scores: Array | None = None  # float32
+    witness: Array | None = None
 
 
 class Locator:
@@ -61,7 +70,6 @@ class Locator:
         self._has_scores = spec.cuts is not None or arrangement.pred.class_axis is not None
         self._is_single = spec.streams == 1
         self._is_flipped, self._catch_all = spec.positive == 0, spec.catch_all
-        self._has_lead = spec.groups is not None or arrangement.label_axis is not None
         # A sample with several faults goes to the first side bin, so that one is written last.
         self._culprits = [
             (side, CULPRITS[side])
@@ -70,21 +78,14 @@ class Locator:
         ]
 
     def locate(self, operands: Sequence[Any]) -> Located:
-        return self._located(operands, self._is_single, as_pairs=False)[0]
-
-    def pairs(self, operands: Sequence[Any]) -> tuple[Located, Pairs]:
-        """Each sample's positions apart. Its index is its side bin, or -1; None if all are -1."""
-        return self._located(operands, is_single=False, as_pairs=True)
-
-    def _located(
-        self, operands: Sequence[Any], is_single: bool, as_pairs: bool
-    ) -> tuple[Located, Pairs]:
         ops, spec = self._ops, self._spec
         readings = {operand: read(operands[operand]) for operand, read in self._readers}
         readings = ops.with_sizes_checked(readings)
         pred: Array = readings[PREDS].value
         target: Array = readings[TARGETS].value
+        scores = readings[PREDS].score
         if self._cuts is not None:
+            scores = pred if spec.keep_samples and not spec.is_multilabel else None
             pred = self._cuts.reached_by(pred)
             pred = 1 - pred if self._is_flipped else pred
         if self._most_rank is not None:
@@ -92,23 +93,20 @@ class Locator:
         if self._catch_all is not None and (is_stray := readings[PREDS].invalid) is not None:
             pred = ops.overwrite(pred, is_stray, self._catch_all)
             readings[PREDS] = Reading(pred, None, readings[PREDS].ignored)
-        lead = self._lead(readings) if self._has_lead else None
-        weights = readings[WEIGHTS].value if WEIGHTS in readings else None
-        if is_single:
-            fate = ops.add_multiple(target, pred, spec.shape[2])
-            if lead is not None:
-                fate = ops.add_multiple(fate, lead, spec.shape[1] * spec.shape[2])
-        else:
-            if as_pairs and all(x.invalid is None and x.ignored is None for x in readings.values()):
-                return Located(None, weights), (pred, target, lead)
-            fate = ops.xp.full_like(target, -1) if as_pairs else ops.xp.zeros_like(target)
+        group = readings[GROUP].value if GROUP in readings else None
+        if spec.cells >= 2**31:  # what was read on the host may have been narrowed on its way
+            wide = ops.wide_integer()[0]
+            pred, target, group = (
+                x if x is None else ops.cast(x, wide) for x in (pred, target, group)
+            )
 
+        fate = self._cell(pred, target, group) if self._is_single else ops.xp.zeros_like(target)
         ignored, can_be_invalid, suspects = None, False, []
         for reading in readings.values():
             if reading.ignored is not None:
                 ignored = either(ignored, reading.ignored)
         for side, operand in self._culprits:
-            _, invalid, _, raw = readings[operand]
+            invalid, raw = readings[operand].invalid, readings[operand].raw
             if invalid is not None:
                 fate, can_be_invalid = ops.overwrite(fate, invalid, spec.cells + side), True
                 if raw is not None or (operand == PREDS and self._has_scores):
@@ -116,24 +114,31 @@ class Locator:
         if ignored is not None:
             fate = ops.overwrite(fate, ignored, spec.cells + IGNORED)
 
-        index, amounts = fate, weights
-        if not as_pairs:
-            index = fate if is_single else _several_streams(ops, spec, pred, target, lead, fate)
-            amounts = self._amounts(index, readings) if spec.weighted else None
-        return Located(index, amounts, fate if can_be_invalid else None, suspects), (
-            pred,
-            target,
-            lead,
-        )
+        index = fate if self._is_single else _several_streams(ops, spec, pred, target, group, fate)
+        amounts = self._amounts(index, readings) if spec.weighted else None
+        return Located(index, amounts, fate if can_be_invalid else None, suspects, scores)
 
-    def _lead(self, readings: dict[int, Reading]) -> Array:
-        """Each sample's position along the leading axis."""
-        if self._label_axis is None:
-            return readings[GROUP].value
+    def record(self, located: Located, witness: Array | None = None) -> Record:
         ops = self._ops
-        target: Array = readings[TARGETS].value
-        labels = ops.cast(ops.positions(self._spec.shape[0], target), target.dtype)
-        return along_axis(ops, labels, self._label_axis, len(target.shape))
+
+        def flat(x: Array | None) -> Array | None:
+            if x is not None and self._label_axis is not None:
+                x = ops.xp.moveaxis(x, self._label_axis, -1)
+            return None if x is None else ops.xp.reshape(x, (-1,))
+
+        scores = None if located.scores is None else ops.cast(located.scores, ops.xp.float32) + 0
+        return Record(flat(located.index), flat(located.amounts), flat(scores), witness)
+
+    def _cell(self, pred: Array, target: Array, group: Array | None) -> Array:
+        ops, (_, rows, columns) = self._ops, self._spec.shape
+        cell = ops.add_multiple(target, pred, columns)
+        if self._label_axis is not None:
+            labels = ops.cast(ops.positions(self._spec.tables, cell), cell.dtype)
+            labels = along_axis(ops, labels, self._label_axis, len(cell.shape))
+            cell = ops.add_multiple(cell, labels, rows * columns)
+        if group is not None:
+            cell = ops.add_multiple(cell, group, self._spec.tables * rows * columns)
+        return cell
 
     def _amounts(self, index: Array, readings: dict[int, Reading]) -> Array:
         ops = self._ops
@@ -183,17 +188,19 @@ def _aligned_reader(
 
 
 def _several_streams(
-    ops: BatchOps, spec: Spec, pred: Array, target: Array, lead: Array | None, fate: Array
+    ops: BatchOps, spec: Spec, pred: Array, target: Array, group: Array | None, fate: Array
 ) -> Array:
     """Indices with a last axis of streams. Only the first stream reaches a sample's side bin."""
     xp, size, spare = ops.xp, spec.reported.size, spec.cells + SPARE
-    counted = fate == 0
-    if isinstance(spec.storage, Classwise):  # the rows are tp, fp, fn
-        hit, start = pred == target, 0 if lead is None else lead * (3 * size)
+    counted, table = fate == 0, spec.shape[1] * spec.shape[2]
+    start = 0 if group is None else group * (spec.tables * table)
+    if spec.is_classwise:  # the rows are tp, fp, fn
+        hit = pred == target
         of_target = xp.where(counted, start + xp.where(hit, target, 2 * size + target), fate)
         of_pred = xp.where(counted & ~hit, start + size + pred, spare)
         return xp.stack([of_target, of_pred], axis=-1)
     classes = ops.cast(ops.positions(size, target), target.dtype)
     is_positive = ops.cast(target[..., None] == classes, target.dtype)
-    cell = classes * (spec.shape[1] * 2) + pred * 2 + is_positive
+    cell = classes * table + pred * 2 + is_positive
+    cell = cell if group is None else cell + xp.expand_dims(start, axis=-1)
     return xp.where(counted[..., None], cell, xp.where(classes == 0, fate[..., None], spare))

@@ -14,6 +14,7 @@ class Reading(NamedTuple):
     invalid: Array | None  # None: no entry is
     ignored: Array | None = None
     raw: Array | None = None  # the numbers to quote in an error
+    score: Array | None = None  # the largest along a class axis, if samples are kept
 
 
 class BatchOps(ArrayOps, ABC):

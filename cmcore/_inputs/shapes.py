@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, cast
 
-from cmcore._model.axes import LabelAxis, OneVsRestAxis, RankAxis
 from cmcore._model.spec import Spec
 
 Shape: TypeAlias = tuple[int | None, ...]  # None is a size that a traced graph does not know yet
@@ -65,7 +64,7 @@ def arrange(
             f"preds of shape {preds} and dtype {preds_dtype} are not labels for targets of shape "
             f"{targets}; if they are integer scores, give class_axis"
         )
-    if spec.has(LabelAxis):
+    if spec.is_multilabel:
         size = spec.reported.size
         fitting = [axis for axis in _candidates(spec, len(targets)) if targets[axis] == size]
         if not fitting:
@@ -78,6 +77,13 @@ def arrange(
         placements.append(
             None if shape is None else _place_beside(operand, shape, targets, target, label_axis)
         )
+    group = placements[GROUP]
+    if (
+        group
+        and label_axis is not None
+        and sample_shape(shapes[GROUP] or (), group)[label_axis] != 1
+    ):
+        raise ValueError("group must give each sample one group, not one for each of its labels")
     return Arrangement(tuple(placements), label_axis, lesson or pred_lesson)
 
 
@@ -147,9 +153,7 @@ def _wanted_axis(spec: Spec) -> str:
 
 
 def _score_placements(spec: Spec, preds: Shape, samples: Shape) -> dict[int, Placement]:
-    if spec.cuts is not None and not spec.has(OneVsRestAxis):
-        return {}
-    if spec.has(LabelAxis):
+    if spec.is_multilabel or (spec.cuts is not None and spec.asks is None):
         return {}
     found = {
         axis: _match(preds, samples, axis)
@@ -164,7 +168,7 @@ def _label_placement(spec: Spec, preds: Shape, samples: Shape) -> Placement | No
 
 
 def _needs_all_scores(spec: Spec) -> bool:
-    return spec.has(OneVsRestAxis) or spec.has(RankAxis)
+    return spec.asks == "classes" or spec.most_rank is not None
 
 
 def _place_preds(
@@ -178,7 +182,7 @@ def _place_preds(
 
     if _needs_all_scores(spec):
         rule = f"they must be scores with {_wanted_axis(spec)}"
-    elif spec.has(LabelAxis):
+    elif spec.is_multilabel:
         rule = "both must have one shape, with a 0 or 1 in targets for each label"
     elif spec.cuts is not None:
         rule = "a threshold takes one score for each target, that of the second class: preds[:, 1]"
@@ -218,7 +222,8 @@ def _place_beside(
     rank, own = len(samples), tuple(range(len(shape)))
     axes: OwnAxes | None = None
     spare: tuple[int, ...] = ()
-    if len(shape) == rank or not shape or (operand == GROUP and len(shape) == 1 <= rank):
+    is_by_first_axis = operand == GROUP and len(shape) == 1 <= rank and label_axis != 0
+    if len(shape) == rank or not shape or is_by_first_axis:
         axes = own + (None,) * (rank - len(shape))
     elif len(shape) == len(targets) and shape[target.class_axis or 0] == 1:
         axes, spare = target.axes, (target.class_axis or 0,)

@@ -34,10 +34,8 @@ def reader(ops: BatchOps, spec: Spec, operand: int, dtype: str, class_axis: int 
         if classes.values is not None and not ops.is_eager:
             classes = Classes(classes.size, tuple(map(as_constant, classes.values)))
         return (_label_reader if classes.is_whole else _real_reader)(ops, dtype, classes, ignore)
-    if operand == PREDS and spec.most_rank is not None:
-        return lambda x: _read_rows(ops, _comparable(ops, x, dtype), class_axis)
     if operand == PREDS:
-        return lambda x: Reading(*ops.argmax(_comparable(ops, x, dtype), class_axis))
+        return lambda x: _read_class_scores(ops, spec, _comparable(ops, x, dtype), class_axis)
     ignored = spec.ignored_positions
     return lambda x: _read_one_hot(
         ops, _comparable(ops, x, dtype), class_axis, ignored, spec.ignore.nan
@@ -84,7 +82,7 @@ def _label_reader(ops: BatchOps, dtype: str, classes: Classes, ignore: Ignore) -
     def read_floats(x: Array) -> Reading:
         x = x if dtype == "float64" else ops.cast(x, xp.float32)
         whole = (xp.floor(x) == x) & (x >= float(lowest)) & (x < float(highest + 1))
-        position, invalid, ignored, _ = read_integers(xp.where(whole, x, 0.0))
+        position, invalid, ignored, _, _ = read_integers(xp.where(whole, x, 0.0))
         ignored = None if ignored is None else ignored & whole
         ignored = either(ignored, _ignored_floats(ops, x, ignore.reals, ignore.nan))
         return Reading(position, either(invalid, ~whole), ignored, x)
@@ -189,6 +187,15 @@ def _read_scores(ops: BatchOps, x: Array, dtype: str, class_axis: int | None) ->
     if class_axis is None:
         return Reading(scores, xp.isnan(scores))
     return _read_rows(ops, scores, class_axis)
+
+
+def _read_class_scores(ops: BatchOps, spec: Spec, scores: Array, axis: int) -> Reading:
+    top = ops.xp.max(scores, axis=axis) if spec.keep_samples else None
+    if spec.most_rank is None:
+        position, has_nan = ops.argmax(scores, axis)
+        return Reading(position, has_nan, score=top)
+    rows = _read_rows(ops, scores, axis)
+    return Reading(rows.value, rows.invalid, score=top)
 
 
 def _read_rows(ops: BatchOps, scores: Array, class_axis: int) -> Reading:

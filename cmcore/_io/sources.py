@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from cmcore._io.headers import MOST_TITLE_ROWS, Header, find_header
 from cmcore._io.paths import BINARY_FORMATS, format_of
+from cmcore._model.messages import Message, advice, row_named
 
 Cells: TypeAlias = tuple[str | None, ...]
 
@@ -21,7 +22,7 @@ MOST_DISTINCT_ROWS = 5_000_000
 _DELIMITERS = ",;\t|"
 
 
-class Request(NamedTuple):
+class Wanted(NamedTuple):
     columns: Sequence[str]
     encoding: str = "utf-8"
     sheet: str | None = None
@@ -34,7 +35,7 @@ class Source(Protocol):
 
     def distinct_rows(self) -> list[tuple[Cells, int]]: ...
 
-    def place_of(self, cells: Cells) -> str:
+    def place_of(self, cells: Cells) -> Message:
         """Where the first such row is."""
 
 
@@ -75,9 +76,8 @@ class Engine:
 def _cause(message: str) -> str:
     place = re.search(r"CSV Error on Line: (\d+)", message)
     if "not utf-8 encoded" in message.lower() or "invalid unicode" in message.lower():
-        cause = (
-            'it is not in UTF-8; give encoding="latin-1" or encoding="utf-16", or save it as UTF-8'
-        )
+        latin, wide = (advice("{}", f'encoding="{x}"', x) for x in ("latin-1", "utf-16"))
+        cause: str = "it is not in UTF-8; give " + latin + " or " + wide + ", or save it as UTF-8"
     elif widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
         cause = (
             f"the header has {widths[1]} fields, and this line has "
@@ -92,10 +92,10 @@ def _cause(message: str) -> str:
         )
     else:
         cause = message.partition("Error: ")[2].partition("\n")[0].strip() or message
-    return cause if place is None else f"line {place[1]}: {cause}"
+    return cause if place is None else row_named(int(place[1]), f"line {place[1]}") + ": " + cause
 
 
-def open_source(engine: Engine, path: Path, request: Request) -> Source:
+def open_source(engine: Engine, path: Path, request: Wanted) -> Source:
     suffix = format_of(path)
     with path.open("rb") as file:
         is_parquet = suffix in (".parquet", ".pq") or file.read(4) == b"PAR1"
@@ -113,7 +113,7 @@ class _Queried(Source):
     parameters: list[Any]
     places: list[int]
 
-    def __init__(self, engine: Engine, path: Path, request: Request) -> None:
+    def __init__(self, engine: Engine, path: Path, request: Wanted) -> None:
         self.engine, self.request = engine, request
         self.path = glob.escape(str(path.resolve()))
 
@@ -134,21 +134,22 @@ class _Queried(Source):
         query = f"SELECT {texts}, n FROM ({counted}) LIMIT {MOST_DISTINCT_ROWS + 1}"
         return [(tuple(row[:-1]), row[-1]) for row in self.engine.rows(query, self.parameters)]
 
-    def place_of(self, cells: Cells) -> str:
+    def place_of(self, cells: Cells) -> Message:
         is_equal = " AND ".join(f"c{i}::VARCHAR IS NOT DISTINCT FROM ?" for i in range(len(cells)))
         numbered = (
             f"SELECT {self._picked()}, row_number() OVER () AS n, "
             f"{self.is_blank()} AS blank FROM {self.table}"
         )
         query = f"SELECT min(n) FROM ({numbered}) WHERE NOT blank AND {is_equal}"
-        return f"data row {self.engine.rows(query, [*self.parameters, *cells])[0][0]:,}"
+        [[number]] = self.engine.rows(query, [*self.parameters, *cells])
+        return row_named(number, f"data row {number:,}")
 
     def is_blank(self) -> str:
         return "false"
 
 
 class _Csv(_Queried):
-    def __init__(self, engine: Engine, path: Path, request: Request) -> None:
+    def __init__(self, engine: Engine, path: Path, request: Wanted) -> None:
         super().__init__(engine, path, request)
         # DuckDB's sniffer may take bad rows for a title and skip them, so the header decides.
         lines = engine.rows(
@@ -194,7 +195,7 @@ def _split(lines: list[str], delimiter: str) -> Iterator[list[str]]:
 
 
 class _Json(_Queried):
-    def __init__(self, engine: Engine, path: Path, request: Request) -> None:
+    def __init__(self, engine: Engine, path: Path, request: Wanted) -> None:
         super().__init__(engine, path, request)
         layout = "auto" if format_of(path) == ".json" else "newline_delimited"
         records = engine.rows(
@@ -214,7 +215,7 @@ class _Json(_Queried):
 
 
 class _Parquet(_Queried):
-    def __init__(self, engine: Engine, path: Path, request: Request) -> None:
+    def __init__(self, engine: Engine, path: Path, request: Wanted) -> None:
         super().__init__(engine, path, request)
         self.table, self.parameters = "read_parquet(?)", [self.path]
         described = engine.rows(f"DESCRIBE SELECT * FROM {self.table}", self.parameters)
@@ -240,12 +241,12 @@ class _Parquet(_Queried):
             rows.append((read, count))
         return rows
 
-    def place_of(self, cells: Cells) -> str:
+    def place_of(self, cells: Cells) -> Message:
         return super().place_of(self._spelt[cells])
 
 
 class _Workbook(Source):
-    def __init__(self, path: Path, request: Request) -> None:
+    def __init__(self, path: Path, request: Wanted) -> None:
         calamine = _extra("python_calamine")
         try:
             with calamine.CalamineWorkbook.from_path(path) as book:
@@ -262,7 +263,9 @@ class _Workbook(Source):
         self._header: Header = headers[self._name]
         self._places = self._header.places(request.columns)
         if len(fitting := [name for name, header in headers.items() if all(header.found)]) > 1:
-            raise ValueError(f"its sheets {fitting} all have these columns; give sheet=")
+            raise ValueError(
+                f"its sheets {fitting} all have these columns" + advice("; give {}", "sheet=")
+            )
 
     def _rows(self, name: str) -> Iterator[list[str]]:
         sheet = self._sheets[name]
@@ -277,6 +280,6 @@ class _Workbook(Source):
     def distinct_rows(self) -> list[tuple[Cells, int]]:
         return list(Counter(cells for _, cells in self._records()).items())
 
-    def place_of(self, cells: Cells) -> str:
+    def place_of(self, cells: Cells) -> Message:
         number = next(number for number, other in self._records() if other == cells)
-        return f"row {number + 1:,} of sheet {self._name!r}"
+        return row_named(number + 1, f"row {number + 1:,} of sheet {self._name!r}")

@@ -1,53 +1,32 @@
-"""Counts as files, bytes and dicts. A header names the version, whose codec does the rest."""
+"""What the codec gives, as a zip archive or as a dict of plain values."""
 
 from __future__ import annotations
 
 import io
 import json
 import lzma
+import math
 import struct
 import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any, Protocol, cast
+from typing import IO, Any
 
-from cmcore._io import format_v1, format_v2
+import numpy as np
+
 from cmcore._io.atomic import replacing
+from cmcore._io.codec import COUNTS, decode, encode
+from cmcore._model.arrays import HostArray
 from cmcore._model.errors import FormatError
+from cmcore._model.messages import file_named
 from cmcore._model.options import FilePath
-from cmcore._model.spec import LATER_OPTIONS, Spec
-from cmcore._model.state import Tally
+from cmcore._model.tally import Tally
 
-FORMAT = "cmcore"
 MAX_HEADER_BYTES = 2**27
 _HEADER = "header.json"
-_FIRST_KINDS = ("matrix", "multilabel", "sweep")
+_CHUNK_BYTES = 2**22
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
-
-
-class Codec(Protocol):
-    """Reading runs no code from the file."""
-
-    def header(self, tally: Tally) -> dict[str, Any]: ...
-    def write_members(self, tally: Tally, archive: zipfile.ZipFile) -> None: ...
-    def read_members(self, stored_header: Mapping[str, Any], archive: zipfile.ZipFile) -> Tally: ...
-    def to_dict(self, tally: Tally) -> dict[str, Any]: ...
-    def from_dict(self, stored: Mapping[str, Any]) -> Tally: ...
-
-
-_CODECS: dict[int, Codec] = {1: format_v1, 2: format_v2}
-
-
-def _version_for(spec: Spec) -> int:
-    """The oldest that holds it, so that older releases open what they can."""
-    has_later_options = LATER_OPTIONS.keys() & json.loads(spec.text).keys()
-    sets = [spec.classes, spec.reported, spec.groups or spec.classes]
-    has_fractions = spec.ignore.reals or not all(classes.is_whole for classes in sets)
-    is_larger = spec.is_sparse or len(spec.cuts or ()) > 2**20
-    return (
-        2 if has_later_options or has_fractions or is_larger or spec.kind not in _FIRST_KINDS else 1
-    )
 
 
 def save(tally: Tally, path: FilePath) -> None:
@@ -60,7 +39,7 @@ def load(path: FilePath) -> Tally:
         try:
             return _read(file)
         except FormatError as error:
-            raise FormatError(f"cannot load {path}: {error}") from None
+            raise FormatError("cannot load " + file_named(path) + f": {error}") from None
 
 
 def to_bytes(tally: Tally) -> bytes:
@@ -74,40 +53,56 @@ def from_bytes(data: bytes) -> Tally:
 
 
 def to_dict(tally: Tally) -> dict[str, Any]:
-    version = _version_for(tally.spec)
-    return {"format": FORMAT, "version": version, **_CODECS[version].to_dict(tally)}
+    header, arrays = encode(tally)
+    cells, sides = arrays.pop(COUNTS)
+    used, aside = np.flatnonzero(cells), np.flatnonzero(sides)
+    header["indices"] = [*used.tolist(), *(aside + cells.size).tolist()]
+    header[COUNTS] = [*cells[used].tolist(), *sides[aside].tolist()]
+    listed = {name: array.tolist() for name, [array] in arrays.items()}
+    if "sample_scores" in listed:  # as text, since JSON has neither NaN nor infinity
+        scores = listed["sample_scores"]
+        listed["sample_scores"] = [x if math.isfinite(x) else str(x) for x in scores]
+    return header | listed
 
 
 def from_dict(stored: Mapping[str, Any]) -> Tally:
-    return _checked_version(_codec_for(stored).from_dict(stored), stored)
+    def fetch(name: str, length: int, dtype: np.dtype[Any]) -> HostArray:
+        try:
+            if name == COUNTS:
+                return _scattered(stored["indices"], stored[COUNTS], np.zeros(length, dtype))
+            array = np.array(stored[name], dtype).reshape(length)
+            if dtype.kind != "f" and array.tolist() != stored[name]:
+                raise ValueError(f"{name} must be integers")
+        except (KeyError, IndexError, TypeError, ValueError, OverflowError) as error:
+            raise FormatError(f"the stored counts are damaged ({error})") from None
+        return array
+
+    return decode(stored, fetch)
 
 
-def _codec_for(header: Any) -> Codec:
-    if not isinstance(header, Mapping) or header.get("format") != FORMAT:
-        raise FormatError("these are not counts that cmcore stored")
-    version = header.get("version")
-    if type(version) is int and abs(version) > 10**9:
-        raise FormatError("the stored version is damaged")
-    if type(version) is int and version > max(_CODECS):
-        raise FormatError(
-            f"the format is version {version}, which is newer than this cmcore's {max(_CODECS)}; "
-            "upgrade cmcore"
-        )
-    if version not in tuple(_CODECS):
-        raise FormatError(f"the stored options cannot be used: version {version!r}")
-    return _CODECS[cast(int, version)]
+def _scattered(indices: Any, values: Any, counts: HostArray) -> HostArray:
+    used = np.array(indices or np.zeros(0, int)).astype(np.intp, casting="safe")
+    values = np.array(values or np.zeros(0, int)).astype(counts.dtype, casting="safe")
+    if used.shape != values.shape or (used < 0).any() or np.unique(used).size < used.size:
+        raise ValueError("indices and counts do not pair up")
+    counts[used] = values
+    return counts
 
 
 def _write(tally: Tally, file: IO[bytes]) -> None:
-    version = _version_for(tally.spec)
-    fields = {"format": FORMAT, "version": version, **_CODECS[version].header(tally)}
+    fields, arrays = encode(tally)
     header = json.dumps(fields, allow_nan=False).encode()
     if len(header) > MAX_HEADER_BYTES:
         raise ValueError(f"the names take more than the limit of {MAX_HEADER_BYTES:,} bytes")
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         with archive.open(_HEADER, "w") as member:
             member.write(header)
-        _CODECS[version].write_members(tally, archive)
+        for name, parts in arrays.items():
+            with archive.open(f"{name}.bin", "w", force_zip64=parts[0].nbytes > 2**30) as member:
+                for part in parts:
+                    raw = np.ascontiguousarray(part, part.dtype.newbyteorder("<")).view(np.uint8)
+                    for start in range(0, raw.size, _CHUNK_BYTES):
+                        member.write(raw[start : start + _CHUNK_BYTES].data)
 
 
 def _read(file: IO[bytes]) -> Tally:
@@ -118,25 +113,37 @@ def _read(file: IO[bytes]) -> Tally:
         raise FormatError("it is not a cmcore file")
     try:
         with zipfile.ZipFile(file) as archive:
-            return _read_archive(archive)
+            return decode(_read_header(archive), lambda *wanted: _read_array(archive, *wanted))
     except FormatError:
         raise
     except (*_DAMAGE, OSError, ValueError, OverflowError, struct.error, lzma.LZMAError) as error:
         raise FormatError(f"the file is cut off or damaged ({error})") from None
 
 
-def _read_archive(archive: zipfile.ZipFile) -> Tally:
+def _read_header(archive: zipfile.ZipFile) -> Any:
     if _HEADER not in archive.namelist():
         raise FormatError("it is a zip archive, but not a cmcore file")
     size = archive.getinfo(_HEADER).file_size
     if size > MAX_HEADER_BYTES:
         raise FormatError(f"its header is larger than the limit of {MAX_HEADER_BYTES:,} bytes")
     with archive.open(_HEADER) as member:
-        header = json.loads(member.read(size + 1))
-    return _checked_version(_codec_for(header).read_members(header, archive), header)
+        return json.loads(member.read(size + 1))
 
 
-def _checked_version(tally: Tally, header: Mapping[str, Any]) -> Tally:
-    if header["version"] == 1 and (tally.spec.is_sparse or tally.spec.keeps_samples):
-        raise FormatError("the stored options cannot be used: version 1 has no such counts")
-    return tally
+def _read_array(
+    archive: zipfile.ZipFile, name: str, length: int, dtype: np.dtype[Any]
+) -> HostArray:
+    sizes = {member.filename: member.file_size for member in archive.infolist()}
+    if (size := sizes.get(f"{name}.bin")) != (expected := length * dtype.itemsize):
+        raise FormatError(
+            f"it holds {size or 0:,} bytes of {name}, but its options call for {expected:,}"
+        )
+    array = np.empty(length, dtype.newbyteorder("<"))
+    raw = array.view(np.uint8)
+    with archive.open(f"{name}.bin") as member:
+        for start in range(0, raw.size, _CHUNK_BYTES):
+            chunk = member.read(_CHUNK_BYTES)
+            if len(chunk) < min(_CHUNK_BYTES, raw.size - start):
+                raise EOFError("the counts end early")
+            raw[start : start + len(chunk)] = np.frombuffer(chunk, np.uint8)
+    return array.astype(dtype, copy=False)

@@ -41,7 +41,10 @@ def match_boxes(spec: Spec, preds: Any, targets: Any) -> Pairs:
     is_missed[taken] = False
     missed = np.where(truths.is_valid, truths.label, INVALID)[is_missed]
     pairs = Pairs(pred[is_kept], true[is_kept], detections.image[is_kept], scene.images)
-    return pairs.plus(background, missed, truths.image[is_missed])
+    if not spec.keep_samples:
+        return pairs.plus(background, missed, truths.image[is_missed])
+    pairs = pairs._replace(scores=detections.score[is_kept], details=detections.boxes[is_kept])
+    return pairs.plus(background, missed, truths.image[is_missed], truths.boxes[is_missed])
 
 
 def _take(partners: dict[int, int], found: HostArray, truth: HostArray) -> None:

@@ -13,6 +13,7 @@ from cmcore._inputs.host_values import read_on_host
 from cmcore._inputs.shapes import TARGETS
 from cmcore._model.arrays import HostArray
 from cmcore._model.errors import InvalidLabelError, warn
+from cmcore._model.messages import advice, row_named
 from cmcore._model.presets import matrix_spec
 from cmcore._model.spec import Spec
 
@@ -24,6 +25,7 @@ class Objects(NamedTuple):
 
     image: HostArray
     label: HostArray  # a position
+    boxes: HostArray  # as they were given
     edges: HostArray  # rows of left, top, right, bottom and area
     score: HostArray  # of a truth, whether it is a crowd
     is_valid: HostArray
@@ -54,10 +56,20 @@ def read_scene(spec: Spec, preds: Any, targets: Any) -> Scene:
         sides[0].check(spec, ~detections.is_valid & ~(detections.score < least))
         sides[1].check(spec, ~truths.is_valid)
     if least == 0 and (detections.score < 0).any():
-        warn("detections with scores below 0 are dropped; for logits give a lower min_score")
+        warn(
+            "detections with scores below 0 are dropped"
+            + advice("; for logits give a lower {}", "min_score")
+        )
     if not unboxed:
         _warn_of_misuse(spec, sides[0].boxes, sides[1].boxes)
     return Scene(detections, truths, len(preds), overlaps)
+
+
+def labels_of_images(preds: Any, targets: Any) -> HostArray:
+    sides = {"preds": _as_images("preds", preds), "targets": _as_images("targets", targets)}
+    labels = [_array(image.get("labels", ())).ravel() for side in sides.values() for image in side]
+    found: HostArray = joined([x for x in labels if x.size] or [np.zeros(0, int)])
+    return found
 
 
 def _as_images(name: str, given: Any) -> Sequence[Mapping[str, Any]]:
@@ -117,30 +129,25 @@ class _Side:
             self._is_unknown |= False if reading.invalid is None else reading.invalid
         edges, is_box = _edges(self.boxes, spec.arguments["box_format"])
         is_valid = is_box & ~self._is_unknown & ~np.isnan(self._scores)
-        return Objects(self._image, label, edges, self._scores, is_valid)
+        return Objects(self._image, label, self.boxes, edges, self._scores, is_valid)
 
     def check(self, spec: Spec, is_invalid: HostArray) -> None:
         if not (count := int(is_invalid.sum())):
             return
         first = int(is_invalid.argmax())
         noun = "prediction" if self._name == "preds" else "target"
+        image = row_named(number := int(self._image[first]), f"image {number}")
+        said = f"{count:,} invalid {noun}{'s' * (count != 1)}, such as one in " + image + " with "
         raise InvalidLabelError(
-            f"{count:,} invalid {noun}{'s' * (count != 1)}, such as one in image "
-            f"{self._image[first]} with {self._fault(spec, first)}. Nothing from this batch was "
-            f"counted."
+            said + self._fault(spec, first) + ". Nothing from this batch was counted."
         )
 
     def _fault(self, spec: Spec, place: int) -> str:
         box, form = self.boxes[place], spec.arguments["box_format"]
         if self._is_unknown[place]:
-            label, classes = (
-                self._labels[[place]].tolist()[0],
-                spec.derived(_of_own_classes).classes,
-            )
-            return (
-                f"the label {label!r}: the classes are {classes.describe()}; if they have other "
-                f"values, give labels={{value: name, ...}}"
-            )
+            [label], classes = self._labels[[place]].tolist(), spec.derived(_of_own_classes).classes
+            mapping = advice("; if they have other values, give {}", "labels={value: name, ...}")
+            return f"the label {label!r}: the classes are {classes.describe()}" + mapping
         if _edges(box[None], form)[1].all():
             return "a NaN among its scores, overlaps or crowd flags"
         if not np.isfinite(box).all():

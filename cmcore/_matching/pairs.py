@@ -21,11 +21,19 @@ class Pairs(NamedTuple):
     true: HostArray
     owner: HostArray  # the image or sentence of each
     owners: int
+    # Only if samples are kept:
+    scores: HostArray | None = None
+    details: HostArray | None = None
 
-    def plus(self, pred: Any, true: Any, owner: HostArray) -> Pairs:
+    def plus(self, pred: Any, true: Any, owner: HostArray, details: Any = 0) -> Pairs:
+        """With more pairs, which have no scores."""
         more = [np.broadcast_to(x, owner.shape) for x in (pred, true, owner)]
-        pred, true, owner = map(np.concatenate, zip(self[:3], more, strict=True))
-        return Pairs(pred, true, owner, self.owners)
+        pred, true, owners = map(np.concatenate, zip(self[:3], more, strict=True))
+        if self.scores is None or self.details is None:
+            return Pairs(pred, true, owners, self.owners)
+        scores = np.append(self.scores, np.full(owner.size, np.nan))
+        details = np.broadcast_to(details, (owner.size, self.details.shape[1]))
+        return Pairs(pred, true, owners, self.owners, scores, np.vstack([self.details, details]))
 
     def as_batch(self, group: Any, noun: str) -> tuple[Any, ...]:
         """`group` is one for each owner, or one for all."""

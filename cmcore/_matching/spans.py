@@ -12,8 +12,9 @@ from cmcore._model.arrays import HostArray
 from cmcore._model.classes import Classes, parse_classes
 from cmcore._model.errors import InvalidLabelError
 from cmcore._model.labels import label_or_none
+from cmcore._model.messages import row_named
+from cmcore._model.span_tags import OUTSIDE, PREFIXES, split_tag
 from cmcore._model.spec import Spec
-from cmcore._model.tags import OUTSIDE, PREFIXES, split_tag
 
 # A token's code is its type's position times 8, plus these bits; or one of the last three.
 _OPENS, _CLOSES, _INSIDE = 1, 2, 4
@@ -42,8 +43,7 @@ def match_spans(spec: Spec, preds: Any, targets: Any, mask: Any) -> Pairs:
             raise ValueError("mask must hold True or False for each token")
         is_kept &= flags.tags.translate(np.array(flags.tags.categories, bool))
 
-    sentences = meant.lengths.size
-    sentence = np.repeat(np.arange(sentences, dtype=np.int32), meant.lengths)
+    sentence = np.repeat(np.arange(meant.lengths.size, dtype=np.int32), meant.lengths)
     bad_true = np.flatnonzero(is_kept & (true < 0))
     bad_pred = np.flatnonzero(is_kept & (pred < 0) & (true >= 0))
     if bad_true.size or bad_pred.size:
@@ -52,10 +52,8 @@ def match_spans(spec: Spec, preds: Any, targets: Any, mask: Any) -> Pairs:
             raise _error(spec, *side, sentence)
         is_kept &= ~np.isin(sentence, sentence[np.concatenate([bad_true, bad_pred])])
 
-    pairs, background = (
-        _paired(spec, pred, true, sentence, is_kept, sentences),
-        spec.reported.proper,
-    )
+    pairs = _paired(spec, pred, true, sentence, is_kept, meant.lengths)
+    background = spec.reported.proper
     pairs = pairs.plus(background, INVALID, sentence[bad_true])
     return pairs.plus(INVALID, background, sentence[bad_pred])
 
@@ -66,10 +64,10 @@ def _paired(
     true: HostArray,
     sentence: HostArray,
     is_kept: HostArray,
-    owners: int,
+    lengths: HostArray,
 ) -> Pairs:
-    if not is_kept.all():
-        kept = np.flatnonzero(is_kept)
+    kept = None if is_kept.all() else np.flatnonzero(is_kept)
+    if kept is not None:
         pred, true, sentence = pred[kept], true[kept], sentence[kept]
     is_same_sentence, background = sentence[1:] == sentence[:-1], spec.reported.proper
     found, real = (_spans(x, is_same_sentence, spec.arguments["scheme"]) for x in (pred, true))
@@ -81,10 +79,21 @@ def _paired(
     is_missed = np.ones(real.first.size + 1, bool)
     is_missed[partner] = False
     missed = np.flatnonzero(is_missed[:-1])
-    pairs = Pairs(
-        found.kind, np.append(real.kind, background)[partner], sentence[found.first], owners
+    kinds = found.kind, np.append(real.kind, background)[partner]
+    pairs = Pairs(*kinds, sentence[found.first], lengths.size)
+    if not spec.keep_samples:
+        return pairs.plus(background, real.kind[missed], sentence[real.first[missed]])
+
+    def ends(spans: _Spans) -> Any:
+        """Among all the tokens of their sentences."""
+        places = np.stack([spans.first, spans.last], axis=1)
+        starts = (np.cumsum(lengths) - lengths)[sentence[places]]
+        return (places if kept is None else kept[places]) - starts + [0.0, 1.0]
+
+    pairs = pairs._replace(scores=np.full(found.first.size, np.nan), details=ends(found))
+    return pairs.plus(
+        background, real.kind[missed], sentence[real.first[missed]], ends(real)[missed]
     )
-    return pairs.plus(background, real.kind[missed], sentence[real.first[missed]])
 
 
 def _spans(codes: HostArray, is_same_sentence: HostArray, scheme: str | None) -> _Spans:
@@ -150,9 +159,10 @@ def _error(
     known = spec.derived(_known_tags)
     if known is not None and isinstance(tag, int) and known.find(tag) is not None:
         tag = known.label(known.position(tag))
+    where = row_named(number := int(sentence[places[0]]), f"sentence {number}")
+    said = f"{places.size:,} invalid {noun}{'s' * (places.size != 1)}, such as {tag!r} in " + where
     return InvalidLabelError(
-        f"{places.size:,} invalid {noun}{'s' * (places.size != 1)}, such as {tag!r} in sentence "
-        f"{sentence[places[0]]}: {_cure(spec, tag, known)}. Nothing from this batch was counted."
+        said + f": {_cure(spec, tag, known)}. Nothing from this batch was counted."
     )
 
 

@@ -1,1 +1,1 @@
-"""What a count is: classes, axes, storage, state and errors."""
+"""What a count is: kinds, classes, cells, samples and errors."""

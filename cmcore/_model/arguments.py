@@ -1,21 +1,62 @@
-"""Checks the arguments that several presets take, and gives each its one plain form."""
+"""The options that constructors share: their types, their checks and their one plain form."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict
 
-from cmcore._model.classes import Classes, parse_classes
-from cmcore._model.grid import cuts_for_any_scale
+from cmcore._model.arrays import Device
+from cmcore._model.auto_thresholds import cuts_for_any_scale
+from cmcore._model.classes import Classes, Labels, parse_classes
 from cmcore._model.labels import Label, as_label, is_missing
-from cmcore._model.options import as_count, check_choice, one_or_several
-from cmcore._model.spec import NOTHING_IGNORED, Ignore
+from cmcore._model.options import (
+    Framework,
+    OnInvalid,
+    Rows,
+    Store,
+    as_count,
+    check_choice,
+    one_or_several,
+)
+from cmcore._model.spec import NOTHING_IGNORED, FoundGroups, Ignore
 
 IgnoreIndex: TypeAlias = Label | Iterable[Label | None] | None
 Thresholds: TypeAlias = int | Iterable[float] | Literal["auto"]
 
+Groups: TypeAlias = int | Labels | Literal["auto"] | None
+
 MAX_THRESHOLDS = 2**22
+
+
+class MatrixOptions(TypedDict, total=False):
+    """The keyword options of `ConfusionMatrix`, besides `rows` and where its counts live."""
+
+    ignore_index: IgnoreIndex
+    class_axis: int | None
+    threshold: float | None
+    one_hot: bool
+    weighted: bool
+    on_invalid: OnInvalid
+    groups: Groups
+    store: Store
+    positive: Label | None
+    catch_all: str | None
+    keep_samples: bool
+
+
+class StateOptions(MatrixOptions, total=False):
+    rows: Rows
+
+
+class PlacedOptions(MatrixOptions, total=False):
+    framework: Framework | None
+    device: Device
+
+
+class DataOptions(PlacedOptions, StateOptions, total=False):
+    num_classes: int | None
+    labels: Labels | None
 
 
 def ignore_argument(ignore: Ignore) -> list[Any]:
@@ -23,7 +64,9 @@ def ignore_argument(ignore: Ignore) -> list[Any]:
     return [*listed, math.nan] if ignore.nan else listed
 
 
-def groups_argument(groups: Classes | None) -> Any:
+def groups_argument(groups: Classes | None, given: Any) -> Any:
+    if groups is not None and isinstance(given, (str, FoundGroups)):
+        return FoundGroups(groups.labels())
     return None if groups is None else groups.as_argument() or groups.size
 
 
@@ -54,13 +97,13 @@ def parse_positive(positive: Label | None, classes: Classes) -> int | None:
 def parse_groups(groups: Any) -> Classes | None:
     if groups is None:
         return None
+    if isinstance(groups, str) and groups != "auto":
+        raise TypeError(f'groups must be a number, an ordered collection or "auto", not {groups!r}')
+    if isinstance(groups, str) or (isinstance(groups, FoundGroups) and not groups):
+        return Classes(0)
     if isinstance(groups, Iterable):
         return parse_classes(None, groups, "groups", "groups")
     return Classes(as_count(groups, "groups"))
-
-
-def parse_axis(class_axis: int | None) -> int | None:
-    return None if class_axis is None else as_count(class_axis, "class_axis", least=-64)
 
 
 def parse_cuts(given: Any, what: str) -> tuple[float, ...]:

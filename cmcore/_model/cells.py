@@ -1,4 +1,4 @@
-"""The cells of a matrix that occur, on the host. Reading them needs little memory beside them."""
+"""The cells of all tables, dense or sparse. Reading them needs little memory beside them."""
 
 from __future__ import annotations
 
@@ -9,53 +9,63 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmcore._model.arrays import HostArray
-from cmcore._model.storage import MAX_CELLS
+from cmcore._model.arrays import HOST_OPS, Array, ArrayOps, HostArray
+from cmcore._model.spec import MAX_CELLS
 
 LARGE = 2**20  # from so many cells on, a matrix is read in chunks
 _CHUNK = 2**18
 
 
 class Chunk(NamedTuple):
-    group: HostArray
+    table: HostArray
     pred: HostArray
     true: HostArray
     amount: HostArray
 
+    def codes(self, shape: tuple[int, ...]) -> Array:
+        return (self.table * shape[1] + self.pred) * shape[2] + self.true
+
 
 class Cells(ABC):
-    shape: tuple[int, ...]  # groups, predicted classes, true classes
+    shape: tuple[int, ...]  # tables, rows and columns
     dtype: np.dtype[Any]
+    amounts: Array  # all that they hold, in any shape
+    ops: ArrayOps = HOST_OPS
 
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]:
         """The cells that are not 0, in C order."""
 
     @abstractmethod
-    def pooled(self) -> Cells:
-        """The sum over groups, as one group."""
+    def pooled(self, tables: int = 1) -> Cells:
+        """The sum over groups, each of which has so many tables."""
+
+    @abstractmethod
+    def dense(self) -> Array:
+        """It may be their own memory."""
 
     def gathered(self) -> Chunk:
         none = Chunk(*[np.zeros(0, np.int64)] * 3, np.zeros(0, self.dtype))  # type: ignore[call-arg]
         return Chunk(*map(np.concatenate, zip(none, *self.chunks(), strict=True)))
 
     def margins(self) -> HostArray:
-        """Of shape (groups, 3, classes): true positives, false positives and false negatives."""
-        groups, size, _ = self.shape
-        check_fits((groups, 3, size), "a result for each group and class")
-        margins = np.zeros(groups * 3 * size, self.dtype)
-        for group, pred, true, amount in self.chunks():
-            is_wrong, start = pred != true, group * (3 * size)
+        """Of shape (tables, 3, classes): true positives, false positives and false negatives."""
+        tables, size, _ = self.shape
+        check_fits((tables, 3, size), "a result for each group and class")
+        margins = np.zeros(tables * 3 * size, self.dtype)
+        for table, pred, true, amount in self.chunks():
+            is_wrong, start = pred != true, table * (3 * size)
             np.add.at(margins, start + true + 2 * size * is_wrong, amount)
             np.add.at(margins, (start + size + pred)[is_wrong], amount[is_wrong])
-        return margins.reshape(groups, 3, size)
+        return margins.reshape(tables, 3, size)
 
-    def dense(self) -> HostArray:
-        check_fits(self.shape, "a dense array")
-        array = np.zeros(self.shape, self.dtype)
-        for group, pred, true, amount in self.chunks():
-            array[group, pred, true] = amount
-        return array
+    def corner(self, tables: int, side: int) -> Array:
+        """The first few rows and columns of the first tables."""
+        corner = np.zeros(np.minimum(self.shape, (tables, side, side)), self.dtype)
+        for table, pred, true, amount in self.chunks():
+            is_in = (table < tables) & (pred < side) & (true < side)
+            corner[table[is_in], pred[is_in], true[is_in]] = amount[is_in]
+        return corner
 
 
 def check_fits(shape: tuple[int, ...], what: str) -> None:
@@ -67,22 +77,31 @@ def check_fits(shape: tuple[int, ...], what: str) -> None:
 
 
 class DenseCells(Cells):
-    def __init__(self, array: HostArray) -> None:
-        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+    """An array of any framework, which may have leading axes. Only NumPy's has chunks."""
+
+    def __init__(self, array: Array, ops: ArrayOps = HOST_OPS) -> None:
+        self.amounts, self.shape, self.dtype, self.ops = array, array.shape, array.dtype, ops
 
     def chunks(self) -> Iterator[Chunk]:
         size = self.shape[2]
-        rows, step = self.array.reshape(-1, size), max(_CHUNK // size, 1)
+        rows, step = self.amounts.reshape(-1, size), max(_CHUNK // size, 1)
         for start in range(0, len(rows), step):
             block = rows[start : start + step]
             row, true = np.divmod(np.flatnonzero(block != 0), size)
             yield Chunk(*np.divmod(row + start, self.shape[1]), true, block[row, true])
 
-    def pooled(self) -> Cells:
-        return self if self.shape[0] == 1 else DenseCells(self.array.sum(0, keepdims=True))
+    def pooled(self, tables: int = 1) -> Cells:
+        *leading, every, rows, columns = self.shape
+        if every == tables:
+            return self
+        xp, by_group = self.ops.xp, (*leading, every // tables, tables, rows, columns)
+        return DenseCells(xp.sum(xp.reshape(self.amounts, by_group), axis=-4), self.ops)
 
-    def dense(self) -> HostArray:
-        return self.array.copy()
+    def dense(self) -> Array:
+        return self.amounts
+
+    def corner(self, tables: int, side: int) -> Array:
+        return self.amounts[:tables, :side, :side]
 
 
 class SparseCells(Cells):
@@ -96,11 +115,22 @@ class SparseCells(Cells):
             row, true = np.divmod(self.codes[start : start + _CHUNK], self.shape[2])
             yield Chunk(*np.divmod(row, self.shape[1]), true, self.amounts[start : start + _CHUNK])
 
-    def pooled(self) -> Cells:
-        if self.shape[0] == 1:
+    def pooled(self, tables: int = 1) -> Cells:
+        if self.shape[0] == tables:
             return self
-        shape = (1, *self.shape[1:])
+        shape = (tables, *self.shape[1:])
         return summed(shape, self.codes % math.prod(shape), self.amounts)
+
+    def dense(self) -> HostArray:
+        check_fits(self.shape, "a dense array")
+        array = np.zeros(self.shape, self.dtype)
+        array.reshape(-1)[self.codes] = self.amounts
+        return array
+
+    def table(self, number: int) -> SparseCells:
+        size = math.prod(self.shape[1:])
+        part = slice(*np.searchsorted(self.codes, [number * size, (number + 1) * size]))
+        return SparseCells((1, *self.shape[1:]), self.codes[part] % size, self.amounts[part])
 
     def plus(self, other: SparseCells) -> SparseCells:
         if not (self.codes.size and other.codes.size):
@@ -117,15 +147,15 @@ class SparseCells(Cells):
         return SparseCells(self.shape, codes, amounts)
 
 
-def counted(shape: tuple[int, ...], codes: HostArray) -> SparseCells:
-    """From a code for each sample. It sorts them in place."""
-    codes.sort()
-    starts = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1]])[: codes.size])
-    return SparseCells(shape, codes[starts], np.diff(starts, append=codes.size))
-
-
-def summed(shape: tuple[int, ...], codes: HostArray, amounts: HostArray) -> SparseCells:
-    """From codes in any order, which may repeat."""
+def summed(shape: tuple[int, ...], codes: HostArray, amounts: HostArray | None) -> SparseCells:
+    """From codes in any order, which may repeat. Without amounts, each is 1 and they are sorted."""
+    if math.prod(shape) <= codes.size and (amounts is None or amounts.dtype.kind == "f"):
+        totals = np.bincount(codes, amounts)
+        return SparseCells(shape, np.flatnonzero(totals), totals[totals != 0])
+    if amounts is None:
+        codes.sort()
+        starts = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1]])[: codes.size])
+        return SparseCells(shape, codes[starts], np.diff(starts, append=codes.size))
     order = np.argsort(codes, kind="stable")  # which is quick for a few ascending runs
     codes, amounts = codes[order], amounts[order]
     del order
@@ -139,9 +169,9 @@ def summed(shape: tuple[int, ...], codes: HostArray, amounts: HostArray) -> Spar
 
 def of_chunks(shape: tuple[int, ...], dtype: Any, chunks: Iterable[Chunk]) -> SparseCells:
     codes, amounts = [np.zeros(0, np.int64)], [np.zeros(0, dtype)]
-    for group, pred, true, amount in chunks:
-        codes.append((group * shape[1] + pred) * shape[2] + true)
-        amounts.append(amount.astype(dtype, copy=False))
+    for chunk in chunks:
+        codes.append(chunk.codes(shape))
+        amounts.append(chunk.amount.astype(dtype, copy=False))
     return summed(shape, np.concatenate(codes), np.concatenate(amounts))
 
 

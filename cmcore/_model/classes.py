@@ -10,11 +10,10 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from cmcore._model.errors import warn
 from cmcore._model.labels import Label, as_label, as_number_if_spelt
 from cmcore._model.options import as_count, one_or_several
 
-__all__ = ["Classes", "Label", "Labels", "parse_classes", "warn_if_positive_is_unclear"]
+__all__ = ["Classes", "Label", "Labels", "parse_classes"]
 
 # Numbers or names; Enum members, bins and dates, which stand for their names; or a mapping.
 Labels: TypeAlias = Iterable[Any] | Mapping[Any, Any]
@@ -110,15 +109,6 @@ class Classes:
         if self.names is not None and self.values is not None:
             return dict(zip(self.values, self.names, strict=True))
         return self.names or self.values
-
-
-def warn_if_positive_is_unclear(classes: Classes) -> None:
-    if classes.values is not None and classes.values[0] == 1 > classes.values[1]:
-        warn(
-            f"the positive class is the second of the labels, which here is {classes.label(1)!r}; "
-            f"give positive={classes.label(0)!r} or positive={classes.label(1)!r} to say which "
-            f"you mean"
-        )
 
 
 def parse_classes(

@@ -2,17 +2,37 @@
 
 import sys
 import warnings
+from typing import Any
 
-from cmcore._model.naming import exported_from
+from cmcore._model.messages import message_of
+from cmcore._model.public_paths import exported_from
 
 
 @exported_from("cmcore")
-class InvalidLabelError(ValueError):
+class InputError(ValueError):
+    """Data or a file cannot be counted as it is. A field that does not apply is None.
+
+    Attributes:
+        option: the name of the first option that the message points to.
+        file: the path of the file that holds the fault.
+        row: the number of its row, line, image or sentence, as the message gives it.
+    """
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        message = message_of(self)
+        self.option: str | None = message.first("option")
+        self.file: Any = message.first("file")
+        self.row: int | None = message.first("row")
+
+
+@exported_from("cmcore")
+class InvalidLabelError(InputError):
     """Some samples had a label outside the classes, a NaN score or an unusable weight."""
 
 
 @exported_from("cmcore")
-class FormatError(ValueError):
+class FormatError(InputError):
     """Stored counts are damaged, foreign, too large, or from a newer cmcore."""
 
 

@@ -8,7 +8,6 @@ import math
 import numbers
 import operator
 import re
-import unicodedata
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -95,14 +94,3 @@ def number_in(text: str) -> int | float | None:
 def as_number_if_spelt(label: Any) -> Any:
     number = number_in(label) if isinstance(label, str) else None
     return label if number is None else number
-
-
-def spelling(label: Label) -> str:
-    """Equal for labels that differ only in case, spaces, end marks or Unicode's forms."""
-    text = str(label)
-    if not text.isascii():
-        letters = unicodedata.normalize("NFKC", text)
-        text = "".join(c for c in letters if unicodedata.category(c) != "Cf")
-    text = " ".join(text.casefold().split())
-    text = text.strip("\"'").rstrip(".,;!") or text
-    return str(float(text)) if re.fullmatch(r"[-+]?[0-9]{1,15}(\.[0-9]*)?", text) else text

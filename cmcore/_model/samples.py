@@ -3,58 +3,95 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cmcore._model.arrays import HostArray
+from cmcore._model.spec import Spec
 
 MAX_SAMPLES = 2**28
 TEXT = np.dtypes.StringDType()
+LEFT_OUT = -1  # in place of a cell, for an entry of multilabel data
 
 
 class Samples(NamedTuple):
-    ids: HostArray  # int64 or text
-    codes: HostArray  # int64: the cell, as a place among (group, predicted class, true class)
-    scores: HostArray  # float32: the winning score, or NaN where predictions were labels
+    ids: HostArray  # int64 or text; boxes and spans have those of their image or sentence
+    groups: HostArray
+    cells: HostArray  # for each of the group's tables: row * columns + column
+    scores: HostArray  # float32, or NaN for labels: for each table, unless the data is multilabel
+    details: HostArray  # where a box or span is
     seen: int = 0  # with those that reached no cell; the next running position
     are_numbered: bool = True  # whether the ids are running positions
 
+    @property
+    def id_kind(self) -> str:
+        return id_kind(None if self.are_numbered else self.ids)
 
-NO_SAMPLES = Samples(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32))
+    def at(self, places: HostArray) -> Samples:
+        return self._with([x[places] for x in self[:5]])
+
+    def _with(self, columns: Sequence[HostArray]) -> Samples:
+        return Samples._make([*columns, self.seen, self.are_numbered])
+
+
+def table_of(spec: Spec) -> tuple[int, int]:
+    """The rows and columns that a sample's cell is among, whatever the store keeps."""
+    return spec.shape[2 if spec.is_square else 1], spec.shape[2]
+
+
+def cell_dtype(spec: Spec) -> np.dtype[Any]:
+    rows, columns = table_of(spec)
+    return np.min_scalar_type(-rows * columns)
+
+
+def no_samples(spec: Spec) -> Samples:
+    scores = np.zeros((0, 0 if spec.is_multilabel else spec.tables), np.float32)
+    cells, details = np.zeros((0, spec.tables), cell_dtype(spec)), np.zeros((0, spec.kind.details))
+    return Samples(np.zeros(0, np.int64), np.zeros(0, np.int32), cells, scores, details)
 
 
 def check_room(seen: int) -> None:
     if seen > MAX_SAMPLES:
         raise ValueError(
             f"keep_samples=True holds {MAX_SAMPLES:,} samples at most, and this would make "
-            f"{seen:,}; "
-            'for pixels or tokens, count with groups and compare with over="groups"'
+            f'{seen:,}; for pixels or tokens, count with groups and compare with over="groups"'
         )
 
 
-def id_kind(ids: HostArray, are_numbered: bool) -> str:
-    return "running positions" if are_numbered else "text" if ids.dtype == TEXT else "integers"
+def id_kind(ids: Any) -> str:
+    is_text = getattr(getattr(ids, "dtype", None), "kind", None) == TEXT.kind
+    return "running positions" if ids is None else "text" if is_text else "integers"
 
 
-def check_one_kind(kinds: set[str]) -> None:
-    if len(kinds) > 1:
-        raise ValueError(f"the samples' ids must be of one kind, not {' and '.join(sorted(kinds))}")
+def check_one_kind(a: str, b: str) -> None:
+    if a != b:
+        raise ValueError(f"the samples' ids must be of one kind, not {min(a, b)} and {max(a, b)}")
 
 
-def joined(parts: Sequence[Samples]) -> Samples:
-    """Running positions go on from one part to the next."""
-    parts = [part for part in parts if part.seen]
-    if len(parts) < 2:
-        return parts[0] if parts else NO_SAMPLES
-    check_one_kind({id_kind(part.ids, part.are_numbered) for part in parts})
-    ids, seen = [], 0
-    for part in parts:
-        ids.append(part.ids + seen if part.are_numbered else part.ids)
-        seen += part.seen
-    check_room(seen)
-    codes, scores = (np.concatenate([part[field] for part in parts]) for field in (1, 2))
-    return Samples(np.concatenate(ids), codes, scores, seen, parts[0].are_numbered)
+def joined(first: Samples, second: Samples, room: list[HostArray] | None = None) -> Samples:
+    """Running positions go on from one to the other.
+
+    `room` holds the arrays that `first` is the start of, if any, and gets those of the result.
+    With it, joining again and again takes linear time.
+    """
+    if not (first.seen and second.seen):
+        return first if first.seen else second
+    check_one_kind(first.id_kind, second.id_kind)
+    check_room(seen := first.seen + second.seen)
+    if second.are_numbered:
+        second = second._replace(ids=second.ids + first.seen)
+    start, end = first.ids.size, first.ids.size + second.ids.size
+    if not room or len(room[0]) < end:
+        length = end if room is None else end + end // 2
+        larger = [np.empty((length, *x.shape[1:]), x.dtype) for x in first[:5]]
+        for array, column in zip(larger, first, strict=False):
+            array[:start] = column
+        room = [] if room is None else room
+        room[:] = larger
+    for array, column in zip(room, second, strict=False):
+        array[start:end] = column
+    return first._replace(seen=seen)._with([array[:end] for array in room])
 
 
 def by_confidence(scores: HostArray, cuts: Sequence[float] | None) -> HostArray:

@@ -1,29 +1,22 @@
-"""What is counted: axes, a storage, and the rules for reading a batch.
+"""What is counted: a kind, its axes, and the rules for reading a batch.
 
-The counters are one flat array: the cells, of shape (lead, row, column), then a few side bins.
+Each group has one table of rows and columns, or one for each yes-or-no question. A counter's
+index, its code, runs over all those cells in C order, and then over a few side bins.
 """
 
 from __future__ import annotations
 
 import json
 import math
+import pkgutil
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
-from cmcore._model.axes import (
-    Axes,
-    Axis,
-    GroupAxis,
-    LabelAxis,
-    OneVsRestAxis,
-    PredictedAxis,
-    RankAxis,
-)
 from cmcore._model.classes import Classes, as_constant
-from cmcore._model.options import OnInvalid, Rows, check_choice
-from cmcore._model.storage import MAX_CELLS, MAX_SPARSE_AXIS, MAX_SPARSE_CELLS, Sparse, Storage
+from cmcore._model.kinds import KINDS, Kind
+from cmcore._model.options import OnInvalid, Rows, Store
 
 # The side bins. A sample with several faults goes to the first that applies. Where a sample
 # adds to several counters, SPARE takes the additions that mean nothing.
@@ -31,15 +24,8 @@ IGNORED, BAD_TARGET, BAD_PRED, BAD_GROUP, BAD_WEIGHT, SPARE = range(6)
 SIDE_BINS = 6
 INVALID_BINS = (BAD_TARGET, BAD_PRED, BAD_GROUP, BAD_WEIGHT)
 
-# Options that version 1 of the stored form lacks, and their defaults, which are not stored.
-LATER_OPTIONS: dict[str, Any] = {
-    "positive": None,
-    "catch_all": None,
-    "keep_samples": False,
-    "exact_for": None,
-    "multilabel": False,
-}
-
+MAX_CELLS = 2**30
+MAX_SPARSE_AXIS, MAX_SPARSE_CELLS = 2**28, 2**62
 MAPPINGS = ("labels", "groups", "tags")  # options that JSON's text keys could not hold
 
 _T = TypeVar("_T")
@@ -56,68 +42,113 @@ class Ignore:
 NOTHING_IGNORED = Ignore()
 
 
+class FoundGroups(tuple[Any, ...]):
+    """The `groups` argument of counts with groups="auto": the labels that have come so far."""
+
+
 @dataclass(frozen=True, eq=False)
 class Spec:
-    kind: str  # the preset that made it
-    arguments: Mapping[str, Any]  # what that preset takes to make it again
-    axes: Axes
+    kind: Kind
+    arguments: Mapping[str, Any]  # what `make_spec` takes to make it again
     classes: Classes  # what targets hold
-    storage: Storage
-    ignore: Ignore
-    rows: Rows = "pred"
+    reported: Classes  # what results by class run over
+    # What has a 2-column table of its own: each label, or each class against the rest.
+    asks: Literal["labels", "classes"] | None = None
+    # What scores are compared with: a sweep's thresholds, or one for all or for each label.
+    cuts: tuple[float, ...] | None = None
+    most_rank: int | None = None
+    positive: int | None = None  # a position among two classes; None is the second, unsaid
+    groups: Classes | None = None
+    ignore: Ignore = NOTHING_IGNORED
     class_axis: int | None = None
     one_hot: bool = False
     weighted: bool = False
     on_invalid: OnInvalid = "raise"
-    positive: int | None = None  # a position among two classes; None is the second, unsaid
-    shape: tuple[int, int, int] = field(init=False)
+    rows: Rows = "pred"
+    store: Store = "dense"
+    keep_samples: bool = False
+
+    tables: int = field(init=False)  # of one group
+    shape: tuple[int, int, int] = field(init=False)  # tables of all groups, rows and columns
     cells: int = field(init=False)
 
     def __post_init__(self) -> None:
-        check_choice("rows", self.rows, ("pred", "true"))
-        check_choice("on_invalid", self.on_invalid, ("raise", "skip"))
-        check_choice("one_hot", self.one_hot, (False, True))
-        check_choice("weighted", self.weighted, (False, True))
-        lead, row, column = self.axes
-        shape = (1 if lead is None else lead.size, *self.storage.table_shape(row.size, column.size))
+        tables, columns = (self.reported.size, 2) if self.asks else (1, self.reported.size)
+        rows = 3 if self.is_classwise else columns  # of TP, FP and FN
+        if self.kind.row != "class":
+            rows = 1 + (self.most_rank or len(self.cuts or ()))
+        shape = (tables * (1 if self.groups is None else self.groups.size), rows, columns)
+        object.__setattr__(self, "tables", tables)
         object.__setattr__(self, "shape", shape)
-        object.__setattr__(self, "cells", 0 if self.is_sparse else math.prod(shape))
-        if self.is_sparse and (max(shape) > MAX_SPARSE_AXIS or math.prod(shape) > MAX_SPARSE_CELLS):
-            raise ValueError(
-                f"a sparse matrix may have {MAX_SPARSE_AXIS:,} classes or groups, and 2^62 "
-                f"possible cells"
-            )
-        if self.cells > MAX_CELLS:
-            could_shrink = math.prod(shape[1:]) > 3 * column.size and self.has(PredictedAxis)
-            raise ValueError(
-                f"these options need {self.cells:,} counters, and the limit is {MAX_CELLS:,} "
-                "(8 GiB, or one dense matrix of 32,768 classes)"
-                + (
-                    '; store="sparse" keeps only the cells that occur, and store="classwise" 3 '
-                    "counters for each class"
-                    if could_shrink
-                    else ""
-                )
-            )
+        object.__setattr__(self, "cells", math.prod(shape))
+        self._check_size()
 
-    def has(self, axis_type: type[Axis]) -> bool:
-        lead, row, _ = self.axes
-        return isinstance(lead, axis_type) or isinstance(row, axis_type)
+    def _check_size(self) -> None:
+        if self.is_sparse:
+            if max(self.shape) > MAX_SPARSE_AXIS or self.cells > MAX_SPARSE_CELLS:
+                raise ValueError(
+                    f"a sparse matrix may have {MAX_SPARSE_AXIS:,} classes or groups, and 2^62 "
+                    f"possible cells"
+                )
+        elif (needed := max(self.cells, self.shape[1] * self.shape[2])) > MAX_CELLS:
+            cure = '; store="sparse" keeps only the cells that occur'
+            if self.is_square and self.shape[1] > 3:
+                cure += ', and store="classwise" 3 counters for each class'
+            raise ValueError(
+                f"these options need {needed:,} counters, and the limit is {MAX_CELLS:,} "
+                f"(8 GiB, or one dense matrix of 32,768 classes){cure}"
+            )
 
     @property
     def is_sparse(self) -> bool:
-        return isinstance(self.storage, Sparse)
+        return self.store == "sparse"
 
     @property
-    def keeps_samples(self) -> bool:
-        return bool(self.arguments.get("keep_samples"))
+    def is_classwise(self) -> bool:
+        return self.store == "classwise"
+
+    @property
+    def is_square(self) -> bool:
+        """Whether rows and columns both run over the reported classes."""
+        return self.kind.row == "class" and self.asks is None
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.asks == "labels"
+
+    @property
+    def is_sweep(self) -> bool:
+        return self.kind.row == "threshold"
+
+    @property
+    def has_background(self) -> bool:
+        """Whether a last class, on both sides, takes what found no match."""
+        return self.kind.origin == "matches"
+
+    @property
+    def has_cut_for_each_label(self) -> bool:
+        return not self.is_sweep and len(self.cuts or ()) > 1
+
+    @property
+    def finds_groups(self) -> bool:
+        return isinstance(self.arguments["groups"], FoundGroups)
+
+    @property
+    def growing_option(self) -> str | None:
+        """An option that makes the counts grow with the data, if there is one."""
+        if self.is_sparse or self.keep_samples:
+            return 'store="sparse"' if self.is_sparse else "keep_samples=True"
+        return 'groups="auto"' if self.finds_groups else None
 
     def check_fixed_size(self, user: str) -> None:
-        if self.is_sparse or self.keeps_samples:
-            option = 'store="sparse"' if self.is_sparse else "keep_samples=True"
+        if (option := self.growing_option) is not None:
             raise TypeError(
                 f"{option} grows with the data, so it is eager only, and not for {user}"
             )
+
+    def check_whole(self, purpose: str) -> None:
+        if self.is_classwise:
+            raise needs_every_cell(purpose)
 
     @property
     def bins(self) -> int:
@@ -125,40 +156,8 @@ class Spec:
 
     @property
     def streams(self) -> int:
-        """How many counters one sample adds to."""
-        return self.storage.streams * (self.shape[0] if self.has(OneVsRestAxis) else 1)
-
-    @property
-    def groups(self) -> Classes | None:
-        lead = self.axes.lead
-        return lead.classes if isinstance(lead, GroupAxis) else None
-
-    @property
-    def cuts(self) -> tuple[float, ...] | None:
-        """What scores are compared with; None where predictions are labels or the largest score."""
-        return self.axes.row.cuts
-
-    @property
-    def has_cut_for_each_label(self) -> bool:
-        return self.has(PredictedAxis) and len(self.cuts or ()) > 1
-
-    @property
-    def most_rank(self) -> int | None:
-        row = self.axes.row
-        return row.most if isinstance(row, RankAxis) else None
-
-    @property
-    def has_background(self) -> bool:
-        """Whether a last class, on both sides, takes what found no match."""
-        return self.axes.column.classes.extra is not None and self.catch_all is None
-
-    @property
-    def reported(self) -> Classes:
-        """What results by class run over."""
-        lead, _, column = self.axes
-        if isinstance(lead, LabelAxis):
-            return lead.classes
-        return self.classes if column.classes.extra is None else column.classes
+        """How many counters one sample, or one entry of multilabel data, adds to."""
+        return self.tables if self.asks == "classes" else 2 if self.is_classwise else 1
 
     @property
     def catch_all(self) -> int | None:
@@ -172,25 +171,28 @@ class Spec:
     @property
     def ignored_positions(self) -> tuple[int, ...]:
         """The reported classes that `ignore_index` names, which averages leave out."""
-        if self.has(LabelAxis):
+        if self.is_multilabel:
             return ()
         found = [self.classes.find(value) for value in (*self.ignore.values, *self.ignore.reals)]
         return tuple(sorted(as_constant(position) for position in found if position is not None))
 
     @cached_property
-    def text(self) -> str:
-        """The preset and its arguments as strict JSON, which `spec_from_text` reads."""
-        arguments = {
-            name: given
-            for name, given in self.arguments.items()
-            if name not in LATER_OPTIONS or given is not LATER_OPTIONS[name]
-        }
-        if "ignore_index" in arguments:
-            arguments["ignore_index"] = [None if v != v else v for v in arguments["ignore_index"]]
+    def stored(self) -> dict[str, Any]:
+        """The arguments as strict JSON. Those of later versions are left out at their defaults."""
+        first, defaults = self.kind.versions[min(self.kind.versions)], self.kind.defaults
+        stored = {n: x for n, x in self.arguments.items() if n in first or x != defaults[n]}
+        if "ignore_index" in stored:
+            stored["ignore_index"] = [None if v != v else v for v in stored["ignore_index"]]
         for name in MAPPINGS:
-            if isinstance(mapping := arguments.get(name), dict):
-                arguments[name] = {"values": list(mapping), "names": list(mapping.values())}
-        return json.dumps({"kind": self.kind, **arguments}, sort_keys=True)
+            if isinstance(given := stored.get(name), dict):
+                stored[name] = {"values": list(given), "names": list(given.values())}
+            elif isinstance(given, FoundGroups):
+                stored[name] = {"found": given}
+        return {"kind": self.kind.name, **stored}
+
+    @cached_property
+    def text(self) -> str:
+        return json.dumps(self.stored, sort_keys=True)
 
     @cached_property
     def routes(self) -> dict[Hashable, Any]:
@@ -215,5 +217,16 @@ class Spec:
         return hash(self.text)
 
     def __getstate__(self) -> dict[str, Any]:
-        """JAX pickles specs inside its tree structures. Caches are of this process only."""
-        return {name: x for name, x in vars(self).items() if name not in ("routes", "_derived")}
+        """JAX pickles specs inside its tree structures."""
+        return {"kind": self.kind.name, "arguments": self.arguments}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        make = pkgutil.resolve_name("cmcore._model.presets:make_spec")  # which imports this module
+        vars(self).update(vars(make(KINDS[pickled["kind"]], **pickled["arguments"])))
+
+
+def needs_every_cell(purpose: str) -> ValueError:
+    return ValueError(
+        f'{purpose} needs every cell of the matrix, and store="classwise" keeps only the '
+        'diagonal and the margins; count with store="dense" or "sparse"'
+    )

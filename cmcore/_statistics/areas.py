@@ -5,19 +5,54 @@ from __future__ import annotations
 import numpy as np
 
 from cmcore._model.arrays import HOST_OPS, Array, HostArray
+from cmcore._model.errors import warn
+from cmcore._model.tally import Tally
 from cmcore._statistics.distributions import normal_quantile
-from cmcore._statistics.intervals import Interval
+from cmcore.metrics._define import Exclude
+from cmcore.metrics._from_counts import tables_of
 from cmcore.metrics._outcomes import sums_to_end
 
-MOST_BINNING_ERROR = 0.005
+_MOST_BINNING_ERROR = 0.005
 _FEWEST_OF_A_CLASS = 30
 
 
-def binning_bound(histogram: HostArray, curve: str) -> Array:
+def warn_of_binning(
+    tally: Tally, area: str, average: str | None = None, exclude: Exclude = ()
+) -> None:
+    spec, cuts = tally.spec, tally.spec.cuts or ()
+    cells = tables_of(spec, tally.cells)
+    cure = 'give thresholds="auto", or for an exact area use ThresholdSweep.from_data'
+    if (cuts[0], cuts[-1]) == (0, 1) and cells[:, 0].any():
+        warn(
+            f"some scores are below 0, where no threshold tells them apart; pass "
+            f"probabilities, {cure}"
+        )
+        return
+    if tally.is_exact_sweep:
+        return
+    is_kept = cells[..., 1].any(axis=-1) | (average == "micro" and spec.is_multilabel)
+    if average is not None and spec.asks is not None:
+        is_kept[[*spec.ignored_positions, *spec.reported.positions(exclude)]] = False
+    cells = cells[is_kept].sum(0, keepdims=True) if average == "micro" else cells[is_kept]
+    bounds = np.nan_to_num(binning_bound(cells, area))
+    weights = cells[..., 1].sum(-1) if average == "weighted" else None
+    bound = (
+        np.average(bounds, weights=weights) if average and bounds.size else bounds.max(initial=0)
+    )
+    if bound > _MOST_BINNING_ERROR:
+        if len(cuts) > 7000:
+            cure = "unless they are truly tied, use ThresholdSweep.from_data"
+        warn(
+            f"this area may be off by up to {bound:.3f}, since many positives and negatives "
+            f"lie between the same thresholds; {cure}"
+        )
+
+
+def binning_bound(histogram: HostArray, area: str) -> Array:
     """How far any order of the scores within their bins could move the area. NaN if it has none."""
     negatives, positives = np.moveaxis(histogram.astype(np.float64), -1, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
-        if curve == "roc":
+        if area == "roc_auc":
             return (negatives * positives).sum(-1) / (2 * negatives.sum(-1) * positives.sum(-1))
         tp, fp = sums_to_end(HOST_OPS, positives), sums_to_end(HOST_OPS, negatives)
 
@@ -31,7 +66,8 @@ def binning_bound(histogram: HostArray, curve: str) -> Array:
         return furthest / positives.sum(-1)
 
 
-def delong_interval(histogram: HostArray, tail: float) -> Interval:
+def delong_interval(histogram: HostArray, tail: float) -> tuple[Array, Array, str | None]:
+    """Its ends, and any doubt."""
     negatives, positives = np.moveaxis(histogram.astype(np.float64), -1, 0)
     others, trues = negatives.sum(-1, keepdims=True), positives.sum(-1, keepdims=True)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -52,4 +88,4 @@ def delong_interval(histogram: HostArray, tail: float) -> Interval:
             (fewer < _FEWEST_OF_A_CLASS) | (np.minimum(auc, 1 - auc) * fewer < 2)
         )
     doubt = "few positives and negatives overlap, so DeLong's interval may be too narrow"
-    return Interval(low[..., 0], high[..., 0], "DeLong's", doubt if is_doubtful.any() else None)
+    return low[..., 0], high[..., 0], doubt if is_doubtful.any() else None

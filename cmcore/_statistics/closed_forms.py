@@ -6,8 +6,8 @@ import numpy as np
 
 from cmcore._model.arrays import Array
 from cmcore._statistics.distributions import normal_quantile
-from cmcore.metrics._by_cells import Table, distances, mean_distances
 from cmcore.metrics._outcomes import Outcomes
+from cmcore.metrics._over_cells import SomeCells, distance, mean_distances, share, table_of
 
 RATIOS = ("positive_likelihood_ratio", "negative_likelihood_ratio", "diagnostic_odds_ratio")
 
@@ -50,21 +50,17 @@ def log_interval(name: str, counts: Array, tail: float) -> tuple[Array, Array]:
 
 def kappa_error(outcomes: Outcomes, kappa: Array, weights: str | None) -> tuple[Array, Array]:
     """Fleiss, Cohen and Everitt's standard error, and the disagreements that it rests on."""
-    table, missed = Table(outcomes), 1 - np.ravel(kappa)
-    of_preds, of_trues = table.shares()
+    table, total = table_of(outcomes, "kappa's interval"), outcomes.support.sum(-1, keepdims=True)
+    of_preds, of_trues = share(outcomes.tp + outcomes.fp, total), share(outcomes.support, total)
     by_pred, by_true = mean_distances(of_trues, weights), mean_distances(of_preds, weights)
-    by_chance = (of_preds * by_pred).sum(-1)
+    by_chance, missed = (of_preds * by_pred).sum(-1), 1 - kappa[..., None]
+    by_pred, by_true = (by_pred - by_chance[..., None]) * missed, by_true * missed
 
-    def spread(c: Array, row: Array, column: Array, total: Array) -> Array:
-        around = by_pred[c.group, c.pred] + by_true[c.group, c.true] - by_chance[c.group]
-        return c.amount * (distances(c.pred, c.true, weights) - around * missed[c.group]) ** 2
+    def spread(c: SomeCells) -> Array:
+        return c.amount * (distance(c, weights) - sum(c.of_classes(by_pred, by_true))) ** 2
 
-    first, second = (
-        table.sum(lambda c, *_, power=power: c.amount * distances(c.pred, c.true, weights) ** power)
-        for power in (1, 2)
-    )
+    first = table.sum(lambda c: c.amount * distance(c, weights))
+    second = table.sum(lambda c: c.amount * distance(c, weights) ** 2)
     with np.errstate(divide="ignore", invalid="ignore"):
-        error = np.sqrt(table.sum(spread)) / table.total / by_chance
-        return error.reshape(np.shape(kappa)), np.nan_to_num(first**2 / second).reshape(
-            np.shape(kappa)
-        )
+        error = np.sqrt(table.sum(spread)) / total[..., 0] / by_chance
+        return error, np.nan_to_num(first**2 / second)

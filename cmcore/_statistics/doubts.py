@@ -6,7 +6,7 @@ import numpy as np
 
 from cmcore._model.arrays import Array
 from cmcore.metrics._outcomes import Outcomes
-from cmcore.metrics._resolve import Metric
+from cmcore.metrics._resolve import MetricCall
 
 _FEWEST_GROUPS = 30
 _RARE, _MOST_RARE = 3, 0.2  # samples of a class, and the share of classes with fewer
@@ -28,7 +28,7 @@ def of_few_groups(groups: int) -> str | None:
     )
 
 
-def of_rarity(outcomes: Outcomes, metric: Metric) -> str | None:
+def of_rarity(outcomes: Outcomes, metric: MetricCall) -> str | None:
     """For a metric to which a rare class or cell matters as much as a common one."""
     if metric.definition and metric.definition.biased:
         cells = np.count_nonzero(outcomes.support) * np.count_nonzero(outcomes.tp + outcomes.fp)
@@ -45,7 +45,7 @@ def of_rarity(outcomes: Outcomes, metric: Metric) -> str | None:
     )
 
 
-def of_bias(metric: Metric, estimate: Array, values: Array) -> str | None:
+def of_bias(metric: MetricCall, estimate: Array, values: Array) -> str | None:
     definition = metric.definition
     if np.isinf(values).any() and np.ndim(estimate) == 0:
         return (
@@ -60,7 +60,7 @@ def of_bias(metric: Metric, estimate: Array, values: Array) -> str | None:
     return _biased(metric)
 
 
-def _biased(metric: Metric) -> str:
+def _biased(metric: MetricCall) -> str:
     return (
         f"{metric.name} is biased with so few samples in each cell, so its interval "
         f"may miss the truth"

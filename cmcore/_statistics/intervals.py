@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmcore._model.arrays import Array
 from cmcore._model.options import Resampled, as_count, check_choice
-from cmcore._model.spec import Spec
-from cmcore._model.state import Tally
-from cmcore._model.storage import needs_every_cell
+from cmcore._model.spec import Spec, needs_every_cell
+from cmcore._model.tally import Tally
 from cmcore._statistics import closed_forms, doubts
+from cmcore._statistics.areas import delong_interval, warn_of_binning
 from cmcore._statistics.distributions import normal_quantile, small_sample_stretch, tail_of
-from cmcore._statistics.layouts import one_table
+from cmcore._statistics.reckoners import one_table
 from cmcore._statistics.resampling import (
     Units,
     four_cell_interval,
     group_units,
     hull,
+    kept_units,
     nudged_values,
     sample_units,
 )
 from cmcore.metrics._define import positive_position
 from cmcore.metrics._outcomes import Outcomes, with_fields
-from cmcore.metrics._resolve import Metric
+from cmcore.metrics._resolve import MetricCall, MetricLike, resolve_for
 
 Bound: TypeAlias = float | NDArray[np.float64]  # one number, or one for each class
 Method: TypeAlias = Literal["wilson", "exact", "bootstrap"] | None
@@ -40,6 +41,7 @@ class Request(NamedTuple):
     method: Method = None
     seed: int | None = 0
     draws: int = 1000
+    units: str | None = None  # what notes call the groups, if they are not the user's own
 
     def check(self, spec: Spec) -> None:
         if spec.weighted:
@@ -60,11 +62,28 @@ class Interval(NamedTuple):
     doubt: str | None = None  # why it may not cover the truth
 
 
-def interval(tally: Tally, outcomes: Outcomes, metric: Metric, request: Request) -> Interval:
+def interval_of(
+    tally: Tally, given: MetricLike, request: Request, /, by_group: bool = False, **options: Any
+) -> Interval:
+    metric = resolve_for(tally.spec, given, **options)
+    found = interval(tally, metric.outcomes(tally.spec, tally.cells, by_group), metric, request)
+    if metric.is_area:
+        warn_of_binning(tally, metric.name)
+    return found
+
+
+def interval(tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request) -> Interval:
     """`outcomes` are the tally's, pooled or by group. It contains the estimate."""
     estimate = np.asarray(metric.of(outcomes), np.float64)
-    if request.over == "groups":
+    if metric.is_area:
+        found = _of_area(outcomes, metric, request)
+    elif request.over == "groups":
         found = _over_groups(tally, outcomes, metric, estimate, request)
+    elif _needs_samples(tally, outcomes, metric) and request.method in (None, "bootstrap"):
+        assert tally.samples is not None
+        units = kept_units(outcomes, tally.spec, [tally.samples.cells])
+        found = _resampled(units, metric, estimate, request, np.random.default_rng(request.seed))
+        found = found._replace(doubt=found.doubt or doubts.of_rarity(outcomes, metric))
     else:
         found = _over_samples(outcomes, metric, estimate, request)
     return bounded(found, metric.limits, estimate)
@@ -77,20 +96,48 @@ def bounded(found: Interval, limits: tuple[float, float], estimate: Array) -> In
     return found._replace(low=np.fmin(low, estimate), high=np.fmax(high, estimate))
 
 
-def has_interval(outcomes: Outcomes, metric: Metric, request: Request) -> bool:
+def has_interval(tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request) -> bool:
     """Without the matrix, only proportions and the metrics of one class have one over samples."""
-    is_known = outcomes.matrix is not None or request.over == "groups"
+    if metric.is_area:
+        return _has_delong(outcomes, metric, request)
+    if request.over == "groups":
+        return np.ndim(outcomes.tp) == 1  # a single group has none
+    is_known = outcomes.matrix is not None or _needs_samples(tally, outcomes, metric)
     return is_known or _is_proportion(metric, outcomes) or _is_of_one_class(metric, outcomes)
 
 
-def _is_proportion(metric: Metric, outcomes: Outcomes) -> bool:
+def _needs_samples(tally: Tally, outcomes: Outcomes, metric: MetricCall) -> bool:
+    """Whether it goes across labels, and the samples are there to say which occur together."""
+    are_kept = tally.samples is not None and tally.spec.is_multilabel and outcomes.tp.ndim == 1
+    return are_kept and not _is_of_one_class(metric, outcomes)
+
+
+def _has_delong(outcomes: Outcomes, metric: MetricCall, request: Request) -> bool:
+    is_by_class = metric.average is None or outcomes.tp.shape[-1] == 1
+    is_usual = request.method is None and request.over == "samples"
+    return metric.name == "roc_auc" and is_by_class and is_usual
+
+
+def _of_area(outcomes: Outcomes, metric: MetricCall, request: Request) -> Interval:
+    if not _has_delong(outcomes, metric, request):
+        raise ValueError(
+            "of the areas, roc_auc has an interval: DeLong's, for each class and over samples; "
+            "leave out average, method and over"
+        )
+    histograms: Array = outcomes.matrix
+    histograms = histograms if metric.average is None else histograms[..., 0, :, :]
+    low, high, doubt = delong_interval(histograms, tail_of(request.level))
+    return Interval(low, high, "DeLong's", doubt)
+
+
+def _is_proportion(metric: MetricCall, outcomes: Outcomes) -> bool:
     if metric.definition is None or not metric.definition.proportion:
         return False
     pools_samples = metric.average == "micro" and metric.definition.disjoint and outcomes.exclusive
     return metric.average in (None, "binary") or pools_samples
 
 
-def _is_of_one_class(metric: Metric, outcomes: Outcomes) -> bool:
+def _is_of_one_class(metric: MetricCall, outcomes: Outcomes) -> bool:
     if metric.definition is None:
         return False
     has_class_axis = metric.definition.by_class or not outcomes.exclusive
@@ -98,7 +145,7 @@ def _is_of_one_class(metric: Metric, outcomes: Outcomes) -> bool:
 
 
 def _over_samples(
-    outcomes: Outcomes, metric: Metric, estimate: Array, request: Request
+    outcomes: Outcomes, metric: MetricCall, estimate: Array, request: Request
 ) -> Interval:
     tail, method, definition = tail_of(request.level), request.method, metric.definition
     if definition and _is_proportion(metric, outcomes) and method != "bootstrap":
@@ -117,7 +164,8 @@ def _over_samples(
             raise needs_every_cell("a bootstrap across classes")
         raise ValueError(
             "a bootstrap across labels needs to know which of them occur together, and these "
-            "counts do not keep that; ask for a named metric with average=None"
+            "counts do not keep that; ask for a named metric with average=None, or count with "
+            "keep_samples=True"
         )
     if definition and method is None:
         if definition.name in closed_forms.RATIOS and is_of_one_class:
@@ -129,12 +177,14 @@ def _over_samples(
     return _bootstrap(outcomes, metric, estimate, request)
 
 
-def _four_cells(outcomes: Outcomes, metric: Metric) -> Array:
+def _four_cells(outcomes: Outcomes, metric: MetricCall) -> Array:
     counts = np.nan_to_num(np.stack([outcomes.tp, outcomes.fp, outcomes.fn, outcomes.tn]) * 1.0)
     return counts[..., positive_position(outcomes)] if metric.average == "binary" else counts
 
 
-def _of_kappa(outcomes: Outcomes, metric: Metric, estimate: Array, request: Request) -> Interval:
+def _of_kappa(
+    outcomes: Outcomes, metric: MetricCall, estimate: Array, request: Request
+) -> Interval:
     tables = outcomes if outcomes.exclusive else outcomes.each_against_rest()
     error, disagreements = closed_forms.kappa_error(tables, estimate, metric.options.get("weights"))
     reach = normal_quantile(tail_of(request.level)) * error
@@ -153,7 +203,9 @@ def _of_kappa(outcomes: Outcomes, metric: Metric, estimate: Array, request: Requ
     return found
 
 
-def _bootstrap(outcomes: Outcomes, metric: Metric, estimate: Array, request: Request) -> Interval:
+def _bootstrap(
+    outcomes: Outcomes, metric: MetricCall, estimate: Array, request: Request
+) -> Interval:
     tail, rng = tail_of(request.level), np.random.default_rng(request.seed)
     definition, is_pair = metric.definition, outcomes.exclusive and outcomes.tp.shape[-1] == 2
     if definition and _is_of_one_class(metric, outcomes):
@@ -189,18 +241,23 @@ def _bootstrap(outcomes: Outcomes, metric: Metric, estimate: Array, request: Req
 
 
 def _resampled(
-    units: Units, metric: Metric, estimate: Array, request: Request, rng: np.random.Generator
+    units: Units, metric: MetricCall, estimate: Array, request: Request, rng: np.random.Generator
 ) -> Interval:
-    layout, tail = units.layout, tail_of(request.level)
+    reckoner, tail = units.reckoner, tail_of(request.level)
     batches = (
-        units.amounts[0](units.redrawn(size, rng)) for size in layout.batch_sizes(request.draws)
+        units.amounts[0](units.redrawn(size, rng)) for size in reckoner.batch_sizes(request.draws)
     )
-    values = np.concatenate([layout.values(metric, amounts) for amounts in batches])
+    values = np.concatenate([reckoner.values(metric, amounts) for amounts in batches])
     return of_draws(units, metric, estimate, values, nudged_values(units, metric, tail), request)
 
 
 def of_draws(
-    units: Units, metric: Metric, estimate: Array, values: Array, nudged: Array, request: Request
+    units: Units,
+    metric: MetricCall,
+    estimate: Array,
+    values: Array,
+    nudged: Array,
+    request: Request,
 ) -> Interval:
     tail, doubt, stretch = tail_of(request.level), doubts.of_bias(metric, estimate, values), 1.0
     if metric.definition is not None and metric.definition.biased:
@@ -212,14 +269,14 @@ def of_draws(
 
 
 def _over_groups(
-    tally: Tally, outcomes: Outcomes, metric: Metric, estimate: Array, request: Request
+    tally: Tally, outcomes: Outcomes, metric: MetricCall, estimate: Array, request: Request
 ) -> Interval:
     if request.method in ("wilson", "exact"):
         raise ValueError(
             f'method="{request.method}" takes samples as independent; over="groups" is a bootstrap'
         )
     units = group_units([tally], [metric])
-    if outcomes.tp.ndim > 1:
+    if outcomes.tp.ndim > units.reckoner.like.tp.ndim:
         raise ValueError('one group cannot be resampled over="groups"; leave out by_group, or over')
     found = _resampled(units, metric, estimate, request, np.random.default_rng(request.seed))
     if not _is_of_one_class(metric, outcomes):

@@ -10,11 +10,12 @@ import numpy as np
 
 from cmcore._model.arrays import Array, HostArray
 from cmcore._model.cells import as_cells
-from cmcore._model.state import Tally
-from cmcore._statistics.layouts import Layout, Margins, Pairs
-from cmcore.metrics._cells import outcomes_of_tally
+from cmcore._model.spec import Spec
+from cmcore._model.tally import Tally
+from cmcore._statistics.reckoners import OfCells, OfMargins, OfTables, Reckoner
+from cmcore.metrics._from_counts import outcomes_of_tally
 from cmcore.metrics._outcomes import Outcomes
-from cmcore.metrics._resolve import Metric
+from cmcore.metrics._resolve import MetricCall
 
 _ENTRIES_AT_ONCE = 2**20
 
@@ -22,7 +23,7 @@ _ENTRIES_AT_ONCE = 2**20
 class Units(NamedTuple):
     """What is redrawn: kinds of sample, or groups."""
 
-    layout: Layout
+    reckoner: Reckoner
     counts: HostArray  # how many there are of each
     amounts: Sequence[Callable[[HostArray], HostArray]]  # for each model, from rows of such counts
 
@@ -32,16 +33,22 @@ class Units(NamedTuple):
         return rng.multinomial(total, self.counts / total, size=draws)
 
 
-def sample_units(outcomes: Outcomes, metric: Metric) -> Units:
+def sample_units(outcomes: Outcomes, metric: MetricCall) -> Units:
     _, pred, true, counts = as_cells(outcomes.matrix, outcomes.rows).gathered()  # type: ignore[arg-type]
-    return Units(Pairs(outcomes, pred, true, [metric]), counts, [lambda drawn: drawn])
+    return Units(OfCells(outcomes, pred, true, [metric]), counts, [lambda drawn: drawn])
 
 
-def group_units(tallies: Sequence[Tally], metrics: list[Metric]) -> Units:
+def group_units(tallies: Sequence[Tally], metrics: list[MetricCall]) -> Units:
     """The groups that have samples, for one or two models."""
     if tallies[0].spec.groups is None:
         raise ValueError('over="groups" needs groups=... in the constructor, and group= in update')
     like = outcomes_of_tally(tallies[0])
+    if not (spec := tallies[0].spec).is_square:
+        width = spec.tables * spec.shape[1] * 2
+        tables = [tally.cells.dense().reshape(-1, width) for tally in tallies]
+        is_used = np.any([table.any(axis=1) for table in tables], axis=0)
+        counts = np.ones(is_used.sum(), np.int64)
+        return _of_tables(like, spec, counts, [table[is_used] * 1.0 for table in tables])
     if like.matrix is None or not any(metric.needs_matrix for metric in metrics):
         by_group = [outcomes_of_tally(tally, by_group=True) for tally in tallies]
         is_used = np.any([o.support.any(axis=1) for o in by_group], axis=0)
@@ -49,7 +56,7 @@ def group_units(tallies: Sequence[Tally], metrics: list[Metric]) -> Units:
             np.concatenate([o.tp, o.fp, o.fn], axis=1, dtype=np.float64)[is_used] for o in by_group
         ]
         amounts = [lambda drawn, table=table: drawn @ table for table in tables]
-        return Units(Margins(like), np.ones(is_used.sum(), np.int64), amounts)
+        return Units(OfMargins(like), np.ones(is_used.sum(), np.int64), amounts)
 
     parts = [tally.whole("this metric").gathered() for tally in tallies]
     group, pred, true, count = map(np.concatenate, zip(*parts, strict=True))
@@ -57,14 +64,28 @@ def group_units(tallies: Sequence[Tally], metrics: list[Metric]) -> Units:
     model = np.repeat(range(len(parts)), [part.amount.size for part in parts])
     own = [count * (model == number) for number in range(len(parts))]
     amounts = [lambda drawn, table=table: drawn[:, group] * table for table in own]
-    return Units(Pairs(like, pred, true, metrics), np.ones(used.size, np.int64), amounts)
+    return Units(OfCells(like, pred, true, metrics), np.ones(used.size, np.int64), amounts)
 
 
-def nudged_values(units: Units, metric: Metric, tail: float, model: int = 0) -> HostArray:
+def kept_units(like: Outcomes, spec: Spec, cells: Sequence[HostArray]) -> Units:
+    """The kinds of sample among multilabel ones, whose `cells` one or two models have kept."""
+    together = np.ascontiguousarray(np.concatenate(cells, axis=1))
+    rows = together.view(f"V{together.itemsize * together.shape[1]}").ravel()
+    _, firsts, counts = np.unique(rows, return_index=True, return_counts=True)
+    tables = [(x[firsts, :, None] == np.arange(4)).reshape(-1, 4 * spec.tables) for x in cells]
+    return _of_tables(like, spec, counts, [table.astype(np.float32) for table in tables])
+
+
+def _of_tables(like: Outcomes, spec: Spec, counts: HostArray, tables: list[HostArray]) -> Units:
+    amounts = [lambda drawn, x=table: drawn.astype(x.dtype) @ x for table in tables]
+    return Units(OfTables(like, spec, counts.size), counts, amounts)
+
+
+def nudged_values(units: Units, metric: MetricCall, tail: float, model: int = 0) -> HostArray:
     """With one more error, one more hit, and then as many of each as could have gone unseen."""
     unseen, amounts = -math.log(tail), units.amounts[model](units.counts[None])
     nudges = (1, 0), (0, 1), (unseen, 0), (0, unseen)
-    return np.concatenate([units.layout.values(metric, amounts, *nudge) for nudge in nudges])
+    return np.concatenate([units.reckoner.values(metric, amounts, *nudge) for nudge in nudges])
 
 
 def hull(

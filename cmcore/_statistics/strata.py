@@ -14,8 +14,8 @@ import numpy as np
 
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import Classes
-from cmcore._model.state import Tally
-from cmcore.metrics._cells import outcomes_of_tally
+from cmcore._model.tally import Tally
+from cmcore.metrics._from_counts import outcomes_of_tally
 
 
 class Estimate(NamedTuple):

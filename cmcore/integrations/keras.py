@@ -11,6 +11,7 @@ import keras
 from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._backend.registry import backend_named
 from cmcore._backend.tracing import runs_as_written
+from cmcore._counting.checks import spoilt_cells
 from cmcore._counting.operands import prepare
 from cmcore._counting.router import Router
 from cmcore._model.classes import Labels
@@ -18,8 +19,8 @@ from cmcore._model.options import check_choice, one_or_several
 from cmcore._model.presets import changed, matrix_spec, spec_from_text
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
-from cmcore.metrics._cells import outcomes_of_cells, spoilt_cells
 from cmcore.metrics._define import Average
+from cmcore.metrics._from_counts import outcomes_of
 from cmcore.metrics._resolve import resolve
 
 __all__ = ["Metric"]
@@ -95,7 +96,7 @@ class Metric(keras.metrics.Metric):
         while weights is not None and 0 < len(weights.shape) < rank - 1:  # one for each image
             weights = weights[..., None]
         operands = (preds, targets, None, weights, None)
-        new = Router(consume=False, must_quote=True).count(self._state(spec), operands)
+        new: Any = Router(consume=False, must_quote=True).count(self._state(spec), operands)
         if new is None:
             return
         for variable, word in zip(self._words, new.words, strict=True):
@@ -107,7 +108,7 @@ class Metric(keras.metrics.Metric):
         return self._measure(self._state(self._spec))
 
     def _measure(self, state: State) -> dict[str, Any]:
-        outcomes = outcomes_of_cells(self._backend.ops, self._spec, spoilt_cells(state))
+        outcomes = outcomes_of(self._spec, spoilt_cells(state))
         logs = {}
         for name in self._names:
             definition = resolve(name).definition

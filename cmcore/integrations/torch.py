@@ -9,10 +9,10 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 
-from cmcore._accumulators.holders import empty_holder
 from cmcore._accumulators.matrix import ConfusionMatrix
-from cmcore._display.figures import Metrics
-from cmcore._display.reporting import DEFAULT_METRICS
+from cmcore._counting.holder import Holder
+from cmcore._display.reports.by_class import DEFAULT_METRICS
+from cmcore._display.reports.figures import Metrics
 from cmcore._model.classes import Labels
 
 __all__ = ["ConfusionMatrixModule", "EvalSampler"]
@@ -105,7 +105,7 @@ class ConfusionMatrixModule(torch.nn.Module):
         )
         wanted = fn(probe).device
         if probe.is_meta and wanted != probe.device:  # it has no counts to take along
-            self.cm = self.cm._over(empty_holder(self.cm._spec, "torch", wanted))
+            self.cm = self.cm._over(Holder(self.cm._spec, "torch", wanted))
         elif wanted != probe.device:
             self.cm = self.cm.to("torch", wanted)
         return super()._apply(fn, recurse)

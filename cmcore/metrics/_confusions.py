@@ -7,8 +7,8 @@ import numpy as np
 
 from cmcore._model.cells import Cells, Chunk, of_chunks
 from cmcore._model.classes import Classes, Label
-from cmcore._model.naming import exported_from
 from cmcore._model.options import as_count
+from cmcore._model.public_paths import exported_from
 
 
 @exported_from("cmcore")

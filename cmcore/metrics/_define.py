@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import numbers
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
 from cmcore._backend.registry import ops_for
-from cmcore._backend.tracing import python_is_traced, runs_as_written
+from cmcore._backend.tracing import runs_as_written
+from cmcore._meaning.positive import positive_among
 from cmcore._model.arrays import Array, ArrayOps
-from cmcore._model.classes import Classes, Label, warn_if_positive_is_unclear
-from cmcore._model.naming import exported_from
+from cmcore._model.classes import Classes, Label
+from cmcore._model.kinds import KIND_OF_ORIGIN
 from cmcore._model.options import check_choice
-from cmcore._model.storage import needs_every_cell
-from cmcore.metrics._by_cells import fraction_by_cells, is_chunked
+from cmcore._model.public_paths import exported_from
 from cmcore.metrics._outcomes import Outcomes, with_fields, without
 
 Average: TypeAlias = Literal["micro", "macro", "weighted", "binary"] | None
@@ -26,16 +27,20 @@ KappaWeights: TypeAlias = Literal["linear", "quadratic"] | None
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_OF_TARGETS = ("recall", "sensitivity", "fnr")
-_OF_OVERLAP = ("precision", "ppv", "fdr", "f1", "fbeta", "dice", "iou", "fowlkes_mallows")
-# By the outcomes' origin: what they lack, and the metrics that do without it.
-_DEFINED_FOR = {
-    "matches": ("true negatives, which boxes and spans do not have", _OF_OVERLAP + _OF_TARGETS),
-    "ranks": (
-        "one predicted class for each sample, which top-k does not have",
-        ("accuracy", "error_rate", "balanced_accuracy", *_OF_TARGETS),
-    ),
-}
+_EXAMPLE = "[[8, 2], [1, 4]]"
+
+
+class MetricFunction(Protocol):
+    __name__: str
+
+    def __call__(
+        self,
+        outcomes: Outcomes,
+        *,
+        average: Average = None,
+        exclude: Exclude = (),
+        zero_division: float = 0.0,
+    ) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,8 @@ class Definition:
     title: str
     function: Callable[..., Array]  # the public one
     fraction: Callable[..., Fraction]  # of outcomes in floats
-    by_class: bool
+    doc_as_method: str = ""
+    by_class: bool = False
     proportion: bool = False  # the fraction is successes over trials
     disjoint: bool = False  # each sample is a trial for one class at most
     needs_matrix: bool = False
@@ -98,12 +104,6 @@ class Definition:
         floats = with_fields(outcomes, tp=tp, fp=fp, fn=fn, tn=tn)
         if has_class_axis and not self.by_class:
             floats = floats.each_against_rest()
-        elif is_chunked(outcomes.matrix) and (
-            self.needs_matrix or parameters.get("weights") in ("linear", "quadratic")
-        ):
-            return fraction_by_cells(self.name, floats, **parameters)
-        elif self.needs_matrix:
-            floats = with_fields(floats, matrix=ops.as_float(full_matrix(outcomes, self.name)))
         return self.fraction(floats, **parameters)
 
     def included(self, outcomes: Outcomes, exclude: Exclude) -> Array:
@@ -121,21 +121,61 @@ DEFINITIONS: dict[str, Definition] = {}
 
 
 def check_defined(name: str, origin: str | None) -> None:
-    if origin is not None and name not in _DEFINED_FOR[origin][1]:
-        lacking, defined = _DEFINED_FOR[origin]
-        raise ValueError(f"{name} needs {lacking}; choose from {', '.join(defined)}")
+    if origin == "scores":
+        raise ValueError(
+            f"{name} needs one threshold; a sweep reports roc_auc and average_precision"
+        )
+    if origin is not None:
+        KIND_OF_ORIGIN[origin].check_has(name)
 
 
-def define(
-    fraction: Callable[..., Fraction], title: str | None = None, **traits: bool
+def overall(
+    result: str, title: str | None = None, **traits: bool
+) -> Callable[[Callable[[Outcomes], Fraction]], MetricFunction]:
+    """Makes a fraction a public function. `result` is what the example in its docstring prints."""
+
+    def define(fraction: Callable[[Outcomes], Fraction]) -> MetricFunction:
+        def function(
+            outcomes: Outcomes,
+            *,
+            average: Average = None,
+            exclude: Exclude = (),
+            zero_division: float = 0.0,
+        ) -> Array:
+            return DEFINITIONS[name].evaluate(outcomes, average, exclude, zero_division)
+
+        name = function.__name__ = function.__qualname__ = fraction.__name__
+        function.__doc__ = fraction.__doc__
+        return written_out(fraction, "", result, title, **traits)(function)
+
+    return define
+
+
+by_class = functools.partial(overall, by_class=True)
+
+
+def written_out(
+    fraction: Callable[..., Fraction],
+    given: str,
+    result: str,
+    title: str | None = None,
+    **traits: bool,
 ) -> Callable[[_Function], _Function]:
-    """Registers a public function, which evaluates the definition that this makes for it."""
+    """For a public function with a parameter of its own, which its example is `given`."""
 
     def register(function: _Function) -> _Function:
-        name = function.__name__
+        name, meaning = function.__name__, inspect.cleandoc(function.__doc__ or "")
+        function.__doc__ = (
+            f'{meaning}\n\n>>> outcomes = Outcomes.from_matrix(np.array({_EXAMPLE}), rows="true")\n'
+            f">>> print({name}(outcomes{given and ', '}{given}).round(3))\n{result}"
+        )
+        as_method = (
+            f'{meaning}\n\n>>> cm = ConfusionMatrix.from_matrix({_EXAMPLE}, rows="true")\n'
+            f">>> print(cm.{name}({given}).round(3))\n{result}"
+        )
         heading = title or name.replace("_", " ").capitalize()
         function = exported_from("cmcore.metrics")(options_by_name(function))
-        DEFINITIONS[name] = Definition(name, heading, function, fraction, **traits)
+        DEFINITIONS[name] = Definition(name, heading, function, fraction, as_method, **traits)
         return function
 
     return register
@@ -160,11 +200,7 @@ def positive_position(outcomes: Outcomes) -> int:
     classes = outcomes.classes or Classes(outcomes.tp.shape[-1])
     if classes.proper != 2:
         raise ValueError(f'average="binary" needs 2 classes, not {classes.proper}')
-    if outcomes.positive is not None:
-        return outcomes.positive
-    if not python_is_traced():
-        warn_if_positive_is_unclear(classes)
-    return 1
+    return positive_among(classes, outcomes.positive)
 
 
 def coverage(outcomes: Outcomes) -> Array:
@@ -174,12 +210,6 @@ def coverage(outcomes: Outcomes) -> Array:
     return divide(
         ops, ops.xp.sum(predicted[..., :proper], axis=-1), ops.xp.sum(predicted, axis=-1), 0.0
     )
-
-
-def full_matrix(outcomes: Outcomes, purpose: str) -> Array:
-    if outcomes.matrix is None:
-        raise needs_every_cell(purpose)
-    return outcomes.matrix
 
 
 def divide(ops: ArrayOps, numerator: Array, denominator: Array, zero_division: float) -> Array:

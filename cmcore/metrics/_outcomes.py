@@ -1,7 +1,8 @@
 """The four numbers for each class that every metric is made of."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from cmcore._backend.tracing import CONTAINERS
 from cmcore._model.arrays import Array, ArrayOps
 from cmcore._model.cells import LARGE, SparseCells, as_cells
 from cmcore._model.classes import Classes
-from cmcore._model.naming import exported_from
+from cmcore._model.kinds import Origin
 from cmcore._model.options import Rows, check_choice
+from cmcore._model.public_paths import exported_from
 
 
 @exported_from("cmcore")
@@ -41,7 +43,7 @@ class Outcomes:
     exclusive: bool = True
     rows: Rows = "pred"
     positive: int | None = None
-    origin: Literal["matches", "ranks"] | None = None
+    origin: Origin | None = None
 
     @classmethod
     def from_matrix(cls, matrix: Array, *, rows: Rows) -> "Outcomes":
@@ -98,6 +100,14 @@ def with_fields(outcomes: Outcomes, **changes: Any) -> Outcomes:
     """`dataclasses.replace`, which torch.compile 2.6 cannot follow."""
     fields = {name: getattr(outcomes, name) for name in _ARRAYS + _STATIC}
     return Outcomes(**{**fields, **changes})
+
+
+def with_arrays(outcomes: Outcomes, convert: Callable[[Array], Array]) -> Outcomes:
+    """Each of NumPy's converted."""
+    arrays = {name: getattr(outcomes, name) for name in _ARRAYS}
+    return with_fields(
+        outcomes, **{n: convert(x) for n, x in arrays.items() if type(x) is np.ndarray}
+    )
 
 
 def outcomes_of_matrix(ops: ArrayOps, matrix: Array, rows: Rows) -> Outcomes:

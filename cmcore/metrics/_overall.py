@@ -1,90 +1,63 @@
-"""Metrics with one value for the whole matrix; for multilabel data, one for each label."""
+"""Metrics with one value for the whole matrix; for multilabel data, one for each label.
+
+They are written without differences of large sums, which float32 would get wrong.
+"""
 
 from __future__ import annotations
 
 from typing import Any
 
+from cmcore._backend.registry import ops_for
 from cmcore._model.arrays import Array
-from cmcore.metrics import _fractions as fractions
+from cmcore._model.options import check_choice
+from cmcore.metrics._costs import cost_table
 from cmcore.metrics._define import (
     DEFINITIONS,
     Average,
     Exclude,
+    Fraction,
     KappaWeights,
-    define,
+    overall,
+    written_out,
 )
-from cmcore.metrics._outcomes import Outcomes
+from cmcore.metrics._outcomes import Outcomes, sum_of_others
+from cmcore.metrics._over_cells import distance, mean_distances, share, table_of
 
 
-@define(fractions.accuracy, by_class=False, proportion=True)
-def accuracy(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """The share of samples that are predicted right.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(accuracy(outcomes).round(3))
-    0.8
-    """
-    return DEFINITIONS["accuracy"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.8", proportion=True)
+def accuracy(o: Outcomes) -> Fraction:
+    """The share of samples that are predicted right."""
+    return _sum(o.tp), _sum(o.support)
 
 
-@define(fractions.error_rate, by_class=False, proportion=True, lower_is_better=True)
-def error_rate(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """The share of samples that are predicted wrong: 1 - accuracy.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(error_rate(outcomes).round(3))
-    0.2
-    """
-    return DEFINITIONS["error_rate"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.2", proportion=True, lower_is_better=True)
+def error_rate(o: Outcomes) -> Fraction:
+    """The share of samples that are predicted wrong: 1 - accuracy."""
+    return _sum(o.fn), _sum(o.support)
 
 
-@define(fractions.balanced_accuracy, by_class=False)
-def balanced_accuracy(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """The mean recall of the classes that occur in the targets.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(balanced_accuracy(outcomes).round(3))
-    0.8
-    """
-    return DEFINITIONS["balanced_accuracy"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.8")
+def balanced_accuracy(o: Outcomes) -> Fraction:
+    """The mean recall of the classes that occur in the targets."""
+    return _sum(share(o.tp, o.support)), _occupied(o.support)
 
 
-@define(fractions.no_information_rate, "No-information rate", by_class=False, biased=True)
-def no_information_rate(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """The accuracy of always predicting the most common class.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(no_information_rate(outcomes).round(3))
-    0.667
-    """
-    return DEFINITIONS["no_information_rate"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.667", "No-information rate", biased=True)
+def no_information_rate(o: Outcomes) -> Fraction:
+    """The accuracy of always predicting the most common class."""
+    return ops_for(o.tp).xp.max(o.support, axis=-1), _sum(o.support)
 
 
-@define(fractions.kappa, by_class=False, signed=True)
+def _kappa(o: Outcomes, weights: KappaWeights) -> Fraction:
+    check_choice("weights", weights, (None, "linear", "quadratic"))
+    if weights is None:
+        return _covariance(o), _sum((o.tp + o.fp) * (o.tn + o.fp))
+    table, total = table_of(o, "weighted kappa"), _sum(o.support)[..., None]
+    by_chance = _sum(share(o.tp + o.fp, total) * mean_distances(share(o.support, total), weights))
+    return by_chance - table.sum(lambda c: c.share * distance(c, weights)), by_chance
+
+
+@written_out(_kappa, "", "0.571", signed=True)
 def kappa(
     outcomes: Outcomes,
     weights: KappaWeights = None,
@@ -97,138 +70,80 @@ def kappa(
 
     With `weights`, a disagreement counts by the distance between the classes' positions, or by
     its square.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(kappa(outcomes).round(3))
-    0.571
     """
     return DEFINITIONS["kappa"].evaluate(outcomes, average, exclude, zero_division, weights=weights)
 
 
-@define(fractions.mcc, "MCC", by_class=False, signed=True)
-def mcc(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """Matthews' correlation between predictions and targets, each taken as one-hot vectors.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(mcc(outcomes).round(3))
-    0.577
-    """
-    return DEFINITIONS["mcc"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.577", "MCC", signed=True)
+def mcc(o: Outcomes) -> Fraction:
+    """Matthews' correlation between predictions and targets, each taken as one-hot vectors."""
+    of_preds, of_targets = (o.tp + o.fp) * (o.tn + o.fn), (o.tp + o.fn) * (o.tn + o.fp)
+    return _covariance(o), _sum(of_preds) ** 0.5 * _sum(of_targets) ** 0.5
 
 
-@define(fractions.scott_pi, "Scott's pi", by_class=False, signed=True)
-def scott_pi(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """1 - disagreement / Σ π(1 - π), where π is a class's share of both sides together.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(scott_pi(outcomes).round(3))
-    0.569
-    """
-    return DEFINITIONS["scott_pi"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.569", "Scott's pi", signed=True)
+def scott_pi(o: Outcomes) -> Fraction:
+    """1 - disagreement / Σ π(1 - π), where π is a class's share of both sides together."""
+    by_chance = _pooled_disagreement(o)
+    return by_chance - share(_sum(o.fn), _sum(o.support)), by_chance
 
 
-@define(fractions.gwet_ac1, "Gwet's AC1", by_class=False, signed=True)
-def gwet_ac1(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """(accuracy - c) / (1 - c), where c = Σ π(1 - π) / (K - 1) and π is as in `scott_pi`.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(gwet_ac1(outcomes).round(3))
-    0.627
-    """
-    return DEFINITIONS["gwet_ac1"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.627", "Gwet's AC1", signed=True)
+def gwet_ac1(o: Outcomes) -> Fraction:
+    """(accuracy - c) / (1 - c), where c = Σ π(1 - π) / (K - 1) and π is as in `scott_pi`."""
+    total = _sum(o.support)
+    by_chance = total * _pooled_disagreement(o) / max(o.tp.shape[-1] - 1, 1)
+    return _sum(o.tp) - by_chance, total - by_chance
 
 
-@define(fractions.krippendorff_alpha, "Krippendorff's alpha", by_class=False, signed=True)
-def krippendorff_alpha(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """Nominal alpha for two raters: `scott_pi` with its disagreement scaled by 1 - 1 / (2 N).
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(krippendorff_alpha(outcomes).round(3))
-    0.584
-    """
-    return DEFINITIONS["krippendorff_alpha"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.584", "Krippendorff's alpha", signed=True)
+def krippendorff_alpha(o: Outcomes) -> Fraction:
+    """Nominal alpha for two raters: `scott_pi` with its disagreement scaled by 1 - 1 / (2 N)."""
+    total, by_chance = _sum(o.support), _pooled_disagreement(o)
+    return by_chance - share(_sum(o.fn), total) * share(total - 0.5, total), by_chance
 
 
-@define(fractions.cramers_v, "Cramér's V", by_class=False, needs_matrix=True, biased=True)
-def cramers_v(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """√(χ² / (N (m - 1))), where m is the smaller number of non-empty rows or columns.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(cramers_v(outcomes).round(3))
-    0.577
-    """
-    return DEFINITIONS["cramers_v"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.577", "Cramér's V", needs_matrix=True, biased=True)
+def cramers_v(o: Outcomes) -> Fraction:
+    """√(χ² / (N (m - 1))), where m is the smaller number of non-empty rows or columns."""
+    xp, table = ops_for(o.tp).xp, table_of(o, "cramers_v")
+    squared = table.sum(
+        lambda c: share(c.share - c.row * c.column, c.row**0.5 * c.column**0.5) ** 2
+    )
+    of_preds, of_targets = _occupied(o.tp + o.fp), _occupied(o.support)
+    freedom = xp.where(of_preds < of_targets, of_preds, of_targets) - 1
+    phi = xp.sqrt(squared + table.chance_of_the_rest())
+    return xp.where(freedom > 0, phi, 0.0), xp.sqrt(xp.where(freedom > 0, freedom, 0.0))
 
 
-@define(
-    fractions.mutual_information, by_class=False, needs_matrix=True, unbounded=True, biased=True
-)
-def mutual_information(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """Σ p log(p / (p_row · p_column)) over the cells' shares p, in nats.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(mutual_information(outcomes).round(3))
-    0.173
-    """
-    return DEFINITIONS["mutual_information"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.173", needs_matrix=True, unbounded=True, biased=True)
+def mutual_information(o: Outcomes) -> Fraction:
+    """Σ p log(p / (p_row · p_column)) over the cells' shares p, in nats."""
+    return _information(o, "mutual_information"), ops_for(o.tp).as_float(_sum(o.support) > 0)
 
 
-@define(fractions.adjusted_rand, "Adjusted Rand", by_class=False, needs_matrix=True, signed=True)
-def adjusted_rand(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """How far both sides agree on which pairs of samples share a class, corrected for chance.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(adjusted_rand(outcomes).round(3))
-    0.315
-    """
-    return DEFINITIONS["adjusted_rand"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.315", "Adjusted Rand", needs_matrix=True, signed=True)
+def adjusted_rand(o: Outcomes) -> Fraction:
+    """How far both sides agree on which pairs of samples share a class, corrected for chance."""
+    table = table_of(o, "adjusted_rand")
+    both = table.sum(lambda c: c.share * share(c.amount - 1, c.total))
+    row_only = table.sum(lambda c: c.share * c.rest_of_row)
+    column_only = table.sum(lambda c: c.share * c.rest_of_column)
+    neither = table.sum(lambda c: c.share * c.rest)
+    spread = (both + row_only) * (row_only + neither)
+    spread = spread + (both + column_only) * (column_only + neither)
+    return 2 * (both * neither - row_only * column_only), spread
 
 
-@define(
-    fractions.expected_cost,
-    by_class=False,
+def _expected_cost(o: Outcomes, costs: Any) -> Fraction:
+    table, by_pred = table_of(o, "expected_cost"), cost_table(o, costs)
+    return table.sum(lambda c: c.amount * c.entry_of(by_pred)), _sum(o.support)
+
+
+@written_out(
+    _expected_cost,
+    "[[0, 1], [5, 0]]",
+    "0.467",
     needs_matrix=True,
     lower_is_better=True,
     signed=True,
@@ -242,90 +157,68 @@ def expected_cost(
     exclude: Exclude = (),
     zero_division: float = 0.0,
 ) -> Array:
-    """The mean cost of a sample. `costs` is K x K, laid out like the matrix (see `rows`).
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(expected_cost(outcomes, [[0, 1], [5, 0]]).round(3))
-    0.467
-    """
-    return DEFINITIONS["expected_cost"].evaluate(
-        outcomes, average, exclude, zero_division, costs=costs
-    )
+    """The mean cost of a sample. `costs` is K x K, laid out like the matrix (see `rows`)."""
+    definition = DEFINITIONS["expected_cost"]
+    return definition.evaluate(outcomes, average, exclude, zero_division, costs=costs)
 
 
-@define(fractions.bennett_s, "Bennett's S", by_class=False, signed=True)
-def bennett_s(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """(K · accuracy - 1) / (K - 1): agreement beyond guessing evenly among the K classes.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(bennett_s(outcomes).round(3))
-    0.6
-    """
-    return DEFINITIONS["bennett_s"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.6", "Bennett's S", signed=True)
+def bennett_s(o: Outcomes) -> Fraction:
+    """(K · accuracy - 1) / (K - 1): agreement beyond guessing evenly among the K classes."""
+    size, total = o.tp.shape[-1] if o.classes is None else o.classes.proper, _sum(o.support)
+    return (size - 1) * _sum(o.tp) - _sum(o.fn) * min(size - 1, 1), (size - 1) * total
 
 
-@define(
-    fractions.normalized_mutual_information,
-    "Normalised mutual information",
-    by_class=False,
-    needs_matrix=True,
-    biased=True,
-)
-def normalized_mutual_information(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """Mutual information over the mean of the two sides' entropies.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(normalized_mutual_information(outcomes).round(3))
-    0.264
-    """
-    return DEFINITIONS["normalized_mutual_information"].evaluate(
-        outcomes, average, exclude, zero_division
-    )
+@overall("0.264", "Normalised mutual information", needs_matrix=True, biased=True)
+def normalized_mutual_information(o: Outcomes) -> Fraction:
+    """Mutual information over the mean of the two sides' entropies."""
+    mean = (_entropy(o.tp + o.fp) + _entropy(o.support)) / 2
+    return ops_for(mean).xp.where(
+        mean > 0, _information(o, "normalized_mutual_information"), 0.0
+    ), mean
 
 
-@define(fractions.quantity_disagreement, by_class=False, lower_is_better=True, biased=True)
-def quantity_disagreement(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """Σ abs(FP - FN) / 2 N: the part of the error that lies in the classes' totals.
-
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(quantity_disagreement(outcomes).round(3))
-    0.067
-    """
-    return DEFINITIONS["quantity_disagreement"].evaluate(outcomes, average, exclude, zero_division)
+@overall("0.067", lower_is_better=True, biased=True)
+def quantity_disagreement(o: Outcomes) -> Fraction:
+    """Σ abs(FP - FN) / 2 N: the part of the error that lies in the classes' totals."""
+    return _sum(abs(o.fp - o.fn)) / 2, _sum(o.support)
 
 
-@define(fractions.allocation_disagreement, by_class=False, lower_is_better=True, biased=True)
-def allocation_disagreement(
-    outcomes: Outcomes,
-    *,
-    average: Average = None,
-    exclude: Exclude = (),
-    zero_division: float = 0.0,
-) -> Array:
-    """Σ min(FP, FN) / N: the part of the error that swapping predictions could mend.
+@overall("0.133", lower_is_better=True, biased=True)
+def allocation_disagreement(o: Outcomes) -> Fraction:
+    """Σ min(FP, FN) / N: the part of the error that swapping predictions could mend."""
+    return _sum(ops_for(o.tp).xp.where(o.fp < o.fn, o.fp, o.fn)), _sum(o.support)
 
-    >>> outcomes = Outcomes.from_matrix(np.array([[8, 2], [1, 4]]), rows="true")
-    >>> print(allocation_disagreement(outcomes).round(3))
-    0.133
-    """
-    return DEFINITIONS["allocation_disagreement"].evaluate(
-        outcomes, average, exclude, zero_division
-    )
+
+def _sum(x: Array) -> Array:
+    return ops_for(x).xp.sum(x, axis=-1)
+
+
+def _occupied(x: Array) -> Array:
+    return _sum(ops_for(x).as_float(x > 0))
+
+
+def _covariance(o: Outcomes) -> Array:
+    return _sum(o.tp * o.tn - o.fp * o.fn)
+
+
+def _pooled_disagreement(o: Outcomes) -> Array:
+    total, errors = _sum(o.support)[..., None], (o.fp + o.fn) / 2
+    return _sum(share(o.tp + errors, total) * share(o.tn + errors, total))
+
+
+def _information(o: Outcomes, purpose: str) -> Array:
+    """The truth's entropy, less what is left of it once the prediction is known."""
+    left = table_of(o, purpose).sum(lambda c: c.share * _surprise(c.share, c.rest_of_row))
+    information = _entropy(o.support) - left
+    return ops_for(o.tp).xp.where(information > 0, information, 0.0)
+
+
+def _entropy(amounts: Array) -> Array:
+    shares = share(amounts, _sum(amounts)[..., None])
+    return _sum(shares * _surprise(shares, sum_of_others(ops_for(shares), shares)))
+
+
+def _surprise(part: Array, rest: Array) -> Array:
+    """-log(part / (part + rest)). Beside one huge class it is tiny, and right in its own digits."""
+    return ops_for(part).xp.log1p(share(rest, part))

@@ -8,13 +8,18 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from cmcore._model.arrays import Array
+from cmcore._model.cells import Cells
+from cmcore._model.options import check_choice
+from cmcore._model.spec import Spec
+from cmcore.metrics._areas import AREAS, histograms_of
 from cmcore.metrics._define import DEFINITIONS, Average, Definition
+from cmcore.metrics._from_counts import outcomes_of
 from cmcore.metrics._outcomes import Outcomes
 
 MetricLike: TypeAlias = str | Callable[..., Any]
 
 
-class Metric(NamedTuple):
+class MetricCall(NamedTuple):
     """A function of `Outcomes`, with options."""
 
     function: Callable[..., Array]
@@ -28,6 +33,10 @@ class Metric(NamedTuple):
     @property
     def average(self) -> Average:
         return self.options.get("average")
+
+    @property
+    def is_area(self) -> bool:
+        return self.definition is not None and self.name in AREAS
 
     @property
     def lower_is_better(self) -> bool:
@@ -48,23 +57,44 @@ class Metric(NamedTuple):
             or bool(self.options.get("weights"))
         )
 
-    def given(self, **options: Any) -> Metric:
+    def given(self, **options: Any) -> MetricCall:
         return self._replace(options={**self.options, **options})
 
     def of(self, outcomes: Outcomes) -> Array:
         return self.function(outcomes, **self.options)
 
+    def outcomes(self, spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
+        """What it takes of some counts."""
+        return (histograms_of if self.is_area and spec.is_sweep else outcomes_of)(
+            spec, cells, by_group
+        )
 
-def resolve(metric: MetricLike, /, **options: Any) -> Metric:
+    def on(self, spec: Spec, cells: Cells, by_group: bool = False) -> Array:
+        return self.of(self.outcomes(spec, cells, by_group))
+
+
+def resolve(metric: MetricLike, /, **options: Any) -> MetricCall:
     """cmcore's own functions are known by identity, since a wrapper can copy any attribute."""
     while isinstance(metric, functools.partial) and not metric.args:
         options, metric = {**metric.keywords, **options}, metric.func
     if isinstance(metric, str):
-        if metric not in DEFINITIONS:
+        if (named := DEFINITIONS.get(metric) or AREAS.get(metric)) is None:
             raise ValueError(f"there is no metric {metric!r}; choose from {', '.join(DEFINITIONS)}")
-        metric = DEFINITIONS[metric].function
+        metric = named.function
     if not callable(metric):
         raise TypeError(f"a metric is a name or a function of Outcomes, not {metric!r}")
-    definition = DEFINITIONS.get(getattr(metric, "__name__", ""))
+    name = getattr(metric, "__name__", "")
+    definition = DEFINITIONS.get(name) or AREAS.get(name)
     is_ours = definition is not None and definition.function is metric
-    return Metric(metric, definition if is_ours else None, options)
+    return MetricCall(metric, definition if is_ours else None, options)
+
+
+def resolve_for(spec: Spec, metric: MetricLike, /, **options: Any) -> MetricCall:
+    """Of binary scores, a metric by class is the positive class's."""
+    found = resolve(metric, **options)
+    if not (spec.is_sweep and spec.asks is None and found.definition and found.definition.by_class):
+        return found
+    if found.is_area:
+        check_choice("average", found.average, (None, "micro", "macro", "weighted"))
+        return found.given(average="micro", exclude=())  # of its only class
+    return found.given(average=found.average or "binary")

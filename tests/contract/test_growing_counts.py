@@ -8,7 +8,7 @@ import pytest
 import cmcore
 from cmcore import ConfusionMatrix, InvalidLabelError
 from cmcore import functional as F
-from cmcore._accumulators import ledger
+from cmcore._counting.stores import choice, sparse
 from cmcore.metrics._define import DEFINITIONS
 from tests import oracle
 from tests.backends.set_ups import SET_UPS
@@ -19,24 +19,23 @@ PREDS, TARGETS = oracle.labels(300, 6)
 GROUP = np.arange(300) % 3
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        name
-        for name in SET_UPS
-        if name.split()[0] not in ("multilabel", "sweep", "classwise", "top-k")
-    ],
-)
-def test_every_way_of_counting(framework, name, monkeypatch):
-    monkeypatch.setattr(ledger, "_FEWEST_TO_COMPACT", 100)
+@pytest.fixture(autouse=True)
+def never_dense(monkeypatch):
+    monkeypatch.setattr(choice, "MAX_CELLS", 0)
+
+
+@pytest.mark.parametrize("name", SET_UPS)
+def test_every_way_of_counting(backend, name, monkeypatch):
+    monkeypatch.setattr(sparse, "_FEWEST_TO_SETTLE", 100)
     make, preds, targets, others = SET_UPS[name]
     expected = Backend("numpy").update(make(), preds, targets, **others)
     for kind in KINDS[: 1 if "weights" in name else 2]:
-        cm = ConfusionMatrix(**{**expected._spec.arguments, **kind})
+        options = {n: x for n, x in expected._spec.arguments.items() if n != "exact_for"}
+        cm = type(expected)(**options | kind)
         for _ in range(3):
-            framework.update(cm, preds, targets, **others)
+            backend.update(cm, preds, targets, **others)
         assert cm == sum([expected] * 3)
-        assert (cm.ignored, framework.owns(cm.tp)) == (3 * expected.ignored, True)
+        assert (cm.ignored, backend.owns(cm.support)) == (3 * expected.ignored, True)
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=str)

@@ -61,6 +61,7 @@ def test_an_interrupt_leaves_whole_batches(backend, options, error, monkeypatch)
     assert 4 < batches < 4 + 2 * 60
 
 
+@pytest.mark.needs("posix")
 def test_a_fork_waits_for_an_update_in_another_thread():
     code = """if True:
         import os, signal, threading, cmcore

@@ -21,6 +21,7 @@ def combinable(**place):
             4,
         ),
         "ignored value": (plain, counted(CM(2, ignore_index=9, **place)), 4),
+        "stores": (plain, counted(CM(2, store="classwise", **place)), 4),
         "weighted": (plain, counted(CM(2, weighted=True, **place), weights=[0.5, 1]), 3.5),
         "on_invalid": (plain, counted(CM(2, on_invalid="skip", **place), preds=[1, 7]), 3),
         "label thresholds": (
@@ -38,7 +39,6 @@ def clashing(**place):
         "kinds": (plain, Tags(2, **place)),
         "classes": (plain, CM(labels=["a", "b"], **place)),
         "groups": (plain, CM(2, groups=1, **place)),
-        "stores": (plain, CM(2, store="classwise", **place)),
         "ignored classes": (plain, CM(2, ignore_index=1, **place)),
         "thresholds": (Sweep([0.1, 0.2], **place), Sweep([0.1, 0.3], **place)),
         "classes taken against the rest": (Sweep(3, **place), Sweep(3, 2, **place)),

@@ -32,6 +32,7 @@ def test_a_lenient_part_hides_nothing_of_a_strict_one(combine):
         combine(lenient, lenient.copy(on_invalid="raise"))
 
 
+@pytest.mark.jax
 def test_traced_states_must_agree_in_their_options():
     import jax
 

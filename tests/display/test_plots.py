@@ -175,6 +175,7 @@ def test_names_stay_text(tmp_path):
 CJK = ConfusionMatrix(labels=["猫", "いぬ", "돼지"])
 
 
+@pytest.mark.needs("fonts")
 def test_cjk_names_find_their_font():
     with warnings.catch_warnings():
         warnings.simplefilter("error")  # matplotlib warns of each glyph that it lacks

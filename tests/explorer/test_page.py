@@ -11,6 +11,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from benchmarks.browser import chromium
+from tests import needs
 from cmcore import BoxConfusionMatrix, ConfusionMatrix
 from cmcore._display.explorer import examples, views
 from tests import oracle
@@ -20,6 +21,7 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
+    needs.require("browser")
     with chromium() as launched:
         yield launched
 

@@ -45,6 +45,16 @@ def check_all_reduce(rank, ranks, native, compiled_update, framework):
     assert kept.all_reduce() == whole
     assert cmcore.compare(kept.all_reduce(), whole, ["accuracy"], draws=2).to_dict()["broken"] == 0
 
+    for stores in (("dense", "sparse"), ("dense", "classwise"), ("classwise", "sparse")):
+        mixed = ConfusionMatrix(4, store=stores[rank > 0])
+        mixed.update(native(PREDS[rank::ranks]), native(TARGETS[rank::ranks]))
+        assert mixed.all_reduce() == ConfusionMatrix.from_matrix(EXPECTED, rows="pred")
+    by_site = MultilabelConfusionMatrix(2, groups="auto")
+    if rank:
+        by_site.update(native([[1, 0]] * 2), native([[1, 1]] * 2), group=["all", f"site {rank}"])
+    assert by_site.all_reduce().groups == ["all", *(f"site {x}" for x in range(1, ranks))]
+    assert by_site.all_reduce().group("all").tp.tolist() == [ranks - 1, 0]
+
     large = ConfusionMatrix.from_matrix([[2**60 + 1]], rows="pred", framework=framework)
     assert large.all_reduce().total == ranks * (2**60 + 1)
 

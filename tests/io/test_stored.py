@@ -153,7 +153,7 @@ def foreign_archive():
         (lambda: pickle.dumps([1, 2, 3]), "not a cmcore file"),
         (foreign_archive, "not a cmcore file"),
         (lambda: rewritten()[:-30], "cut off"),
-        (lambda: rewritten({"version": 3}), "version 3.*upgrade"),
+        (lambda: rewritten({"version": 4}), "version 4.*upgrade"),
         (lambda: rewritten({"format": "other"}), "not counts that cmcore stored"),
         (lambda: rewritten(options={"num_classes": 10**12}), "limit"),
         (lambda: rewritten(options={"num_classes": 10**8}), "options call for"),

@@ -39,6 +39,7 @@ def test_a_write_protected_file_stays(write, tmp_path):
     assert path.read_text() == "good"
 
 
+@pytest.mark.needs("posix")
 def test_a_pipe_is_written_to(write, tmp_path):
     os.mkfifo(path := tmp_path / "pipe.png")
     with pytest.raises(OSError, match=r"nothing reads.*pipe\.png"):

@@ -24,9 +24,23 @@ def release(request):
     return request.param
 
 
+def unlisted(released):
+    """Metrics that boxes and spans once listed, which still raise as they did."""
+    found = {}
+    for make in (specimens.boxes, specimens.spans):
+        counts = make("numpy")
+        for path, parameters in released.items():
+            owner, _, name = path.rpartition(".")
+            if owner == f"cmcore.{type(counts).__name__}" and name not in dir(counts):
+                with pytest.raises(ValueError, match=f"^{name} needs true negatives"):
+                    getattr(counts, name)()
+                found[path] = parameters
+    return found
+
+
 def test_released_calls_are_still_valid(release):
     released = json.loads((release / "interface.json").read_text())
-    assert list(interface.breaks(released, interface.describe())) == []
+    assert list(interface.breaks(released, interface.describe() | unlisted(released))) == []
 
 
 @pytest.mark.parametrize("release", WITH_FILES, ids=lambda folder: folder.name)

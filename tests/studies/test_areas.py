@@ -83,12 +83,12 @@ def test_the_bounds_hold(thresholds):
     sweep.update(scores, TARGETS)
     bins = np.searchsorted(sweep.thresholds, scores, side="right")
     areas = {
-        "roc": (sweep.roc_auc(), sklearn.metrics.roc_auc_score),
-        "precision": (sweep.average_precision(), sklearn.metrics.average_precision_score),
+        "roc_auc": (sweep.roc_auc(), sklearn.metrics.roc_auc_score),
+        "average_precision": (sweep.average_precision(), sklearn.metrics.average_precision_score),
     }
     for curve, (found, exact) in areas.items():
         ends = [exact(TARGETS, bins + side * TARGETS / 4 + scores / 100) for side in (-1, 1)]
-        bound = binning_bound(sweep._holder.tally().cells[0], curve)
+        bound = binning_bound(sweep._holder.tally().cells.dense()[0], curve)
         assert bound == pytest.approx(max(abs(end - found) for end in ends), rel=0.02)
 
 

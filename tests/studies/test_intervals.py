@@ -11,6 +11,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 
 from benchmarks import coverage
 from cmcore import ConfusionMatrix, MultilabelConfusionMatrix, metrics
+from cmcore._statistics import intervals
 
 
 @pytest.fixture(autouse=True)
@@ -83,6 +84,18 @@ def test_every_interval_contains_its_estimate_and_has_width(counts):
             assert np.all((low <= estimate) & (estimate <= high) & (low < high)), (name, average)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("counts", [COUNTS, 9 * COUNTS, [[40, 3], [5, 12]], [[3, 1], [1, 2]]])
+def test_each_method_holds_its_estimate_before_the_last_clamp(counts, monkeypatch):
+    monkeypatch.setattr(intervals, "bounded", lambda found, *_: found)
+    cm = of(counts)
+    for name, options in coverage.variants(len(counts)):
+        for given in (options, options | {"average": None}):
+            low, high = cm.interval(name, draws=200, **given)
+            estimate = getattr(cm, name)(**given)
+            assert np.all((low < estimate) & (estimate < high)), (name, given)
+
+
 @pytest.mark.parametrize(
     ("cell", "names", "runs"),
     [
@@ -94,6 +107,7 @@ def test_every_interval_contains_its_estimate_and_has_width(counts):
 def test_coverage_without_a_warning(cell, names, runs):
     for row in coverage.simulate(cell, runs, 200, names):
         assert row["covered"] >= 0.9, row
+        assert row["excess"] < 1.7, row  # or any interval that is wide enough would pass
         assert not row["warned"] or row["metric"] not in coverage.COMMON, row
 
 

@@ -15,12 +15,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from cmcore._backend.counters import Count, Counters, Keeper, Task
-from cmcore._inputs.locate import Located, Locator, has_invalid
+from cmcore._backend.counters import Count, Counted, Counters, Keeper, Task
+from cmcore._inputs.locate import Located, Locator, Record, has_invalid
 from cmcore._inputs.witness import witness_of
 from cmcore._model.arrays import Array, Device
 from cmcore._model.spec import Spec
-from cmcore._model.state import State, Tally, no_witness
+from cmcore._model.state import State, no_witness
+from cmcore._model.tally import Tally
 from cmcore_backends.jax_adapter import wide
 from cmcore_backends.jax_adapter.meshes import mesh_of, on_any_mesh
 from cmcore_backends.jax_adapter.ops import OPS
@@ -53,15 +54,21 @@ class JaxCounters(Counters):
         return new
 
     def plan(self, task: Task) -> Count:
-        def count(state: State, operands: Sequence[Any]) -> State | None:
+        def count(state: State, operands: Sequence[Any]) -> Counted | None:
             if task.refuses:
                 is_spoilt = _has_invalid(task, operands)
                 if self.arrays.is_readable(is_spoilt) and is_spoilt:
                     return None
-            new: State = _count(task, state, operands)
+            new: Counted = (
+                _record(task, operands) if task.records else _count(task, state, operands)
+            )
             return new
 
-        return count
+        def record(state: State, operands: Sequence[Any]) -> Counted | None:
+            with jax.enable_x64(True):  # for this thread and call alone: codes may pass 32 bits
+                return count(state, operands)
+
+        return record if task.records else count
 
     def add(self, state: State, located: Located, consume: bool) -> State:
         if located.amounts is not None:
@@ -128,6 +135,16 @@ def _has_invalid(task: Task, operands: Sequence[Any]) -> Array:
         return jnp.asarray(has_invalid(OPS, task.spec, _locate(task, operands)))
 
     return on_any_mesh(find, PartitionSpec(), operands)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _record(task: Task, operands: Sequence[Any]) -> Any:
+    def record(operands: Sequence[Any]) -> Record:
+        locator = Locator(OPS, task.spec, task.arrangement, task.dtypes)
+        located = locator.locate(operands)
+        return locator.record(located, _witness(task.spec, located) if located.suspects else None)
+
+    return on_any_mesh(record, PartitionSpec(), operands)
 
 
 def _counted(task: Task, state: State, operands: Sequence[Any]) -> Any:

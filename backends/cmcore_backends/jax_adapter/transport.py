@@ -11,7 +11,8 @@ from jax.experimental import multihost_utils
 from cmcore._backend.arrays import Place
 from cmcore._backend.counters import Readout
 from cmcore._backend.transport import Transport
-from cmcore._model.state import State, Tally
+from cmcore._model.state import State
+from cmcore._model.tally import Tally
 from cmcore_backends.jax_adapter import wide
 from cmcore_backends.jax_adapter.counters import JaxState
 

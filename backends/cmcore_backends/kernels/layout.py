@@ -14,12 +14,19 @@ from cmcore._model.spec import Spec
 
 
 def nested_loops(
-    shape: Sequence[int], layouts: Sequence[Layout | None], placements: Sequence[Placement | None]
+    shape: Sequence[int],
+    layouts: Sequence[Layout | None],
+    placements: Sequence[Placement | None],
+    in_order: bool = False,
 ) -> list[tuple[int, list[int]]]:
-    """(size, each operand's stride) for as few nested loops as will do, the innermost last."""
+    """(size, each operand's stride) for as few nested loops as will do, the innermost last.
+
+    They follow the memory, or if they must be `in_order`, the samples' own axes.
+    """
     strides = [_strides(*pair, len(shape)) for pair in zip(layouts, placements, strict=True)]
     axes = [(size, [own[axis] for own in strides]) for axis, size in enumerate(shape) if size != 1]
-    axes.sort(key=lambda axis: -abs(axis[1][PREDS]) - abs(axis[1][TARGETS]))
+    if not in_order:
+        axes.sort(key=lambda axis: -abs(axis[1][PREDS]) - abs(axis[1][TARGETS]))
     loops: list[tuple[int, list[int]]] = []
     for size, steps in axes:
         if loops and loops[-1][1] == [step * size for step in steps]:
@@ -38,10 +45,10 @@ def _strides(layout: Layout | None, placement: Placement | None, rank: int) -> l
 
 
 def label_positions(spec: Spec, arrangement: Arrangement) -> tuple[Layout, Placement]:
-    """A kernel takes multilabel data's labels for groups, read from an int32 array of 0..L-1."""
+    """A kernel reads multilabel data's labels as one more operand, an int32 array of 0..L-1."""
     rank = len(arrangement.target.axes)
     axes = tuple(0 if axis == arrangement.label_axis else None for axis in range(rank))
-    return Layout(np.dtype(np.int32), (spec.shape[0],), (4,), 1, None), Placement(axes)
+    return Layout(np.dtype(np.int32), (spec.tables,), (4,), 1, None), Placement(axes)
 
 
 def dense_table(classes: Classes) -> tuple[int, HostArray] | None:

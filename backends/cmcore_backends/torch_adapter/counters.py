@@ -16,7 +16,8 @@ from cmcore._inputs.locate import Located
 from cmcore._inputs.witness import quotable, witness_of
 from cmcore._model.arrays import Array, Device
 from cmcore._model.spec import BAD_TARGET, INVALID_BINS, Spec
-from cmcore._model.state import WITNESS_NAN, State, Tally
+from cmcore._model.state import WITNESS_NAN, State
+from cmcore._model.tally import Tally
 from cmcore_backends.torch_adapter.ops import EagerOps, widest_float
 from cmcore_backends.torch_adapter.scatter import scatter_in_place, scattered
 

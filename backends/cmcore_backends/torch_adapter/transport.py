@@ -11,7 +11,8 @@ import torch.distributed as dist
 from cmcore._backend.arrays import Place
 from cmcore._backend.transport import Transport
 from cmcore._model.arrays import Device
-from cmcore._model.state import State, Tally
+from cmcore._model.state import State
+from cmcore._model.tally import Tally
 from cmcore_backends.torch_adapter.counters import TorchCounters
 
 

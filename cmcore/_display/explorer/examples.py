@@ -10,11 +10,11 @@ import numpy as np
 from cmcore._display.explorer import Preview
 from cmcore._display.explorer.previews import preview_of
 from cmcore._display.explorer.views import Selection
-from cmcore._display.tables import visible
+from cmcore._display.text_table import visible
 from cmcore._model.arrays import HostArray
 from cmcore._model.samples import Samples, by_confidence
 from cmcore._model.spec import Spec
-from cmcore._model.state import Tally
+from cmcore._model.tally import Tally
 
 MOST_IN_A_CELL, ID_BYTES = 12, 1_000_000
 _BYTES_BESIDE_AN_ID = 20
@@ -52,13 +52,14 @@ def examples_of(
 
     places = wanted[: len(ids)]
     order = np.argsort(places)
-    order = order[by_confidence(kept.scores[places[order]], spec.cuts)]
-    group, pred, true = np.unravel_index(kept.codes[places[order]], (spec.shape[0], size, size))
+    order = order[by_confidence(kept.scores[places[order], 0], spec.cuts)]
+    group, (pred, true) = kept.groups[places[order]], np.divmod(kept.cells[places[order], 0], size)
     view = np.where(
         np.isin(group, selection.groups), np.searchsorted(selection.groups, group) + 1, 0
     )
     scores = [
-        float(f"{x:.3g}") if math.isfinite(x) else None for x in kept.scores[places[order]].tolist()
+        float(f"{x:.3g}") if math.isfinite(x) else None
+        for x in kept.scores[places[order], 0].tolist()
     ]
     return {
         "most": MOST_IN_A_CELL,
@@ -79,15 +80,15 @@ def _text(given: int | str) -> str:
 def _by_priority(spec: Spec, kept: Samples, selection: Selection) -> HostArray:
     """The most confident of each cell, in the order in which they get room."""
     size = spec.reported.size
-    is_listed = np.isin(kept.codes // size**2, selection.groups)
-    cells = np.where(is_listed, kept.codes, -1 - kept.codes % size**2)  # other groups count as one
-    order = by_confidence(kept.scores, spec.cuts)
+    own, is_listed = kept.cells[:, 0].astype(np.int64), np.isin(kept.groups, selection.groups)
+    cells = own + np.where(is_listed, kept.groups, np.int64(-1)) * size**2  # other groups are one
+    order = by_confidence(kept.scores[:, 0], spec.cuts)
     order = order[np.argsort(cells[order], kind="stable")]
     _, starts, counts = np.unique(cells[order], return_index=True, return_counts=True)
     rank = np.arange(order.size) - np.repeat(starts, counts)
     is_first = rank < MOST_IN_A_CELL
     order, rank, counts = order[is_first], rank[is_first], np.repeat(counts, counts)[is_first]
-    is_hit = kept.codes[order] // size % size == kept.codes[order] % size
+    is_hit = own[order] // size == own[order] % size
     # The examples of a large confusion are worth more than the only one of a small one.
     worth = np.where(is_hit, 1, counts) / (rank + 1)
     ranked: HostArray = order[np.lexsort((is_hit, -worth))]

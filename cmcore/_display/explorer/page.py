@@ -12,15 +12,15 @@ from typing import Any, NamedTuple
 from cmcore._display.explorer import Preview
 from cmcore._display.explorer.examples import examples_of
 from cmcore._display.explorer.views import Selection, page_data
-from cmcore._display.tables import visible
+from cmcore._display.text_table import visible
 from cmcore._io.atomic import replacing
 from cmcore._model.options import FilePath, as_count
-from cmcore._model.state import Tally
+from cmcore._model.tally import Tally
 
 _SCRIPTS = ("text", "model", "colours", "matrix", "navigation", "panels", "table", "main")
 
 
-class Wishes(NamedTuple):
+class PageWishes(NamedTuple):
     title: str
     preview: Preview | None
     preview_bytes: int
@@ -42,7 +42,9 @@ class Page(str):
         return str, (str(self),)
 
 
-def explorer(tally: Tally, baseline: Tally | None, wishes: Wishes, path: FilePath | None) -> Page:
+def explorer(
+    tally: Tally, baseline: Tally | None, wishes: PageWishes, path: FilePath | None
+) -> Page:
     if wishes.preview is not None and tally.samples is None:
         raise ValueError("preview shows samples, so it needs keep_samples=True")
     room, selection = (

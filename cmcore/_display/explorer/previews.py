@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cmcore._backend.registry import on_host
-from cmcore._display.tables import visible
+from cmcore._display.text_table import visible
 
 _LONGEST_TEXT, _SIDE = 500, 160
 

@@ -7,19 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmcore._display.figures import Figures
-from cmcore._display.preview import format_count
-from cmcore._display.selection import select
-from cmcore._display.tables import with_visible_spaces
+from cmcore._display.corner import format_count
+from cmcore._display.reports.figures import Figures
+from cmcore._display.shown_classes import select
+from cmcore._display.text_table import with_visible_spaces
 from cmcore._model.arrays import HostArray
 from cmcore._model.cells import Cells, Chunk, SparseCells, of_chunks
 from cmcore._model.classes import Classes
-from cmcore._model.presets import changed
 from cmcore._model.spec import Spec
-from cmcore._model.state import Tally, empty_tally
-from cmcore.metrics._cells import outcomes_of_tally
+from cmcore._model.tally import Tally
 from cmcore.metrics._define import coverage
-from cmcore.metrics._outcomes import Outcomes
+from cmcore.metrics._from_counts import outcomes_of
 from cmcore.metrics._resolve import resolve
 
 MOST_CLASSES, MOST_CELLS, MOST_GROUPS = 32_768, 2_000_000, 200
@@ -104,9 +102,7 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
         "names": _names(spec.reported, selection.classes),
         "background": selection.classes.size - 1 if has_extra and spec.has_background else None,
         "rowsAreTrue": spec.rows == "true",
-        "unit": "weight"
-        if spec.weighted
-        else {"boxes": "box", "spans": "span"}.get(spec.kind, "sample"),
+        "unit": "weight" if spec.weighted else spec.kind.unit,
         "cluster": select(spec, compact, None, "cluster").positions.tolist(),
         "views": views,
         "notes": notes,
@@ -125,35 +121,20 @@ def _tables(tally: Tally, groups: HostArray) -> list[SparseCells]:
         nonlocal room
         chunks = []
         for chunk in source.chunks() if wanted.size else ():
-            is_wanted = np.isin(chunk.group, wanted)
+            is_wanted = np.isin(chunk.table, wanted)
             chunks.append(Chunk(*(part[is_wanted] for part in chunk)))
             room -= chunks[-1].amount.size
             _check_size(MOST_CELLS - room, MOST_CELLS, "cells that occur")
         return of_chunks(source.shape, source.dtype, chunks)
 
     pooled, each = gathered(cells.pooled(), np.arange(1)), gathered(cells, groups)
-    size = math.prod(pooled.shape)
-    parts = [
-        slice(*np.searchsorted(each.codes, [g * size, (g + 1) * size])) for g in groups.tolist()
-    ]
-    return [
-        pooled,
-        *(SparseCells(pooled.shape, each.codes[x] % size, each.amounts[x]) for x in parts),
-    ]
-
-
-def _outcomes(spec: Spec, table: SparseCells) -> Outcomes:
-    return outcomes_of_tally(empty_tally(spec.derived(_of_one_table))._replace(sparse=table))
-
-
-def _of_one_table(spec: Spec) -> Spec:
-    return changed(spec, groups=None, store="sparse")
+    return [pooled, *map(each.table, groups.tolist())]
 
 
 def _view(
     spec: Spec, table: SparseCells, other: SparseCells | None, classes: HostArray
 ) -> dict[str, Any]:
-    now, before = _outcomes(spec, table), None if other is None else _outcomes(spec, other)
+    now, before = outcomes_of(spec, table), None if other is None else outcomes_of(spec, other)
     metrics = _HEADLINE_OF_MATCHES if spec.has_background else _HEADLINE
     if spec.catch_all is not None:
         metrics = metrics | {"Coverage": resolve(coverage)}
@@ -162,7 +143,13 @@ def _view(
         value, change = metric.of(now), before and metric.of(now) - metric.of(before)
         headline.append({"title": title, "value": _listed(value), "change": _listed(change)})
     total = now.support[: spec.reported.proper].sum().item()
-    noun = "Weight" if spec.weighted else f"True {spec.kind}" if spec.has_background else "Samples"
+    noun = (
+        "Weight"
+        if spec.weighted
+        else f"True {spec.kind.units}"
+        if spec.has_background
+        else "Samples"
+    )
     headline.append({"title": noun, "text": format_count(total)})
 
     rows = classes[classes < spec.reported.proper]

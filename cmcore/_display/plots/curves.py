@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,8 @@ from matplotlib.lines import Line2D
 from cmcore._display.plots.canvas import Canvas, Destination, set_title
 from cmcore._display.plots.text import lettering
 from cmcore._model.arrays import HOST_OPS
-from cmcore._model.axes import LabelAxis
-from cmcore._model.state import Tally
-from cmcore.metrics._curves import area
+from cmcore._model.tally import Tally
+from cmcore.metrics._areas import AREAS, histograms_of
 from cmcore.metrics._outcomes import sums_to_end
 
 _OURS = "cmcore-curve"  # as a gid
@@ -22,11 +20,11 @@ _MOST_NAMED = 10  # the colours of matplotlib's default cycle
 
 
 def draw_curves(
-    tally: Tally, curve: str, label: str | None, title: str | None, destination: Destination
+    tally: Tally, area: str, label: str | None, title: str | None, destination: Destination
 ) -> Axes:
-    spec, host = tally.spec, HOST_OPS
-    is_roc, is_binary = curve == "roc", spec.axes.lead is None
-    areas = np.atleast_1d(area(host, spec, tally.cells, curve, None, (), math.nan))
+    spec, outcomes = tally.spec, histograms_of(tally.spec, tally.cells)
+    is_roc, is_binary, areas = area == "roc_auc", spec.asks is None, AREAS[area].function(outcomes)
+    histograms: Any = outcomes.matrix
     drawn = np.flatnonzero(~np.isnan(areas)).tolist()
     if not drawn:
         raise ValueError("a curve needs both positive and negative samples, and no class has them")
@@ -37,7 +35,7 @@ def draw_curves(
     lines: list[Line2D] = []
     is_first = not any(line.get_gid() == _OURS for line in ax.lines)
     for position in drawn:
-        fp, tp = sums_to_end(host, tally.cells[position].T)[:, ::-1]
+        fp, tp = sums_to_end(HOST_OPS, histograms[position].T)[:, ::-1]
         look: dict[str, Any] = {} if is_named else {"alpha": 0.3, "linewidth": 0.8}
         if lines and not is_named:
             look["color"] = lines[0].get_color()
@@ -55,7 +53,7 @@ def draw_curves(
         for c in drawn[:_MOST_NAMED]
     ]
     if not is_named:
-        noun = "labels" if spec.has(LabelAxis) else "classes"
+        noun = "labels" if spec.is_multilabel else "classes"
         entries = [([*own, f"{len(drawn):,} {noun}"], f"mean {measure} {np.nanmean(areas):.3f}")]
     for line, (names, figure) in zip(lines, entries, strict=False):
         name = ": ".join(lettering(names)[0])

@@ -17,7 +17,7 @@ from cmcore._display.plots.picture import (
     Picture,
 )
 from cmcore._display.plots.text import UNDEFINED, count_text, share_text
-from cmcore._display.selection import View, as_gains
+from cmcore._display.shown_classes import View, as_gains
 from cmcore._model.arrays import Array
 from cmcore._model.options import check_choice
 
@@ -154,9 +154,7 @@ def _formats(size: int, counts: Array) -> tuple[Callable[[float], str], Callable
 
 def _unit(view: View) -> str:
     spec = view.spec
-    return (
-        "Weight" if spec.weighted else spec.kind.capitalize() if spec.has_background else "Samples"
-    )
+    return "Weight" if spec.weighted else spec.kind.units.capitalize()
 
 
 def _percent(share: float) -> str:

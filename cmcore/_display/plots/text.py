@@ -11,7 +11,7 @@ import matplotlib
 from matplotlib import font_manager
 from matplotlib.font_manager import FontProperties
 
-from cmcore._display.tables import with_visible_spaces
+from cmcore._display.text_table import with_visible_spaces
 
 UNDEFINED = "\N{EN DASH}"
 _LONGEST_NAME = 80

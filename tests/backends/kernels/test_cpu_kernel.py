@@ -8,7 +8,7 @@ import pytest
 
 from cmcore import ConfusionMatrix
 from cmcore_backends.kernels.cpu import launch as cpu_kernel
-from tests import oracle, processes
+from tests import needs, oracle, processes
 from tests.backends.kernels import kernel_cases
 
 
@@ -33,13 +33,13 @@ def sanitized(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", [family.__name__ for family in kernel_cases.FAMILIES])
+@pytest.mark.needs("sanitizers")
 def test_kernel_is_clean_under_sanitizers(sanitized, family):
-    runtime = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True).strip()
     output = processes.run(
         *("-m", "tests.backends.kernels.kernel_cases", family),
         PYTHONPATH=f"{sanitized.parents[3]}{os.pathsep}{processes.ROOT}",
         PYTHONMALLOC="malloc",
-        LD_PRELOAD=runtime,
+        LD_PRELOAD=needs.sanitizer_runtime(),
         ASAN_OPTIONS="detect_leaks=0",
     )
     assert output.strip() == str(sanitized)
@@ -53,6 +53,7 @@ def test_eager_tensors_of_every_framework_reach_the_kernel(framework):
     assert cm.to_numpy()[:, 1].tolist() == [1, 0, 2]
 
 
+@pytest.mark.needs("linux")
 def test_threads_respect_affinity_and_omp_num_threads(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2, 5})
     for setting, limit in (("", 4), ("2", 2), ("3,1", 3), ("64", 4), ("many", 4)):
@@ -60,6 +61,7 @@ def test_threads_respect_affinity_and_omp_num_threads(monkeypatch):
         assert cpu_kernel.thread_limit() == limit
 
 
+@pytest.mark.needs("posix")
 def test_threads_survive_a_fork():
     code = """if True:
         import os, numpy as np, cmcore
@@ -88,10 +90,11 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *how, void *(*run)(vo
 """
 
 
+@pytest.mark.needs("linux")
 def test_the_gil_is_released_during_a_count(tmp_path):
     """Asks from inside the count, at the moment when it starts a thread of its own."""
     library = tmp_path / "watch.so"
-    command = ["gcc", "-shared", "-fPIC", "-x", "c", "-", "-o", library, "-ldl"]
+    command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", library, "-ldl"]
     subprocess.run(command, input=WATCH_THE_GIL, text=True, check=True)
     code = """if True:
         import threading, numpy as np, cmcore
@@ -107,6 +110,7 @@ def test_the_gil_is_released_during_a_count(tmp_path):
 
 
 @pytest.mark.parametrize("kernel", ["auto", "portable"])
+@pytest.mark.needs("linux")
 def test_memory_does_not_grow_with_the_batch(kernel):
     code = """if True:
         import numpy as np, cmcore

@@ -4,6 +4,8 @@ import pytest
 
 from tests import processes
 
+pytestmark = pytest.mark.needs("triton")
+
 
 @pytest.mark.parametrize(
     "checks", [["check_labels", "check_errors_quote_a_value"], ["check_scores"]]

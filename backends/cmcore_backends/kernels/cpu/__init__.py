@@ -15,7 +15,7 @@ class CpuKernel(Kernel):
             or job.must_quote
         ):
             return None
-        found = make_plan(job.spec, job.arrangement, job.layouts)
+        found = make_plan(job.spec, job.arrangement, job.layouts, job.records)
         return None if found is None else launch.CpuLaunch(job, found)
 
     def describe(self) -> str:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from cmcore._backend.counters import Counted
 from cmcore._backend.kernel import Job, Launch, kernel_choice
-from cmcore._inputs.locate import Located
-from cmcore._model.state import State, empty_tally
+from cmcore._inputs.locate import Located, Record
+from cmcore._model.state import State
+from cmcore._model.tally import empty_tally
 from cmcore_backends.kernels.cpu.plan import Plan
 
 try:
@@ -29,53 +32,64 @@ class CpuLaunch(Launch):
     """JAX's and TensorFlow's buffers must not be written, so they get totals or indices."""
 
     def __init__(self, job: Job, plan: Plan) -> None:
-        self._plan, self._own_sources = plan, tuple(plan.own_sources.items())
-        self._counters, self._device, self._consume = (
-            job.backend.counters,
-            job.place.device,
-            job.consume,
-        )
-        self._entries = plan.samples * job.spec.streams
-        self._useful_threads = plan.samples * plan.sample_bytes // _BYTES_PER_THREAD
-        self._is_strict = job.spec.on_invalid == "raise"
+        spec, samples = job.spec, math.prod(plan.shape)
+        self._job, self._tables, self._shape = job, plan[:3], plan.shape
+        self._entries = samples * spec.streams
+        self._useful_threads = samples * plan.sample_bytes // _BYTES_PER_THREAD
+        self._is_strict = spec.on_invalid == "raise"
+        has_scores = spec.cuts is not None or job.arrangement.pred.class_axis is not None
+        self._keeps_scores = has_scores and spec.keep_samples and not spec.is_multilabel
 
-    def count(self, state: State, batch: Sequence[Any], memory: list[Any]) -> State | None:
-        counters, is_strict = self._counters, self._is_strict
-        table = counters.writable(state) if self._consume else None
+    def count(self, state: State, batch: Sequence[Any], memory: list[Any]) -> Counted | None:
+        job, is_strict = self._job, self._is_strict
+        if job.records:
+            return self._record(memory) or None
+        spec, counters = job.spec, job.backend.counters
+        table = counters.writable(state) if job.consume else None
         if table is not None:
             return None if self._run(_cpu.count, memory, table, is_strict) and is_strict else state
-        spec = state.spec
         if self._entries >= 8 * spec.bins and self._entries > 2**12:
-            totals = empty_tally(spec)
+            totals = empty_tally(spec, is_sparse=False)
             if self._run(_cpu.count, memory, totals.counts, is_strict) and is_strict:
                 return None
-            return counters.merge(state, counters.upload(totals, self._device), self._consume)
+            return counters.merge(state, counters.upload(totals, job.place.device), job.consume)
         index = np.empty(self._entries, np.int32)
         amounts = np.empty(self._entries) if spec.weighted else None
         if self._run(_cpu.locate, memory, index, amounts) and is_strict:
             return None
-        return counters.add(state, Located(index, amounts), self._consume)
+        return counters.add(state, Located(index, amounts), job.consume)
 
-    def straight_into(self, state: State) -> Callable[[list[Any]], bool] | None:
-        table = self._counters.writable(state) if self._consume else None
+    def shortcut(self, state: State) -> Callable[[list[Any]], Record | bool] | None:
+        if self._job.records:
+            return self._record
+        table = self._job.backend.counters.writable(state) if self._job.consume else None
         if table is None:
             return None
-        if self._own_sources or self._useful_threads > 1:
+        if self._useful_threads > 1:
             return lambda memory: self.count(state, (), memory) is not None
-        (fields, lookup, cuts), count, is_strict = self._plan[:3], _cpu.count, self._is_strict
+        (fields, lookup, cuts), count, is_strict = self._tables, _cpu.count, self._is_strict
         return lambda memory: (
             not (
                 count(fields, lookup, cuts, memory, 1, use_vectors, table, is_strict) and is_strict
             )
         )
 
-    def _run(self, function: Any, memory: list[Any], first: Any, second: Any) -> Any:
+    def _record(self, memory: list[Any]) -> Record | Literal[False]:
+        spec, entries = self._job.spec, self._entries
+        codes = np.empty(entries, np.int64)
+        amounts = np.empty(entries) if spec.weighted else None
+        scores = np.empty(entries, np.float32) if self._keeps_scores else None
+        if self._run(_cpu.record, memory, codes, amounts, scores) and self._is_strict:
+            return False
+        axis = self._job.arrangement.label_axis
+        if axis is not None and axis < len(self._shape) - 1:
+            codes = np.moveaxis(codes.reshape(self._shape), axis, -1).ravel()
+        return Record(codes, amounts, scores)
+
+    def _run(self, function: Any, memory: list[Any], *outputs: Any) -> Any:
         """The number of invalid samples."""
-        for operand, source in self._own_sources:
-            memory[operand] = source
         threads = min(self._useful_threads, thread_limit()) if self._useful_threads > 1 else 1
-        fields, lookup, cuts = self._plan[:3]
-        return function(fields, lookup, cuts, memory, threads, use_vectors, first, second)
+        return function(*self._tables, memory, threads, use_vectors, *outputs)
 
 
 def instruction_set() -> str:

@@ -11,7 +11,6 @@ import numpy as np
 
 from cmcore._backend.arrays import Layout
 from cmcore._inputs.shapes import (
-    GROUP,
     PREDS,
     TARGETS,
     WEIGHTS,
@@ -20,22 +19,20 @@ from cmcore._inputs.shapes import (
     sample_shape,
 )
 from cmcore._inputs.values import FLOAT32_OVERFLOW, as_signed, integer_range, label_rules
-from cmcore._model.axes import OneVsRestAxis
 from cmcore._model.spec import Ignore, Spec
-from cmcore._model.storage import Classwise
 from cmcore_backends.kernels.cpu.tables import (
     BAD_CODES,
     Span,
     cut_table,
     label_tables,
-    lookup_with_pairs,
+    whole_lookup,
 )
 from cmcore_backends.kernels.layout import label_positions, nested_loops
 
 # These mirror csrc/plan.h and csrc/read.h.
 _MAX_DIMS = _MAX_IGNORED = 8
 _OPERAND_FIELDS = 14 + _MAX_IGNORED + _MAX_DIMS
-_BLOCK = 1024
+_LABEL = 5  # the operand after a batch's own
 _DENSE, _CLASSWISE, _ONE_VS_REST = range(3)
 _TYPES = {
     "bool": (1, 1),
@@ -47,42 +44,40 @@ _TYPES = {
 _NO_LABELS = [0] * 6
 
 _SHORT_ROW = 32
-_ONE = np.ones(())
 
 
 class Plan(NamedTuple):
     fields: bytes
     lookup: bytes
     cuts: bytes
-    samples: int
+    shape: tuple[int, ...]  # of the samples
     sample_bytes: int
-    own_sources: dict[int, Any]  # operands that the batch implies
 
 
-def make_plan(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None]) -> Plan | None:
-    """None where only the portable path reads such a batch."""
-    layouts, placements = list(given), list(arrangement.placements)
+def make_plan(
+    spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None], in_order: bool
+) -> Plan | None:
+    """None where only the portable path reads such a batch. A record needs it `in_order`."""
+    layouts, placements = [*given, None], [*arrangement.placements, None]
     preds, targets = layouts[PREDS], layouts[TARGETS]
     assert preds and targets  # noqa: PT018
-    shape = [int(size or 0) for size in sample_shape(targets.shape, arrangement.target)]
+    shape = tuple(int(size or 0) for size in sample_shape(targets.shape, arrangement.target))
 
-    own_sources: dict[int, Any] = {}
-    if spec.weighted and layouts[WEIGHTS] is None:
-        own_sources[WEIGHTS], placements[WEIGHTS] = _ONE, Placement((None,) * len(shape))
-        layouts[WEIGHTS] = Layout(_ONE.dtype, (), (), 1, None)
-    loops, periods = nested_loops(shape, layouts, placements), [0] * len(layouts)
+    if spec.weighted and layouts[WEIGHTS] is None:  # without data, each weighs 1
+        layouts[WEIGHTS] = Layout(np.dtype(np.float64), (), (), 1, None)
+        placements[WEIGHTS] = Placement((None,) * len(shape))
+    loops, periods = nested_loops(shape, layouts, placements, in_order), [0] * len(layouts)
     if arrangement.label_axis is not None:
-        own_sources[GROUP] = spec.derived(_repeating_positions)
-        layouts[GROUP], placements[GROUP] = label_positions(spec, arrangement)
-        by_label = nested_loops(shape, layouts, placements)
-        step = by_label[-1][1][GROUP]
+        layouts[_LABEL], placements[_LABEL] = label_positions(spec, arrangement)
+        by_label = nested_loops(shape, layouts, placements, in_order)
+        step = by_label[-1][1][_LABEL]
         if step and loops[-1][0] >= _SHORT_ROW:  # one loop may run through many rows of labels
-            periods[GROUP], loops[-1][1][GROUP] = spec.shape[0], step
+            periods[_LABEL], loops[-1][1][_LABEL] = spec.tables, step
         else:
             loops = by_label
     if len(loops) > _MAX_DIMS:
         return None
-    if loops[-1][0] < _SHORT_ROW:
+    if loops[-1][0] < _SHORT_ROW and not in_order:
         loops.sort(key=lambda loop: loop[0])
 
     operand_fields: list[int] = []
@@ -99,26 +94,18 @@ def make_plan(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | Non
 
     fits_float = preds.dtype_name in ("float16", "bfloat16", "float32")
     cut_kind, cuts = spec.derived(cut_table, fits_float)
-    lookup, *pairs = spec.derived(lookup_with_pairs)
-    samples = math.prod(shape)
+    lookup, start, width = spec.derived(whole_lookup)
+    store = _ONE_VS_REST if spec.asks == "classes" else _CLASSWISE if spec.is_classwise else _DENSE
+    table = spec.shape[1] * spec.shape[2]
     header = [
-        *(samples, len(loops), *_padded([size for size, _ in loops], _MAX_DIMS)),
-        *(_store(spec), spec.streams, spec.shape[2], spec.shape[1] * spec.shape[2], spec.cells),
+        *(math.prod(shape), len(loops), *_padded([size for size, _ in loops], _MAX_DIMS)),
+        *(store, spec.streams, spec.shape[2], table, spec.tables * table, spec.cells),
         *(cut_kind, len(spec.cuts or ()), spec.positive == 0 and spec.cuts is not None),
-        *(spec.catch_all or 0, spec.most_rank or 0, *pairs, sample_bytes),
+        *(spec.catch_all or 0, spec.most_rank or 0, start if width else 0, width, start),
+        sample_bytes,
     ]
     packed = array.array("q", header + operand_fields).tobytes()
-    return Plan(packed, lookup, cuts, samples, sample_bytes, own_sources)
-
-
-def _repeating_positions(spec: Spec) -> Any:
-    return np.arange(spec.shape[0] + _BLOCK, dtype=np.int32) % spec.shape[0]
-
-
-def _store(spec: Spec) -> int:
-    if spec.has(OneVsRestAxis):
-        return _ONE_VS_REST
-    return _CLASSWISE if isinstance(spec.storage, Classwise) else _DENSE
+    return Plan(packed, lookup, cuts, shape, sample_bytes)
 
 
 def _padded(values: list[int], length: int) -> list[int]:

@@ -9,15 +9,15 @@ import numpy as np
 from cmcore._inputs.shapes import GROUP, PREDS, TARGETS
 from cmcore._inputs.values import label_rules
 from cmcore._model.arrays import HostArray
-from cmcore._model.classes import Classes
 from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, IGNORED, SPARE, Spec
 from cmcore_backends.kernels.layout import dense_table
 
 # These mirror csrc/plan.h.
-NO_CUTS, _ONE_CUT, _GROUP_CUTS, _EVEN_CUTS, _ANY_CUTS = range(5)
+NO_CUTS, _ONE_CUT, _LABEL_CUTS, _EVEN_CUTS, _ANY_CUTS = range(5)
 BAD_CODES = {TARGETS: BAD_TARGET - SPARE, PREDS: BAD_PRED - SPARE, GROUP: BAD_GROUP - SPARE}
 _NEGATIVE_CODES = np.arange(-SPARE, 0, dtype=np.int32)
 
+_BLOCK = 1024
 _MOST_HASH_BITS = 18
 _WIDEST_PAIRS = 256  # values from the lowest to the highest
 
@@ -37,9 +37,7 @@ def label_tables(spec: Spec) -> tuple[dict[int, Span], bytes]:
     spans, parts, length = {}, [], 0
     for operand, bad in BAD_CODES.items():
         classes = label_rules(spec, operand)[0]
-        if operand == GROUP and spec.groups is None:
-            classes = Classes(spec.shape[0])
-        if not classes.is_whole:
+        if not classes.is_whole or (operand == GROUP and spec.groups is None):
             continue
         values = np.arange(1) if classes.values is None else np.array(classes.values)
         lowest = int(values.min())
@@ -57,11 +55,14 @@ def label_tables(spec: Spec) -> tuple[dict[int, Span], bytes]:
     return spans, b"".join(part.tobytes() for part in parts)
 
 
-def lookup_with_pairs(spec: Spec) -> tuple[bytes, int, int]:
-    """The lookup, and where in it a table of pairs starts and how wide it is; 0 without one."""
+def whole_lookup(spec: Spec) -> tuple[bytes, int, int]:
+    """The lookup, where its last table starts, and how wide that is if it is one of pairs."""
     (spans, lookup), size = spec.derived(label_tables), spec.classes.size
+    if spec.is_multilabel:
+        positions = np.arange(spec.tables + _BLOCK, dtype=np.int32) % spec.tables
+        return lookup + positions.tobytes(), len(lookup) // 4, 0
     span = spans.get(TARGETS)
-    is_plain = spec.shape[1:] == (size, size) and spec.cuts is None and spec.streams == 1
+    is_plain = spec.shape == (1, size, size) and spec.cuts is None and spec.streams == 1
     if not (is_plain and span and span.lookup_start and span.highest - span.lowest < _WIDEST_PAIRS):
         return lookup, 0, 0
     places = np.full(span.highest - span.lowest + 1, -1)
@@ -98,7 +99,7 @@ def cut_table(spec: Spec, fits_float: bool) -> tuple[int, bytes]:
             cuts = exact.astype(np.float32)
             cuts = np.where(cuts < exact, np.nextafter(cuts, np.float32(np.inf)), cuts)
         if cuts.size == 1 or spec.has_cut_for_each_label:
-            return _ONE_CUT if cuts.size == 1 else _GROUP_CUTS, cuts.tobytes()
+            return _ONE_CUT if cuts.size == 1 else _LABEL_CUTS, cuts.tobytes()
         scale = (cuts.size - 1) / (cuts[-1:] - cuts[0])
         # If the guess is right at every cut, then between two it can only be one of them.
         if (abs((cuts - cuts[0]) * scale - np.arange(cuts.size)) < 0.25).all():

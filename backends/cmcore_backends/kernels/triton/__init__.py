@@ -18,7 +18,7 @@ class TritonKernel(Kernel):
         is_beside = all(other is None or other == place for other in job.places)
         if not (is_beside and (place.device.type == "cuda" or is_interpreted)):
             return None
-        if choice == "auto" and not _is_installed():
+        if job.records or (choice == "auto" and not _is_installed()):
             return None
         from cmcore_backends.kernels.triton.call import describe
         from cmcore_backends.kernels.triton.launch import TritonLaunch

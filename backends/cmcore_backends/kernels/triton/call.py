@@ -13,7 +13,6 @@ from cmcore._backend.arrays import Layout
 from cmcore._inputs.shapes import GROUP, MASK, PREDS, TARGETS, Arrangement, sample_shape
 from cmcore._inputs.values import round_up_to_float32
 from cmcore._model.arrays import Array
-from cmcore._model.axes import LabelAxis, RankAxis, ThresholdAxis
 from cmcore._model.classes import Classes
 from cmcore._model.spec import Spec
 from cmcore_backends.kernels.layout import dense_table, label_positions, nested_loops
@@ -30,7 +29,7 @@ _MOST_PROGRAMS = 2048  # enough to fill a large GPU several times
 Strides: TypeAlias = tuple[int, int, int]  # of planes, rows and columns, in elements
 
 
-class Table(NamedTuple):
+class Lookup(NamedTuple):
     values: tuple[float, ...]
     dtype: Any
 
@@ -44,7 +43,7 @@ class Call:
     sizes: tuple[int, int, int]  # planes, rows and columns
     strides: tuple[Strides, ...]
     class_stride: int
-    tables: tuple[Table | None, ...]  # classes, groups and cuts
+    tables: tuple[Lookup | None, ...]  # classes, groups and cuts
     constants: Mapping[str, Any]
     most_programs: int = _MOST_PROGRAMS
 
@@ -93,7 +92,7 @@ def describe(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None
     """None where only the portable path reads such a batch."""
     if spec.streams > 1 or spec.weighted or spec.one_hot or spec.bins > _MOST_BINS:
         return None
-    if spec.has(RankAxis) or (spec.has(LabelAxis) and spec.has(ThresholdAxis)):
+    if spec.most_rank or (spec.is_multilabel and (spec.is_sweep or spec.groups)):
         return None
     has_fractions = spec.ignore.reals or not (
         spec.classes.is_whole and (spec.groups or spec.classes).is_whole
@@ -157,7 +156,7 @@ def describe(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None
     )
 
 
-def _labels(spec: Spec, operand: int) -> tuple[tuple[int, int, int, int], Table | None]:
+def _labels(spec: Spec, operand: int) -> tuple[tuple[int, int, int, int], Lookup | None]:
     """(size, lowest value, highest value, steps of a search), and a table unless values are 0..K-1.
 
     Without steps, the table has a position for each value from the lowest on. With them, it has
@@ -168,17 +167,19 @@ def _labels(spec: Spec, operand: int) -> tuple[tuple[int, int, int, int], Table 
         return (classes.size, 0, classes.size - 1, 0), None
     ends = classes.size, min(classes.values), max(classes.values)
     if (dense := dense_table(classes)) is not None:
-        return (*ends, 0), Table(tuple(dense[1].tolist()), torch.int32)
+        return (*ends, 0), Lookup(tuple(dense[1].tolist()), torch.int32)
     order = sorted(range(classes.size), key=classes.value)
-    return (*ends, classes.size.bit_length()), Table((*sorted(classes.values), *order), torch.int64)
+    return (*ends, classes.size.bit_length()), Lookup(
+        (*sorted(classes.values), *order), torch.int64
+    )
 
 
-def _cuts(spec: Spec, dtype: str) -> Table | None:
+def _cuts(spec: Spec, dtype: str) -> Lookup | None:
     if spec.cuts is None:
         return None
     if dtype == "float64":
-        return Table(spec.cuts, torch.float64)
-    return Table(tuple(map(round_up_to_float32, spec.cuts)), torch.float32)
+        return Lookup(spec.cuts, torch.float64)
+    return Lookup(tuple(map(round_up_to_float32, spec.cuts)), torch.float32)
 
 
 def _power_of_two(at_least: int) -> int:

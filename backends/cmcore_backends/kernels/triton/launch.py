@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from cmcore._backend.counters import Counted
 from cmcore._backend.kernel import Job, Launch
 from cmcore._model.spec import BAD_TARGET, SPARE
 from cmcore._model.state import State
@@ -29,7 +30,7 @@ class TritonLaunch(Launch):
             positions = tuple(range(job.spec.shape[0]))
             self._labels = kept_constant(positions, torch.int32, self._device)
 
-    def count(self, state: State, batch: Sequence[Any], memory: list[Any]) -> State | None:
+    def count(self, state: State, batch: Sequence[Any], memory: list[Any]) -> Counted | None:
         job = self._job
         operands = [batch[operand] for operand in OPERANDS]
         if self._labels is not None:

@@ -66,18 +66,21 @@ static void run(const Batch *batch, int64_t begin, int64_t end, Worker *workers,
     }
 }
 
-static int64_t locate(const Batch *batch, int64_t begin, int64_t end, int32_t *indices,
-                      double *amounts) {
+static int64_t locate(const Batch *batch, int64_t begin, int64_t end, Sink sink) {
     Worker workers[MAX_THREADS];
     int64_t invalid = 0;
-    EACH(t, batch->threads) workers[t].sink = (Sink){.indices = indices, .amounts = amounts};
+    EACH(t, batch->threads) workers[t].sink = sink;
     run(batch, begin, end, workers, batch->threads);
     EACH(t, batch->threads) invalid += workers[t].sink.invalid;
     return invalid;
 }
 
 int64_t locate_batch(const Batch *batch, int32_t *indices, double *amounts) {
-    return locate(batch, 0, batch->plan->samples, indices, is_weighted(batch) ? amounts : NULL);
+    return locate(batch, 0, batch->plan->samples, (Sink){.indices = indices, .amounts = amounts});
+}
+
+int64_t record_batch(const Batch *batch, int64_t *codes, double *amounts, float *scores) {
+    return locate(batch, 0, batch->plan->samples, (Sink){.codes = codes, .amounts = amounts, .scores = scores});
 }
 
 static void add_at(void *table, const int32_t *indices, const double *amounts, int64_t n) {
@@ -126,7 +129,7 @@ static int64_t count_by_indices(const Batch *batch, void *table, int strict) {
     const int64_t samples = batch->plan->samples, streams = batch->plan->streams;
     const int64_t round = MIN(samples, MAX(ROUND_ENTRIES / streams, 1));
     int64_t invalid = 0;
-    if (strict && round < samples && (invalid = locate(batch, 0, samples, NULL, NULL))) return invalid;
+    if (strict && round < samples && (invalid = locate(batch, 0, samples, (Sink){0}))) return invalid;
 
     const int weighted = is_weighted(batch);
     int32_t *indices = malloc(round * streams * sizeof *indices);
@@ -134,7 +137,7 @@ static int64_t count_by_indices(const Batch *batch, void *table, int strict) {
     if (!indices || (weighted && !amounts)) invalid = -1;
     for (int64_t begin = 0; begin < samples && invalid >= 0; begin += round) {
         const int64_t end = MIN(begin + round, samples), entries = (end - begin) * streams;
-        invalid += locate(batch, begin, end, indices, amounts);
+        invalid += locate(batch, begin, end, (Sink){.indices = indices, .amounts = amounts});
         if (strict && invalid) break;
         add_at(table, indices, amounts, entries);
     }

@@ -74,14 +74,14 @@ LOOP int64_t sum_scores(const Batch *batch, const Block *block, int64_t n, Sink 
     enum { LEAST_WIDTH = 128, LEAST_ROWS = 8 };
     const Plan *plan = batch->plan;
     const Operand *op = &plan->operand[TARGETS];
-    const int32_t *label = (const int32_t *)block->data[GROUP];
-    const int64_t labels = label ? plan->operand[GROUP].period : 1;
+    const int32_t *label = (const int32_t *)block->data[LABEL];
+    const int64_t labels = label ? plan->operand[LABEL].period : 1;
     const int64_t width = (LEAST_WIDTH + labels - 1) / labels * labels, most = MIN(n / width, MOST_ROWS);
     if (most < LEAST_ROWS) return 0;
 
     _Alignas(CACHE_LINE) float cuts[BLOCK];
     _Alignas(CACHE_LINE) uint32_t words[2][BLOCK];
-    EACH(i, width) cuts[i] = ((const float *)batch->cuts)[plan->cut_kind == GROUP_CUTS ? label[i] : 0];
+    EACH(i, width) cuts[i] = ((const float *)batch->cuts)[plan->cut_kind == LABEL_CUTS ? label[i] : 0];
     memset(words[0], 0, width * sizeof **words);
     int64_t rows = 0;
     for (; rows < most; rows++) {

@@ -9,14 +9,14 @@
 
 #define DEFINE_CUTS(T) \
     INLINE void T##_cuts(const Plan *plan, const T *restrict cuts, const char *scores, \
-                         const int32_t *group, int64_t n, int32_t *restrict code) { \
+                         const int32_t *label, int64_t n, int32_t *restrict code) { \
         const T first = cuts[0]; \
         if (plan->cut_kind == ONE_CUT) { \
             EACH(i, n) code[i] = isnan(load_##T(scores, i)) ? BAD_PRED : load_##T(scores, i) >= first; \
             return; \
         } \
-        if (plan->cut_kind == GROUP_CUTS) { \
-            EACH(i, n) code[i] = load_##T(scores, i) >= cuts[group[i]]; \
+        if (plan->cut_kind == LABEL_CUTS) { \
+            EACH(i, n) code[i] = load_##T(scores, i) >= cuts[label[i]]; \
         } else if (plan->cut_kind == EVEN_CUTS) { /* find the nearest cut, and ask only that one */ \
             const T scale = cuts[plan->cut_count], last = (T)(plan->cut_count - 1); \
             EACH(i, n) { \
@@ -35,14 +35,14 @@
 DEFINE_CUTS(float)
 DEFINE_CUTS(double)
 
-LOOP void read_cuts(const Batch *batch, const char *data, const int32_t *group, int64_t n,
+LOOP void read_cuts(const Batch *batch, const char *data, const int32_t *label, int64_t n,
                     int32_t *restrict code) {
     const Plan *plan = batch->plan;
     const Operand *op = &plan->operand[PREDS];
     float floats[BLOCK];
     double doubles[BLOCK];
-    if (fits_float(op)) float_cuts(plan, batch->cuts, as_floats(op, data, n, floats), group, n, code);
-    else double_cuts(plan, batch->cuts, as_doubles(op, data, n, doubles), group, n, code);
+    if (fits_float(op)) float_cuts(plan, batch->cuts, as_floats(op, data, n, floats), label, n, code);
+    else double_cuts(plan, batch->cuts, as_doubles(op, data, n, doubles), label, n, code);
 }
 
 #endif

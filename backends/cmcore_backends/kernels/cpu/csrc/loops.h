@@ -6,6 +6,7 @@
 #include "direct.h"
 #include "labels.h"
 #include "ranks.h"
+#include "record.h"
 #include "runs.h"
 
 LOOP void emit(const Plan *plan, Sink *sink, const Block *block, const int32_t *index,
@@ -21,7 +22,7 @@ LOOP void emit(const Plan *plan, Sink *sink, const Block *block, const int32_t *
         sink->written += n;
         return;
     }
-    const int third = plan->operand[GROUP].type && !plan->operand[GROUP].period ? GROUP : WEIGHTS;
+    const int third = plan->operand[GROUP].type ? GROUP : WEIGHTS;
     const Ahead ahead = {block->data[PREDS], block->data[TARGETS], block->stride[PREDS],
                          block->stride[TARGETS], n, block->data[third], block->stride[third]};
     if (amount) add_amounts(sink, index, n, amount, ahead);
@@ -68,14 +69,14 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
     const int64_t n = block->n;
     const int32_t cells = (int32_t)plan->cells, spare = cells + SPARE, catch_all = (int32_t)plan->catch_all;
     _Alignas(CACHE_LINE) char room[BLOCK * 8];
-    _Alignas(CACHE_LINE) int32_t pred[BLOCK], target[BLOCK], index[BLOCK], group_codes[BLOCK];
+    _Alignas(CACHE_LINE) int32_t pred[BLOCK], target[BLOCK], index[BLOCK], group[BLOCK], positions[BLOCK];
     _Alignas(CACHE_LINE) double real[BLOCK], weight[BLOCK];
     const double *amount = op[WEIGHTS].type ? weight : NULL;
-    const int32_t *group = NULL;
+    const int32_t *label = NULL;
     const int is_summed = has_four_cells(plan, sink) && !block->repeats;
     /* What the additions will not fetch ahead is fetched as it is read. */
 #define FETCH(which) \
-    ((is_summed || which == MASK || (which == WEIGHTS && group)) && block->stride[which] == op[which].size \
+    ((is_summed || which == MASK || (which == WEIGHTS && op[GROUP].type)) && block->stride[which] == op[which].size \
          ? prefetch_lines(block->data[which], 2 * n * op[which].size, n * op[which].size) : (void)0, \
      fetch(&op[which], block->data[which], block->stride[which], n, room))
 
@@ -89,32 +90,49 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
         const char *mask = as_doubles(&op[MASK], FETCH(MASK), n, real);
         EACH(i, n) target[i] = load_double(mask, i) != 0 ? target[i] : IGNORED;
     }
-    if (op[GROUP].period) { /* multilabel data's own positions need no check */
-        group = (const int32_t *)block->data[GROUP];
-    } else if (op[GROUP].type) {
-        read_labels(&op[GROUP], batch->lookup, FETCH(GROUP), n, BAD_GROUP, group_codes);
+    if (op[GROUP].type) {
+        read_labels(&op[GROUP], batch->lookup, FETCH(GROUP), n, BAD_GROUP, group);
         EACH(i, n) {
-            target[i] = MIN(target[i], group_codes[i] < 0 ? BAD_GROUP : INT32_MAX);
-            group_codes[i] = MAX(group_codes[i], 0);
+            target[i] = MIN(target[i], group[i] < 0 ? BAD_GROUP : INT32_MAX);
+            group[i] = MAX(group[i], 0);
         }
-        group = group_codes;
     }
+    if (op[LABEL].type) /* which needs no check */
+        label = (const int32_t *)fetch(&op[LABEL], block->data[LABEL], block->stride[LABEL], n, (char *)positions);
 
     if (plan->most_rank) read_ranks(plan, block->data[PREDS], block->stride[PREDS], target, n, pred);
     else if (op[PREDS].classes) read_argmax(&op[PREDS], block->data[PREDS], block->stride[PREDS], n, pred);
-    else if (plan->cut_kind) read_cuts(batch, FETCH(PREDS), group, n, pred);
+    else if (plan->cut_kind) read_cuts(batch, FETCH(PREDS), label, n, pred);
     else read_labels(&op[PREDS], batch->lookup, FETCH(PREDS), n, BAD_PRED, pred);
+    if (sink->scores) record_scores(plan, block, pred, sink);
     if (plan->is_flipped) EACH(i, n) pred[i] ^= pred[i] >= 0;
     if (catch_all) EACH(i, n) pred[i] = pred[i] < 0 ? catch_all : pred[i];
 
     if (amount) read_weights(&op[WEIGHTS], FETCH(WEIGHTS), pred, n, target, weight);
     if (is_summed && sum_block(pred, target, n, sink)) return;
 
-    const int32_t columns = (int32_t)plan->columns, group_cells = (int32_t)plan->group_cells;
+    /* Each sample's first table. */
+    const int32_t *table = op[GROUP].type ? group : label;
+    int64_t step = op[GROUP].type ? plan->group_cells : plan->table_cells;
+    if (op[GROUP].type && label) {
+        const int32_t labels = (int32_t)(plan->group_cells / plan->table_cells);
+        EACH(i, n) group[i] = group[i] * labels + label[i];
+        step = plan->table_cells;
+    }
+    const int32_t columns = (int32_t)plan->columns, table_cells = (int32_t)plan->table_cells;
     for (int32_t stream = 0; stream < plan->streams; stream++) {
+        int32_t row[BLOCK];
+        if (plan->store == ONE_VS_REST) { /* the argmax served only to find NaN */
+            const char *scores = block->data[PREDS] + stream * op[PREDS].class_stride;
+            read_cuts(batch, fetch(&op[PREDS], scores, block->stride[PREDS], n, room), NULL, n, row);
+        }
+        if (sink->codes) {
+            record_codes(plan, (Places){table, step, pred, target, row, amount}, stream, n, sink);
+            continue;
+        }
         /* Only a sample's first stream reaches its side bin. */
 #define LOCATE(cell) \
-    if (group) LOCATE_IN(group[i] * group_cells + (cell)) else LOCATE_IN(cell)
+    if (table) LOCATE_IN(table[i] * (int32_t)step + (cell)) else LOCATE_IN(cell)
 #define LOCATE_IN(cell) \
     EACH(i, n) { \
         const int32_t p = pred[i], t = target[i], worst = MIN(p, t), found = (cell); \
@@ -129,11 +147,8 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
                 LOCATE(columns + p)
                 EACH(i, n) index[i] = pred[i] == target[i] ? spare : index[i];
             }
-        } else { /* the argmax served only to find NaN */
-            int32_t row[BLOCK];
-            const char *scores = block->data[PREDS] + stream * op[PREDS].class_stride;
-            read_cuts(batch, fetch(&op[PREDS], scores, block->stride[PREDS], n, room), NULL, n, row);
-            LOCATE_IN(stream * group_cells + 2 * row[i] + (t == stream))
+        } else {
+            LOCATE(stream * table_cells + 2 * row[i] + (t == stream))
         }
         emit(plan, sink, block, index, amount);
     }

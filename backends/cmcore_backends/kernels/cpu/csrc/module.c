@@ -9,8 +9,11 @@
 /* Below this, handing the GIL over costs more than the count. */
 enum { GIL_FREE_BYTES = 1 << 15 };
 
+enum { FIRST_OUTPUT = 6, MOST_OUTPUTS = 3 };
+typedef enum { COUNT, LOCATE, RECORD } Mode;
+
 typedef struct {
-    Py_buffer views[OPERANDS + 2];
+    Py_buffer views[OPERANDS + MOST_OUTPUTS];
     int count;
 } Borrowed;
 
@@ -34,9 +37,9 @@ static void give_back(Borrowed *borrowed) {
     while (borrowed->count) PyBuffer_Release(&borrowed->views[--borrowed->count]);
 }
 
-/* The arguments that both functions begin with: plan, lookup, cuts, sources, threads, vectors. */
-static int read_batch(PyObject *const *args, Py_ssize_t count, Batch *batch, Borrowed *borrowed) {
-    if (count != 8 || PyBytes_Size(args[0]) != sizeof(Plan) || PyList_Size(args[3]) != OPERANDS) {
+/* The arguments that all three functions begin with: plan, lookup, cuts, sources, threads, vectors. */
+static int read_batch(PyObject *const *args, int fits, Batch *batch, Borrowed *borrowed) {
+    if (!fits || PyBytes_Size(args[0]) != sizeof(Plan) || PyList_Size(args[3]) != LABEL) {
         PyErr_SetString(PyExc_TypeError, "the kernel does not match this cmcore; reinstall it");
         return -1;
     }
@@ -47,41 +50,50 @@ static int read_batch(PyObject *const *args, Py_ssize_t count, Batch *batch, Bor
     batch->threads = threads < 1 ? 1 : threads > MAX_THREADS ? MAX_THREADS : (int)threads;
     batch->vectors = args[5] == Py_True && has_vectors();
     if (PyErr_Occurred()) return -1;
-    for (int o = 0; o < OPERANDS; o++) {
+    for (int o = 0; o < LABEL; o++) {
         void *address;
         if (borrow(PyList_GetItem(args[3], o), PyBUF_STRIDES, borrowed, &address) < 0) return -1;
         batch->data[o] = address;
     }
+    static const double one = 1;
+    if (!batch->data[WEIGHTS]) batch->data[WEIGHTS] = (const char *)&one;
+    batch->data[LABEL] = (const char *)(batch->lookup + batch->plan->label_start);
     return 0;
 }
 
-static PyObject *call(PyObject *const *args, Py_ssize_t count, int locating) {
+static PyObject *call(PyObject *const *args, Py_ssize_t count, Mode mode) {
     Batch batch;
     Borrowed borrowed;
-    void *output, *amounts = NULL;
+    void *out[MOST_OUTPUTS] = {NULL};
     borrowed.count = 0;
-    if (read_batch(args, count, &batch, &borrowed) < 0 ||
-        borrow(args[6], PyBUF_WRITABLE, &borrowed, &output) < 0 ||
-        (locating && borrow(args[7], PyBUF_WRITABLE, &borrowed, &amounts) < 0)) {
+    int failed = read_batch(args, count == FIRST_OUTPUT + 2 + (mode == RECORD), &batch, &borrowed);
+    for (int i = 0; !failed && i <= (int)mode; i++)
+        failed = borrow(args[FIRST_OUTPUT + i], PyBUF_WRITABLE, &borrowed, &out[i]);
+    if (failed) {
         give_back(&borrowed);
         return NULL;
     }
-    const int strict = args[7] == Py_True;
+    const int strict = args[FIRST_OUTPUT + 1] == Py_True;
     const int is_long = batch.plan->samples >= GIL_FREE_BYTES / batch.plan->sample_bytes;
     PyThreadState *thread = is_long ? PyEval_SaveThread() : NULL;
-    const int64_t invalid =
-        locating ? locate_batch(&batch, output, amounts) : count_batch(&batch, output, strict);
+    const int64_t invalid = mode == COUNT    ? count_batch(&batch, out[0], strict)
+                            : mode == LOCATE ? locate_batch(&batch, out[0], out[1])
+                                             : record_batch(&batch, out[0], out[1], out[2]);
     if (thread) PyEval_RestoreThread(thread);
     give_back(&borrowed);
     return invalid < 0 ? PyErr_NoMemory() : PyLong_FromLongLong(invalid);
 }
 
 static PyObject *count(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t n) {
-    return call(args, n, 0);
+    return call(args, n, COUNT);
 }
 
 static PyObject *locate(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t n) {
-    return call(args, n, 1);
+    return call(args, n, LOCATE);
+}
+
+static PyObject *record(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t n) {
+    return call(args, n, RECORD);
 }
 
 static PyObject *listed(const Dictionary *dictionary) {
@@ -136,6 +148,7 @@ static PyObject *has_avx2(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothi
 static PyMethodDef methods[] = {
     {"count", (PyCFunction)(void (*)(void))count, METH_FASTCALL, NULL},
     {"locate", (PyCFunction)(void (*)(void))locate, METH_FASTCALL, NULL},
+    {"record", (PyCFunction)(void (*)(void))record, METH_FASTCALL, NULL},
     {"encode", encode, METH_VARARGS, NULL},
     {"look_up", look_up, METH_VARARGS, NULL},
     {"has_avx2", has_avx2, METH_NOARGS, NULL},

@@ -5,9 +5,10 @@
 #include <stdint.h>
 
 enum { MAX_DIMS = 8, MAX_IGNORED = 8, MAX_THREADS = 64 };
-enum { PREDS, TARGETS, MASK, WEIGHTS, GROUP, OPERANDS };
+/* LABEL is multilabel data's own position along its labels, which Batch.lookup holds. */
+enum { PREDS, TARGETS, MASK, WEIGHTS, GROUP, LABEL, OPERANDS };
 enum { ABSENT, BOOL, SIGNED, UNSIGNED, FLOAT, BFLOAT };
-enum { NO_CUTS, ONE_CUT, GROUP_CUTS, EVEN_CUTS, ANY_CUTS };
+enum { NO_CUTS, ONE_CUT, LABEL_CUTS, EVEN_CUTS, ANY_CUTS };
 enum { DENSE, CLASSWISE, ONE_VS_REST };
 
 /* A sample that reaches no cell has a negative code, and the lowest code wins.
@@ -32,7 +33,7 @@ typedef struct {
     int64_t samples, ndim, shape[MAX_DIMS];
     int64_t store;
     int64_t streams; /* how many counters one sample adds to */
-    int64_t columns, group_cells, cells;
+    int64_t columns, table_cells, group_cells, cells;
     int64_t cut_kind, cut_count;
     int64_t is_flipped; /* whether reaching the cut means the first of two classes */
     int64_t catch_all;  /* if set, the row of predictions that would be invalid */
@@ -40,6 +41,7 @@ typedef struct {
     /* If set, Batch.lookup has the counter of each pair of label values from there on, in rows of
        `pair_columns`, and then that of ignored samples. */
     int64_t pair_start, pair_columns;
+    int64_t label_start; /* of the positions in Batch.lookup */
     int64_t sample_bytes;
     Operand operand[OPERANDS];
 } Plan;
@@ -53,7 +55,7 @@ typedef struct {
     int vectors; /* whether AVX2 may be used */
 } Batch;
 
-/* Both return the number of invalid samples, or -1 when memory ran out. */
+/* These return the number of invalid samples, or -1 when memory ran out. */
 
 /* Adds to `table` (doubles with weights, else integers). If `strict`, any invalid sample
    leaves the table as it was. */
@@ -61,6 +63,9 @@ int64_t count_batch(const Batch *batch, void *table, int strict);
 
 /* Writes samples * streams counter indices and, with weights, as many amounts. */
 int64_t locate_batch(const Batch *batch, int32_t *indices, double *amounts);
+
+/* The same in 64 bits, with a sample's streams side by side, and if there is room their scores. */
+int64_t record_batch(const Batch *batch, int64_t *codes, double *amounts, float *scores);
 
 int has_vectors(void);
 

@@ -23,7 +23,8 @@ static int may_skip_runs(const Plan *plan, const Sink *sink) {
 static int is_direct(const Plan *plan) {
     const Operand *op = plan->operand;
     const int has_mask = op[MASK].type != ABSENT;
-    if (plan->store != DENSE || op[GROUP].type || op[TARGETS].ignored_count + has_mask > 1) return 0;
+    if (plan->store != DENSE || op[GROUP].type || op[LABEL].type) return 0;
+    if (op[TARGETS].ignored_count + has_mask > 1) return 0;
     if (has_mask && op[MASK].stride[plan->ndim - 1] != 1) return 0;
     if (op[PREDS].size != op[TARGETS].size && (op[PREDS].size != 8 || op[TARGETS].size != 1)) return 0;
     for (int o = PREDS; o <= TARGETS; o++) {
@@ -37,10 +38,10 @@ static int is_direct(const Plan *plan) {
 /* Whether binary.h can take a batch of scores. */
 static int may_sum_scores(const Plan *plan, const Sink *sink) {
     const Operand *op = plan->operand, *scores = &op[PREDS], *targets = &op[TARGETS];
-    const int64_t labels = op[GROUP].type ? op[GROUP].period : 1;
+    const int64_t labels = op[LABEL].type ? op[LABEL].period : 1;
     if (!sink->table || sink->carries || plan->store != DENSE || op[MASK].type || op[WEIGHTS].type) return 0;
-    if (plan->cut_kind != ONE_CUT && plan->cut_kind != GROUP_CUTS) return 0;
-    if (plan->cells != 4 * labels || labels > BLOCK) return 0;
+    if (plan->cut_kind != ONE_CUT && plan->cut_kind != LABEL_CUTS) return 0;
+    if (op[GROUP].type || plan->cells != 4 * labels || labels > BLOCK) return 0;
     for (int o = PREDS; o <= TARGETS; o++)
         if (op[o].classes || op[o].swapped || op[o].stride[plan->ndim - 1] != op[o].size) return 0;
     if (scores->size != 4 || scores->type != FLOAT) return 0;

@@ -16,7 +16,7 @@ typedef struct {
     const int32_t *repeats; /* if set, sample i stands for this many equal ones */
 } Block;
 
-/* Where counter indices go: into `table` if there is one, else into `indices` if there are any,
+/* Where counter indices go: into `table` if there is one, else into any `indices` or `codes`,
    else nowhere, which only checks them.
 
    A small table holds LANES copies of 64-bit counters, or of doubles with weights. A large one holds
@@ -28,7 +28,9 @@ typedef struct {
     int64_t lane_stride;
     int32_t *carries; /* set if the table is narrow */
     int32_t *indices;
+    int64_t *codes;
     double *amounts;
+    float *scores; /* beside the codes */
     int64_t written, carried;
     int64_t invalid; /* counted only without a table; a table has side bins */
 } Sink;

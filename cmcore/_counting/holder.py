@@ -1,0 +1,260 @@
+"""Keeps counts between calls: their lock, their store, and where they live."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cmcore._backend.backend import Backend
+from cmcore._backend.locks import holding, new_lock
+from cmcore._backend.registry import backend_for, backend_named, backend_of
+from cmcore._backend.tracing import python_is_traced, runs_as_written
+from cmcore._counting.checks import cells_for_algebra, check, check_tally, exact_cells, sides_of
+from cmcore._counting.records import Notes
+from cmcore._counting.router import Router
+from cmcore._counting.routes import Batch
+from cmcore._counting.stores.choice import dense_store, store_for, suited_to
+from cmcore._counting.stores.group_finder import GroupFinder
+from cmcore._counting.stores.store import NoStore, Store
+from cmcore._counting.sums import add_up, sum_of_tallies
+from cmcore._inputs.shapes import PREDS
+from cmcore._meaning.batches import plain_batch
+from cmcore._model.arrays import Array, Device, HostArray
+from cmcore._model.cells import Cells
+from cmcore._model.combining import check_combinable
+from cmcore._model.options import Framework
+from cmcore._model.presets import changed
+from cmcore._model.spec import FoundGroups, Spec
+from cmcore._model.state import State
+from cmcore._model.tally import Tally
+
+Read: TypeAlias = Callable[[Spec, Cells], Array]
+
+
+class Holder:
+    def __init__(
+        self, spec: Spec, framework: Framework | None = None, device: Device = None
+    ) -> None:
+        self.options = spec  # which is `spec`, but for any groups that have been found since
+        self.router = Router(consume=True)
+        self.store: Store = NoStore(spec, self.router)
+        self.is_placed = framework is not None  # or else the next batch says where the counts live
+        self._lock: Any = contextlib.nullcontext() if python_is_traced() else new_lock()
+        if framework is not None:
+            backend = backend_named(framework)
+            self.store = self._new_store(backend, backend.arrays.find_device(device), None)
+        elif device is not None:
+            raise ValueError("device= needs framework= as well")
+
+    @classmethod
+    def of(cls, tally: Tally, framework: Framework | None = None, device: Device = None) -> Holder:
+        """It owns `tally`. Without a framework, the counts wait in NumPy for the next batch."""
+        new, backend = cls(tally.spec), backend_named(framework or "numpy")
+        new.store = new._new_store(backend, backend.arrays.find_device(device), tally)
+        new.is_placed = framework is not None
+        return new
+
+    @classmethod
+    def around(cls, state: State) -> Holder:
+        """It owns `state`."""
+        new, backend = cls(state.spec), backend_of(state)
+        new.store = dense_store(backend)(state.spec, new.router, backend, lambda: state)
+        new.is_placed = True
+        return new
+
+    def beside(self, counts: Tally | State) -> Holder:
+        """A holder of other counts, which is placed as this one is and reads batches alike."""
+        if isinstance(counts, Tally):
+            backend, device = self.location()
+            new = Holder.of(counts, backend.name, device)
+        else:
+            new = Holder.around(counts)
+        new.is_placed = self.is_placed
+        new.router.learn(self.router.known_axis())
+        return new
+
+    def _new_store(self, backend: Backend, device: Device, tally: Tally | None) -> Store:
+        if self.options.finds_groups:
+            return GroupFinder(self.options, self.router, backend, device, tally)
+        return store_for(self.options, self.router, backend, device, tally)
+
+    def guard(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext() if python_is_traced() else self._lock
+
+    @property
+    def spec(self) -> Spec:
+        if not isinstance(self.store, GroupFinder):
+            return self.options
+        with self.guard():
+            return self.store.found()[0]
+
+    def location(self) -> tuple[Backend, Device]:
+        with self.guard():
+            return self.store.location()
+
+    # Changing the counts
+
+    def update(self, batch: Batch, ids: Any = None, notes: Notes | None = None) -> None:
+        if ids is not None:
+            if not self.options.keep_samples:
+                raise ValueError("ids need keep_samples=True in the constructor")
+            notes = Notes(ids) if notes is None else notes._replace(ids=ids)
+        if python_is_traced():
+            self._count(batch, notes)
+            return
+        with self._lock:
+            if self.store.shortcut(batch, notes):
+                return
+            plain = plain_batch(self.options, batch)
+            if plain is batch or not self.store.shortcut(plain, notes):
+                self._count(plain, notes)
+                self.store.expect_more(plain)
+
+    def _count(self, batch: Batch, notes: Notes | None) -> None:
+        store = self.store
+        self._check_eager(batch)
+        if not self.is_placed:
+            backend = backend_for(batch[PREDS])
+            tally = None if isinstance(store, NoStore) else store.view().copy()
+            store = self._new_store(backend, backend.arrays.place(batch[PREDS]).device, tally)
+        store = suited_to(store, batch)
+        # An empty list says nothing about where later batches will be.
+        if store.count(batch, notes) or store.location()[0].name != "numpy":
+            self.store, self.is_placed = store, True
+
+    def _check_eager(self, batch: Batch = ()) -> None:
+        if self.options.growing_option is not None and (
+            python_is_traced()
+            or any(backend_for(x).arrays.place(x).residence == "traced" for x in batch)
+            or any(backend_for(x).keeper.is_tracing() for x in batch)
+            or self.store.location()[0].keeper.is_tracing()
+        ):
+            self.options.check_fixed_size("compiled steps")
+
+    def reset(self) -> None:
+        with self.guard():
+            self.store.replace(None)
+
+    def replace(self, stored: Tally) -> None:
+        """Takes other counts, and keeps its options and its place."""
+        spec = self.options
+        if spec.finds_groups and stored.spec.groups is not None:
+            spec = changed(spec, groups=FoundGroups(stored.spec.groups.distinct_labels()))
+        check_combinable(spec, stored.spec, ("groups",) * (spec is not self.options))
+        if stored.spec.weighted and not spec.weighted:
+            raise ValueError("the stored counts are weighted; create this with weighted=True")
+        with self.guard():
+            if isinstance(self.store, NoStore):
+                self.store = self._new_store(*self.location(), stored.under(spec))
+            else:
+                self.store.replace(stored.under(spec))
+
+    # Reading them
+
+    @contextlib.contextmanager
+    def reading(self, checked: bool = True) -> Iterator[Tally]:
+        """The counts on the host, where possible without a copy. Updates wait meanwhile."""
+        with self.guard():
+            self._check_eager()
+            tally = self.store.view()
+            if checked:
+                check_tally(tally)
+            counts = tally.counts.view()
+            counts.flags.writeable = False
+            yield tally._replace(counts=counts)
+
+    def tally(self) -> Tally:
+        """A copy, which is not checked."""
+        with self.reading(checked=False) as tally:
+            return tally.copy()
+
+    def snapshot(self) -> State:
+        with self.guard():
+            state = self._state()
+            return backend_of(state).counters.copy(state)
+
+    def _state(self) -> State:
+        self._check_eager()
+        if isinstance(self.store, NoStore) and self.options.growing_option is None:
+            return backend_named("numpy").counters.empty(self.options, "cpu")
+        return self.store.state()
+
+    def sides(self) -> HostArray:
+        with self.guard():
+            if not self.store.is_read_on_host():
+                return sides_of(self._state())
+            with self.reading(checked=False) as tally:
+                sides: HostArray = tally.sides
+                return sides
+
+    def check(self) -> None:
+        with self.guard():
+            if self.store.is_read_on_host():
+                check_tally(self.store.view())
+            else:
+                check(self._state())
+
+    def measure(self, read: Read) -> Array:
+        """A figure, as an array where the counts live. On the host, NumPy computes it."""
+        with self.guard():
+            if not self.store.is_read_on_host():
+                return read(self.options, cells_for_algebra(self._state()))
+            with self.reading() as tally:
+                return self.native(read(tally.spec, tally.cells))
+
+    @runs_as_written
+    def exact(self, read: Read, to_host: bool = False, checked: bool = True) -> Array:
+        """A copy of some counts, summed on their device unless its numbers are too narrow."""
+        with self.guard():
+            backend = self.location()[0]
+            if not (self.store.is_read_on_host() or (to_host and self.options.weighted)):
+                cells = exact_cells(self._state(), checked)
+                if cells is not None:
+                    counts = read(self.options, cells) + 0
+                    return backend.arrays.to_numpy(counts) if to_host else counts
+            with self.reading(checked) as tally:
+                counts = np.array(read(tally.spec, tally.cells))
+            if self.options.weighted and not to_host:
+                backend.counters.check_weights(counts)
+            return counts if to_host else self.native(counts)
+
+    def native(self, x: Array) -> Array:
+        """A result of NumPy's as an array where the counts live."""
+        backend, device = self.location()
+        if backend.name == "numpy":
+            return x
+        x = np.asarray(x)
+        if x.dtype == np.float64 and not backend.arrays.holds(x.dtype, device):
+            x = x.astype(np.float32)
+        return backend.readout.export(x, device)
+
+    # New holders
+
+    def copy(self, **changes: Any) -> Holder:
+        spec = changed(self.spec, **changes) if changes else self.spec
+        if spec.growing_option is not None:
+            return self.beside(self.tally().under(spec))
+        state = self.snapshot()
+        return self.beside(backend_of(state).counters.wrap(spec, state.words, state.witness))
+
+    def plus(self, other: Holder) -> Holder:
+        home = self if self.is_placed or not other.is_placed else other
+        if self.options.growing_option or other.options.growing_option:
+            with reading_both(self, other, checked=False) as parts:
+                total = home.beside(sum_of_tallies(parts))
+        else:
+            check_combinable(self.options, other.options)
+            mine, location = self.snapshot(), home.location()
+            with other.guard():
+                total = home.beside(add_up(mine, other._state(), *location))
+        total.router.learn(self.router.known_axis())
+        return total
+
+
+@contextlib.contextmanager
+def reading_both(a: Holder, b: Holder, checked: bool = True) -> Iterator[tuple[Tally, Tally]]:
+    with holding([a._lock, b._lock]), a.reading(checked) as first, b.reading(checked) as second:
+        yield first, second

@@ -1,0 +1,1 @@
+"""The ways of keeping counts. They are an economy: each gives the same tally."""

@@ -1,0 +1,220 @@
+"""The report of metrics by class or by group."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cmcore._display.reports.figures import (
+    Figures,
+    Measure,
+    Metrics,
+    as_figure,
+    measure_of,
+    parse_metrics,
+)
+from cmcore._display.reports.report import MOST_ROWS, WORST_ROWS, Column, Report, Row, note_on_worst
+from cmcore._model.arrays import Array
+from cmcore._model.classes import Classes
+from cmcore._model.kinds import MATRIX
+from cmcore._model.options import check_choice, one_or_several
+from cmcore._model.rearranging import hits_at
+from cmcore._model.spec import Spec
+from cmcore._model.tally import Tally
+from cmcore._statistics.areas import warn_of_binning
+from cmcore._statistics.intervals import Request
+from cmcore.metrics._areas import histograms_of
+from cmcore.metrics._define import (
+    DEFINITIONS,
+    Average,
+    Exclude,
+    check_defined,
+    coverage,
+    positive_position,
+)
+from cmcore.metrics._from_counts import outcomes_of, outcomes_of_tally, total_of
+from cmcore.metrics._outcomes import Outcomes
+from cmcore.metrics._resolve import resolve, resolve_for
+
+DEFAULT_METRICS = MATRIX.reported  # which stands for each kind's own
+
+
+class ReportWishes(NamedTuple):
+    metrics: Metrics
+    digits: int
+    sort_by: str | None
+    request: Request | None
+    by_group: bool
+    average: Average
+    exclude: Exclude
+
+
+def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -> Report:
+    """`only_worst` saves making the rows that a summary would not show."""
+    check_choice("average", wishes.average, (None, "micro", "macro", "weighted", "binary"))
+    ranks, k = tally, tally.spec.most_rank
+    tally = tally if k is None else hits_at(tally, k)
+    spec, by_group, figures = tally.spec, wishes.by_group, Figures(tally, wishes.request)
+    exclude = () if wishes.exclude is None else tuple(one_or_several(wishes.exclude))
+    outcomes_for = histograms_of if spec.is_sweep else outcomes_of
+    pooled = outcomes_for(spec, tally.cells)
+    overall, by_class = _measures(ranks, pooled, wishes.metrics)
+    can_pool = all(measure.metric.definition for measure in by_class)
+    usual = spec.kind.averages if can_pool else MATRIX.averages
+    averages = usual if wishes.average is None else (wishes.average,)
+    outcomes = outcomes_for(spec, tally.cells, True) if by_group else pooled
+    classes = spec.groups if by_group else pooled.classes
+    assert classes is not None
+    support, total = (
+        _support(spec, x, is_of_all) for x, is_of_all in ((outcomes, by_group), (pooled, True))
+    )
+
+    def row_of(name: str, measures: list[Measure]) -> Row:
+        return Row(name, [as_figure(figures.of(m, pooled)) for m in measures], total.item())
+
+    if by_group:
+        shown = [*overall, *(_within_groups(m, averages[0], exclude) for m in by_class)]
+        footer = [row_of("pooled", shown)]
+        headline = resolve("f1", average="micro") if spec.has_background else shown[0].metric
+        badness = -headline.given(zero_division=np.nan).of(outcomes)
+    else:
+        shown = by_class
+        footer = [row_of(x, [m.averaged(x, exclude) for m in shown]) for x in averages]
+        headline = resolve(next(x for x in ("f1", "recall", "roc_auc") if _has(spec, x)))
+        badness = np.where(DEFINITIONS["f1"].included(outcomes, ()), -headline.of(outcomes), np.nan)
+    if wishes.sort_by is not None:
+        badness = np.where(
+            np.isnan(badness), np.nan, _badness(wishes.sort_by, shown, outcomes, support)
+        )
+    badness = badness[: classes.proper]
+    is_shortened = only_worst and classes.proper > MOST_ROWS
+    is_sorted = wishes.sort_by is not None or is_shortened
+    order = _worst(badness, is_shortened) if is_sorted else np.arange(classes.proper)
+    if spec.is_sweep and spec.asks is None and not by_group:  # its one class is in `overall`
+        order, footer = order[:0], []
+
+    columns = [figures.of(measure, outcomes)[order] for measure in shown]
+    for column in columns if by_group else ():  # a group without samples has no figures
+        column[~(outcomes.support + np.nan_to_num(outcomes.tn))[order].any(axis=-1)] = np.nan
+    names = _names(classes, order, ["pooled"] if by_group else [*usual, *averages])
+    cells = [list(map(tuple, column.tolist())) for column in columns]
+    lines = zip(names, support[order].tolist(), *cells, strict=True)
+    rows = [Row(name, line, count) for name, count, *line in lines]
+    above = {measure.column: as_figure(figures.of(measure, pooled)) for measure in overall}
+    if k is not None and k > 1:
+        first, top_1 = hits_at(ranks, 1), Column("top_1_accuracy", "Top-1 accuracy")
+        above[top_1] = as_figure(
+            Figures(first, wishes.request).of(overall[0], outcomes_of_tally(first))
+        )
+
+    notes = [note_on_worst(classes.proper, by_group)] if is_shortened else []
+    notes += [f"A sample is a hit if its class is among the {k} best."] if k else []
+    said = averages[0] if by_group and by_class else wishes.average
+    notes += _notes_on_averages(spec.reported, pooled, said, exclude, by_group)
+    return Report(
+        "Group"
+        if by_group
+        else "Label"
+        if spec.is_multilabel
+        else "Class"
+        if shown or rows
+        else "Figure",
+        [measure.column for measure in shown],
+        rows,
+        footer,
+        above,
+        figures.counts(total_of(spec, tally.cells).item()),
+        np.argsort(-badness[order], kind="stable").tolist(),
+        wishes.digits,
+        notes + figures.notes(),
+    )
+
+
+def _has(spec: Spec, metric: str) -> bool:
+    return metric == "roc_auc" if spec.is_sweep else metric in (spec.kind.metrics or DEFINITIONS)
+
+
+def _support(spec: Spec, outcomes: Outcomes, is_of_all: bool) -> Array:
+    """Of each class, or of them all. Binary scores have both their classes in one."""
+    if not is_of_all:
+        return outcomes.support
+    is_binary = spec.is_sweep and spec.asks is None
+    return (outcomes.support + outcomes.tn if is_binary else outcomes.support)[
+        ..., : spec.reported.proper
+    ].sum(-1)
+
+
+def _within_groups(measure: Measure, average: str, exclude: Exclude) -> Measure:
+    key, title = measure.column
+    return measure.averaged(average, exclude)._replace(column=Column(key, f"{title} ({average})"))
+
+
+def _measures(
+    tally: Tally, pooled: Outcomes, given: Metrics
+) -> tuple[list[Measure], list[Measure]]:
+    """Those with one value, any accuracy first, and those with one for each class."""
+    spec = tally.spec
+    measures = parse_metrics(spec.kind.reported if given is DEFAULT_METRICS else given)
+    for place, (column, metric) in enumerate(measures if spec.is_sweep else ()):
+        if not metric.is_area:
+            check_defined(metric.name, pooled.origin)
+        warn_of_binning(tally, metric.name)
+        measures[place] = Measure(column, resolve_for(spec, metric.function, **metric.options))
+    by_class = [measure for measure in measures if measure.has_class_axis(pooled)]
+    others = [measure for measure in measures if measure not in by_class]
+    if not _has(spec, "accuracy"):
+        return others, by_class
+    accuracy = measure_of("accuracy")
+    if spec.is_multilabel:
+        micro = resolve("accuracy", average="micro")
+        accuracy = Measure(Column("accuracy", "Accuracy over all entries"), micro)
+    elif spec.most_rank is not None:
+        accuracy = accuracy._replace(column=Column("accuracy", f"Top-{spec.most_rank} accuracy"))
+    covered = [Measure(Column("coverage", "Coverage"), resolve(coverage))] * (
+        spec.catch_all is not None
+    )
+    return [accuracy, *covered, *(m for m in others if m.column.key != "accuracy")], by_class
+
+
+def _badness(sort_by: str, shown: list[Measure], outcomes: Outcomes, support: Array) -> Array:
+    metrics = {measure.column.key: measure.metric for measure in shown}
+    if sort_by == "support":
+        return support
+    if sort_by not in metrics:
+        raise ValueError(
+            f"sort_by must be one of {', '.join([*metrics, 'support'])}, not {sort_by!r}"
+        )
+    values = np.asarray(metrics[sort_by].of(outcomes), np.float64)
+    return values if metrics[sort_by].lower_is_better else -values
+
+
+def _worst(badness: Array, only_a_few: bool) -> Array:
+    """Positions by falling badness, with NaN last."""
+    if only_a_few and not np.isnan(least := np.partition(-badness, WORST_ROWS)[WORST_ROWS]):
+        candidates = np.flatnonzero(-badness <= least)
+        return candidates[np.argsort(-badness[candidates], kind="stable")[:WORST_ROWS]]
+    return np.argsort(-badness, kind="stable")[: WORST_ROWS if only_a_few else None]
+
+
+def _names(classes: Classes, positions: Array, reserved: list[str]) -> list[str]:
+    if classes.names is None:
+        return [str(classes.label(position)) for position in positions.tolist()]
+    names = classes.distinct_names(set(reserved))
+    return [names[position] for position in positions.tolist()]
+
+
+def _notes_on_averages(
+    classes: Classes, outcomes: Outcomes, average: str | None, exclude: Exclude, by_group: bool
+) -> list[str]:
+    notes = []
+    if average == "binary":
+        notes.append(
+            "The binary figures are those of the class "
+            f"{classes.label(positive_position(outcomes))}."
+        )
+    elif average is not None and by_group:
+        notes.append(f"Metrics by class are {average} averages within each group.")
+    if left_out := classes.positions(exclude):
+        notes.append(f"Averages leave out: {', '.join(str(classes.label(x)) for x in left_out)}.")
+    return notes

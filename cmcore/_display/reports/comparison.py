@@ -1,0 +1,70 @@
+"""The report of two models side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cmcore._display.reports.figures import Figures, Metrics, as_figure, parse_metrics
+from cmcore._display.reports.report import Column, Figure, Report, Row
+from cmcore._model.tally import Tally
+from cmcore._statistics.comparison import differences
+from cmcore._statistics.distributions import mcnemar_p
+from cmcore._statistics.intervals import Interval, Request
+from cmcore._statistics.pairing import Pairing, Triples
+from cmcore.metrics._define import Average
+from cmcore.metrics._from_counts import outcomes_of_tally
+
+
+def comparison_report(
+    tallies: Sequence[Tally],
+    pairing: Pairing | None,
+    metrics: Metrics,
+    average: Average,
+    request: Request,
+    digits: int,
+    titles: Sequence[str] = ("a", "b"),
+) -> Report:
+    figures, outcomes = Figures(tallies[0], request), outcomes_of_tally(tallies[0])
+    measures, averaged = parse_metrics(metrics), []
+    for place, measure in enumerate(measures):
+        if average is not None and measure.has_class_axis(outcomes):
+            measures[place] = measure.averaged(average, ())
+            averaged.append(measure.column.key)
+    found = differences(tallies, pairing, [measure.metric for measure in measures], request)
+
+    rows, classes = [], tallies[0].spec.reported
+    for measure, (estimates, intervals, p) in zip(measures, found, strict=True):
+        key = measure.column.key
+        for name, ends in zip((key, key, "differences"), intervals, strict=True):
+            figures.note(ends, name)
+        table = [_with_ends(*pair) for pair in zip(estimates, intervals, strict=True)] + [
+            p[..., None]
+        ]
+        if p.ndim == 0:
+            rows.append(Row(key, list(map(as_figure, table))))
+        for position, name in enumerate(
+            classes.distinct_names()[: classes.proper] if p.ndim else ()
+        ):
+            rows.append(Row(f"{key}/{name}", [as_figure(column[position]) for column in table]))
+
+    overall: dict[Column, Figure] = {}
+    notes = [f"{', '.join(averaged)}: {average} average."] if averaged else []
+    units = request.units or request.over
+    notes.append(f"p: from {request.draws:,} random swaps of the two models within {units}.")
+    if isinstance(pairing, Triples):
+        fixed, broken = pairing.changes()
+        overall = {Column("fixed", "Fixed"): (fixed,), Column("broken", "Broken"): (broken,)}
+        overall[Column("mcnemar_p", "McNemar's exact p")] = (mcnemar_p(fixed, broken),)
+        notes[-1] += " For accuracy it is McNemar's."
+    difference = f"{titles[1]} \N{MINUS SIGN} {titles[0]}"
+    columns = list(map(Column, ("a", "b", "difference", "p"), (*titles, difference, "p")))
+    return Report(
+        "Metric", columns, rows, _overall=overall, _digits=digits, _notes=notes + figures.notes()
+    )
+
+
+def _with_ends(estimate: Any, ends: Interval) -> Any:
+    return np.stack([estimate, ends.low, ends.high], axis=-1)

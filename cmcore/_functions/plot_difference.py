@@ -1,0 +1,48 @@
+"""Draws the change from one matrix to another."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from cmcore._counting.holder import reading_both
+from cmcore._display.shown_classes import change_between, select
+from cmcore._methods.base import Accumulator
+from cmcore._methods.of_matrices import check_same_classes
+from cmcore._model.options import FilePath, Over
+from cmcore._model.public_paths import exported_from
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
+
+
+@exported_from("cmcore")
+def plot_difference(
+    a: Accumulator,
+    b: Accumulator,
+    ax: Axes | None = None,
+    *,
+    path: FilePath | None = None,
+    show: bool | None = None,
+    normalize: Over | None = None,
+    cmap: str | Colormap = "RdBu",
+    top: int | None = None,
+    order: Literal["cluster"] | None = None,
+    title: str | None = None,
+    vmax: float | None = None,
+) -> Axes:
+    """Draws `b` minus `a`, two confusion matrices of the same classes, in the layout of `a`.
+
+    More hits and fewer errors take the upper end of `cmap`, and the reverse its lower end.
+    With `normalize` it compares shares, which suits test sets of different sizes. The other
+    arguments are as in `ConfusionMatrix.plot`.
+    """
+    from cmcore._display.plots.heatmap import draw
+    from cmcore._display.plots.matrices import Look, difference_picture
+
+    check_same_classes(a, b, "a and b")
+    with reading_both(a._holder, b._holder) as tallies:
+        first, second = (tally.whole("plot_difference").pooled() for tally in tallies)
+        change, size_of_change = change_between(first, second, normalize)
+    view = select(a._spec, size_of_change, top, order)._replace(cells=change)
+    return draw(difference_picture(view, normalize, Look(cmap, title, vmax)), (ax, path, show))

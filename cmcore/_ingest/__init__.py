@@ -1,0 +1,1 @@
+"""Data at hand, and files, as options and batches, for every kind."""

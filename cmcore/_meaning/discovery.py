@@ -1,0 +1,271 @@
+"""Finds the classes and groups that `from_data` was not given."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cmcore._backend.registry import backend_for, on_host
+from cmcore._containers.columns import Frame, encode_array
+from cmcore._inputs.coded import Coded
+from cmcore._inputs.shapes import MASK, PREDS, TARGETS
+from cmcore._meaning.identity import is_label, is_word, loosely, one_spelling
+from cmcore._meaning.named_axes import without_affixes
+from cmcore._model.arrays import HostArray
+from cmcore._model.errors import InputError, warn
+from cmcore._model.labels import Label, label_or_none
+from cmcore._model.messages import advice
+from cmcore._model.options import one_or_several
+
+_MOST_FRACTIONS = 100
+_MANY_CLASSES = 1000
+_IF_MEANT = advice(" If they are all classes, give {}", "labels=[...]")
+_IF_SCORES = advice(" For scores of two classes give {}.", "threshold=0.5", 0.5)
+
+
+def holds_scores(operands: Sequence[Any], options: dict[str, Any]) -> bool:
+    """Whether preds have a class axis."""
+    preds, targets = ([size for size in x.shape if size != 1] for x in operands[:2])
+    return options.get("threshold") is None and len(preds) > len(targets) - bool(
+        options.get("one_hot")
+    )
+
+
+def as_coded(name: str, x: Any) -> Coded:
+    """Labels of any kind, on the host."""
+    x = x.array() if isinstance(x, Frame) else x
+    if isinstance(x, Coded):
+        return x
+    x = on_host(backend_for(x).arrays.prepare(x))
+    if isinstance(x, np.ma.MaskedArray):  # what lies under the mask may be anything
+        x = np.where(x.mask, x.compressed()[:1] if x.count() else x.data, x.data)
+    if x.dtype.kind not in "biufV":
+        return encode_array(x)
+    x = x.astype(np.float32) if x.dtype.kind == "V" else x
+    if x.dtype.kind in "biu" and x.size:
+        x = x.view(np.uint8) if x.dtype == bool else x
+        lowest, highest = int(x.min()), int(x.max())
+        if lowest >= 0 and highest < 2**11:
+            return Coded(x, range(highest + 1))
+        if highest - lowest < 2**11 and highest < 2**63:
+            return Coded(np.subtract(x, lowest, dtype=np.int64), range(lowest, highest + 1))
+    _check_not_scores(name, [label_or_none(value) for value in np.unique(x.flat[:10_000])])
+    categories, codes = np.unique(x, return_inverse=True)
+    return Coded(
+        codes.reshape(x.shape), list(categories) if x.dtype.kind == "f" else categories.tolist()
+    )
+
+
+def groups_as_labels(group: Any) -> Coded:
+    return _canonical(as_coded("group", group))
+
+
+def find_labels(given: Any, plural: str) -> tuple[Coded, list[Label]]:
+    """Of one column, such as groups: the column as they are spelt, and their order."""
+    group = groups_as_labels(given)
+    spell = one_spelling(found := _present(group, None))
+    group, found = _spelt(group, spell), set(map(spell, found))
+    if not found:
+        raise ValueError("group holds only missing values")
+    labels = _in_order(found, [group])
+    _warn_of_spellings(labels, plural)
+    return group, labels
+
+
+def find_classes(
+    operands: Sequence[Any], options: dict[str, Any], samples: int
+) -> tuple[list[Any], dict[str, Any]]:
+    """Operands whose labels are spelt as the classes are, and the options with those classes."""
+    operands, options = list(operands), dict(options)
+    has_scores = holds_scores(operands, options)
+    if options.get("one_hot"):
+        frames = [x for x in operands[1::-1] if isinstance(x, Frame) and x.names]
+        shape, axis = operands[TARGETS].shape, options.get("class_axis")
+        if axis is None and len(shape) > 2:
+            raise ValueError("with one-hot targets of more than two axes, give class_axis")
+        names = without_affixes(frames[0].names or [])[0] if frames else None
+        return operands, options | {
+            "num_classes": shape[-1 if axis is None else axis],
+            "labels": names,
+        }
+
+    sides = [TARGETS] if has_scores or options.get("threshold") is not None else [PREDS, TARGETS]
+    coded = {
+        side: _canonical(as_coded(("preds", "targets")[side], operands[side])) for side in sides
+    }
+    ignored = options.get("ignore_index")
+    ignored = [] if ignored is None else [label_or_none(x) for x in one_or_several(ignored)]
+    kept = _kept(coded[TARGETS], operands[MASK], ignored)
+    found = {side: _present(x, kept) for side, x in coded.items()}
+    if options.get("catch_all") is not None:  # so that stray answers do not become classes
+        found.pop(PREDS, None)
+    if options.get("catch_all") in found[TARGETS]:
+        found[TARGETS].discard(options["catch_all"])
+
+    every = set().union(*found.values())
+    if not every:
+        raise InputError(
+            "there are no samples to find classes in" + advice("; give {}", "labels=[...]")
+        )
+    spell = one_spelling(every)
+    as_text = isinstance(spell(next(iter(every))), str)
+    _check_kinds(found)
+    coded = {side: _spelt(x, spell) for side, x in coded.items()}
+    found = {side: set(map(spell, seen)) for side, seen in found.items()}
+    _check_plausible(found, samples)
+    labels = _in_order(set().union(*found.values()), list(coded.values())[::-1])
+
+    for side, x in coded.items():  # an array of numbers stays where it is
+        if as_text or isinstance(operands[side], (Coded, Frame)):
+            operands[side] = x
+    if has_scores:
+        labels = _of_scores(operands, labels, options.get("class_axis"))
+    elif options.get("threshold") is not None and set(labels) < {0, 1}:
+        labels = [0, 1]
+    if ignored:
+        options["ignore_index"] = list(map(spell, ignored))
+    if options.get("positive") is not None:
+        options["positive"] = spell(label_or_none(options["positive"]))
+        labels = sorted({*labels, options["positive"]}) if len(labels) == 1 else labels
+    _warn_of_spellings(labels, "classes")
+    return operands, options | {"labels": labels}
+
+
+def _canonical(x: Coded) -> Coded:
+    """With labels for categories. The members of an Enum keep its order."""
+    if isinstance(x.categories, range):
+        return x
+    members = [c for c in x.categories if isinstance(c, enum.Enum) and not isinstance(c, int)]
+    if members and len({type(member) for member in members}) == 1:
+        order = list(dict.fromkeys([*type(members[0]), *x.categories]))
+        x = Coded(x.translate(np.array([order.index(c) for c in x.categories])), order, True)
+    labels = [label_or_none(category) for category in x.categories]
+    return replace(
+        x,
+        categories=[
+            c if label is None else label for c, label in zip(x.categories, labels, strict=True)
+        ],
+    )
+
+
+def _spelt(x: Coded, spell: Callable[[Any], Any]) -> Coded:
+    return replace(x, categories=list(map(spell, x.categories)))
+
+
+def _kept(targets: Coded, mask: Any, ignored: list[Any]) -> HostArray | None:
+    """Which samples count, where that can be told before the classes are known."""
+    kept = None
+    if ignored:
+        left_out = {str(label) for label in ignored}
+        table = [str(c if is_label(c) else None) not in left_out for c in targets.categories]
+        kept = targets.translate(np.array(table, bool))
+    if mask is not None and not isinstance(mask, Frame):
+        mask = np.asarray(mask.decode() if isinstance(mask, Coded) else on_host(mask), bool)
+        if mask.ndim == len(targets.shape) and all(
+            a in (1, b) for a, b in zip(mask.shape, targets.shape, strict=True)
+        ):
+            kept = np.broadcast_to(mask, targets.shape) & (True if kept is None else kept)
+    return kept
+
+
+def _present(x: Coded, kept: HostArray | None) -> set[Any]:
+    if kept is not None and kept.size == x.codes.size:
+        x = replace(x, codes=x.codes.reshape(-1)[kept.reshape(-1)])
+    return {c for code in np.flatnonzero(x.used()).tolist() if is_label(c := x.categories[code])}
+
+
+def _in_order(found: set[Any], columns: Sequence[Coded]) -> list[Any]:
+    """An ordered categorical's own order, and then any others sorted."""
+    declared = [c for x in columns if x.is_ordered for c in x.categories if is_label(c)]
+    if len({isinstance(label, str) for label in (*declared, *found)}) > 1:
+        declared = []
+    return list(dict.fromkeys([*declared, *sorted(found)]))
+
+
+def _check_not_scores(name: str, labels: Sequence[Any] | set[Any]) -> None:
+    fractions = sum(isinstance(label, float) for label in labels)
+    if fractions > _MOST_FRACTIONS:
+        raise InputError(
+            f"{name} holds over {_MOST_FRACTIONS} distinct fractions, so they look like "
+            "probabilities or measurements, not classes." + _IF_SCORES + _IF_MEANT
+        )
+
+
+def _check_kinds(found: dict[int, set[Any]]) -> None:
+    if [set(map(is_word, seen)) for seen in found.values()] in (
+        [{True}, {False}],
+        [{False}, {True}],
+    ):
+        naming = advice("; give {} to say which name each number stands for", "labels=[...]")
+        raise InputError("one side holds numbers and the other names" + naming)
+
+
+def _check_plausible(found: dict[int, set[Any]], samples: int) -> None:
+    for side, seen in found.items():
+        name, fewest = ("preds", "targets")[side], min(map(len, found.values()))
+        _check_not_scores(name, seen)
+        if len(seen) > _MANY_CLASSES and (len(seen) > 0.9 * samples or len(seen) > 20 * fewest > 0):
+            catching = advice(" For free-form answers give {}.", 'catch_all="other"', "other")
+            raise InputError(
+                f"{name} holds {len(seen):,} distinct values in {samples:,} samples, so it looks "
+                "like a column of ids, not classes."
+                + (catching if side == PREDS else "")
+                + _IF_MEANT
+            )
+    preds, targets = found.get(PREDS, set()), found[TARGETS]
+    if (
+        any(isinstance(x, float) for x in preds)
+        and all(isinstance(x, int) for x in targets)
+        and len(targets) <= 2
+    ):
+        raise InputError(
+            "preds holds fractions and targets does not, so they look like probabilities, not "
+            "classes." + _IF_SCORES + _IF_MEANT
+        )
+    if preds and targets and not preds & targets and len(preds | targets) > 2:
+        warn(
+            f"preds and targets have no class in common (such as {min(preds)!r} and "
+            f"{min(targets)!r}), so every sample is an error"
+        )
+
+
+def _of_scores(operands: Sequence[Any], seen: list[Any], class_axis: int | None) -> list[Any]:
+    """Scores declare their classes by their width, and by their columns' names."""
+    preds, samples = operands[PREDS], [n for n in operands[TARGETS].shape if n != 1]
+    shape = tuple(preds.shape)
+    axes = {axis % len(shape) for axis in ((1, -1) if class_axis is None else (class_axis,))}
+    widths = {
+        shape[a] for a in axes if [n for i, n in enumerate(shape) if i != a and n != 1] == samples
+    }
+    if not widths:
+        raise ValueError(
+            f"preds of shape {shape} do not fit targets of shape {tuple(operands[TARGETS].shape)}"
+        )
+    width, spell = widths.pop(), one_spelling(seen)
+    if isinstance(preds, Frame) and preds.names:
+        for names in (preds.names, without_affixes(preds.names)[0]):
+            names = list(map(spell, names))
+            if set(seen) <= set(names) and len({isinstance(name, str) for name in names}) == 1:
+                return names
+    if all(isinstance(label, int) and 0 <= label < width for label in seen):
+        return list(range(width))
+    if len(seen) != width:
+        raise ValueError(
+            f"the scores have {width} columns and targets has {len(seen)} classes; give "
+            "labels=[...] in the order of the columns"
+        )
+    return seen
+
+
+def _warn_of_spellings(labels: Sequence[Label], plural: str) -> None:
+    if not isinstance(labels[0], str):
+        return
+    first: dict[str, Label] = {}
+    twins = [(other, x) for x in labels if (other := first.setdefault(loosely(x), x)) != x]
+    if twins:
+        listed = ", ".join(f"{a!r} and {b!r}" for a, b in twins[:3])
+        warn(f"{listed} are counted as different {plural}; if they are one, clean the data first")

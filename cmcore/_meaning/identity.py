@@ -1,0 +1,45 @@
+"""The one rule for whether two labels are the same class."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Collection
+from typing import Any
+
+from cmcore._model.labels import Label, as_number_if_spelt
+
+
+def one_spelling(labels: Collection[Any]) -> Callable[[Any], Any]:
+    """How labels that belong together are written, so that one class is one value.
+
+    They are text if all are text or any is a word, and otherwise numbers. So "1" is 1 beside
+    numbers, and 1 is "1" beside words. What is no label, such as None, stays as it is.
+    """
+    are_texts = all(isinstance(label, str) for label in labels) or any(map(is_word, labels))
+    spell = str if are_texts else as_number_if_spelt
+    return lambda label: spell(label) if is_label(label) else label
+
+
+def is_label(x: Any) -> bool:
+    return type(x) in (int, str) or (type(x) is float and math.isfinite(x))
+
+
+def is_word(label: Any) -> bool:
+    """Whether it is a text that spells no number."""
+    return isinstance(as_number_if_spelt(label), str)
+
+
+def loosely(label: Label) -> str:
+    """Equal for labels that differ only in case, spaces, end marks or Unicode's forms.
+
+    That makes headings the same class. Labels in data stay apart, and get a warning.
+    """
+    text = str(label)
+    if not text.isascii():
+        letters = unicodedata.normalize("NFKC", text)
+        text = "".join(c for c in letters if unicodedata.category(c) != "Cf")
+    text = " ".join(text.casefold().split())
+    text = text.strip("\"'").rstrip(".,;!") or text
+    return str(float(text)) if re.fullmatch(r"[-+]?[0-9]{1,15}(\.[0-9]*)?", text) else text

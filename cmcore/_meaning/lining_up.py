@@ -1,0 +1,158 @@
+"""Lines up counts whose classes, groups or thresholds differ, by their labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cmcore._meaning.identity import is_word, one_spelling
+from cmcore._model.cells import Chunk
+from cmcore._model.classes import Classes
+from cmcore._model.presets import changed
+from cmcore._model.rearranging import moved, to_classes
+from cmcore._model.spec import MAX_CELLS, FoundGroups, Spec
+from cmcore._model.tally import Tally
+
+
+def lined_up(parts: Sequence[Tally]) -> list[Tally]:
+    """Each with the classes and groups of them all, and otherwise the options of the first."""
+    specs = [part.spec for part in parts]
+    first = specs[0]
+    for rule in ("keep_samples", "k", "multilabel", *first.kind.must_agree):
+        if len({spec.arguments.get(rule) for spec in specs}) > 1:
+            raise _unmergeable(f"their {rule} differs")
+    changes = _groups(specs) | _classes(specs) | (_thresholds(parts) if first.is_sweep else {})
+    whole = _changed_where_known(first, changes | {"store": "sparse"})
+    is_sparse = any(spec.is_sparse for spec in specs) or whole.cells > MAX_CELLS
+    return [_under_union(part, whole, "sparse" if is_sparse else "dense") for part in parts]
+
+
+def with_groups_lined_up(parts: Sequence[Tally]) -> list[Tally]:
+    """Their other options stay."""
+    groups = _groups([part.spec for part in parts])
+    specs = [changed(part.spec, **groups) for part in parts]
+    return [
+        moved(x, spec, _group_places(x.spec, spec)) for x, spec in zip(parts, specs, strict=True)
+    ]
+
+
+def _unmergeable(cause: str) -> ValueError:
+    return ValueError(f"these counts cannot be merged: {cause}")
+
+
+def _groups(specs: Sequence[Spec]) -> dict[str, Any]:
+    sets = [spec.groups for spec in specs if spec.groups is not None]
+    if 0 < len(sets) < len(specs):
+        raise _unmergeable("only some of them have groups")
+    union = _union([x for x in sets if x.size], "groups") if sets else None
+    if specs[0].finds_groups:
+        union = FoundGroups(union.values() if isinstance(union, dict) else union or ())
+    return {"groups": union}
+
+
+def _classes(specs: Sequence[Spec]) -> dict[str, Any]:
+    first, labels = specs[0], _union([spec.reported for spec in specs], "classes")
+    changes: dict[str, Any] = {"num_labels": None, "labels": labels, "positive": None}
+    if first.is_sweep and {(x.asks, x.asks or x.classes) for x in specs} != {
+        (first.asks, first.asks or first.classes)
+    }:
+        raise _unmergeable("their scores are about different classes")
+    changes["num_classes"] = None if first.is_sweep and not first.asks else len(labels)
+    if first.is_multilabel:
+        return changes | {"threshold": None if first.has_cut_for_each_label else first.cuts}
+    extras = {spec.reported.extra for spec in specs} - {None}
+    if len(extras) > 1:
+        raise _unmergeable(f"their catch_all differs ({extras})")
+    changes["catch_all"] = next(iter(extras), None)
+    if len(labels) != 2 or list(labels) != list(first.classes.as_argument() or range(2)):
+        changes["threshold"] = None
+    if first.has_background:
+        return changes
+    bare = changes | {"ignore_index": None, "store": "sparse"}
+    classes = _changed_where_known(first, bare).classes
+    values = [[classes.value(i) for i in _places(spec.classes, classes)] for spec in specs]
+    own = [{x[i] for i in spec.ignored_positions} for x, spec in zip(values, specs, strict=True)]
+    ignored = set().union(*own)
+    if any(ignored.intersection(x) - mine for x, mine in zip(values, own, strict=True)):
+        raise _unmergeable("they have different ignored classes")
+    known = {*(classes.values or range(classes.size)), *(classes.names or ())}
+    given = first.arguments["ignore_index"]
+    markers = [x for x in given if x not in known and first.classes.find(x) is None]
+    if first.positive is not None and classes.size == 2:
+        changes["positive"] = values[0][first.positive]
+    return changes | {"ignore_index": [*markers, *ignored]}
+
+
+def _thresholds(parts: Sequence[Tally]) -> dict[str, Any]:
+    """Exact sweeps know every score, so they can take each other's thresholds."""
+    if all(part.is_exact_sweep for part in parts):
+        cuts = np.unique(np.concatenate([part.spec.cuts or () for part in parts]))
+        return {"thresholds": cuts.tolist()}
+    if len({part.spec.cuts for part in parts}) > 1:
+        raise _unmergeable("they have different thresholds")
+    return {}
+
+
+def _changed_where_known(spec: Spec, changes: dict[str, Any]) -> Spec:
+    return changed(spec, **{name: x for name, x in changes.items() if name in spec.arguments})
+
+
+def _own_labels(classes: Classes) -> list[Any]:
+    return classes.distinct_labels()[: classes.proper]
+
+
+def _union(sets: Sequence[Classes], plural: str) -> Any:
+    """As a constructor takes it: sorted if each set is, and otherwise in the order of arrival."""
+    given = [_own_labels(classes) for classes in sets]
+    spell = one_spelling([label for labels in given for label in labels])
+    names = [label for x, labels in zip(sets, given, strict=True) if x.names for label in labels]
+    are_all_named = all(classes.names for classes in sets)
+    if names and not are_all_named and all(map(is_word, names)):
+        raise _unmergeable(f"only some of them have names for their {plural}")
+    orders = [list(map(spell, labels)) for labels in given]
+    union = list(dict.fromkeys(label for labels in orders for label in labels))
+    if all(labels == sorted(labels) for labels in orders):
+        union.sort()
+    if not (are_all_named and any(classes.values for classes in sets)):
+        return union
+    pairs = zip(sets, orders, strict=True)
+    valued = {(x.value(i), name) for x, labels in pairs for i, name in enumerate(labels)}
+    return dict(valued) if len(valued) == len(dict(valued)) == len(union) else union
+
+
+def _places(classes: Classes, among: Classes) -> list[int]:
+    mine, theirs = _own_labels(classes), _own_labels(among)
+    spell = one_spelling([*mine, *theirs])
+    places = {spell(label): place for place, label in enumerate(theirs)}
+    return [places[spell(x)] for x in mine] + [among.proper] * (classes.extra is not None)
+
+
+def _group_places(old: Spec, new: Spec) -> list[int] | None:
+    return _places(old.groups, new.groups) if old.groups and new.groups else None
+
+
+def _under_union(tally: Tally, whole: Spec, store: str) -> Tally:
+    old = tally.spec
+    own = {"weighted": old.weighted, "on_invalid": old.on_invalid}
+    spec = _changed_where_known(whole, own | {"store": old.store if old.is_classwise else store})
+    groups, places = _group_places(old, spec), _places(old.reported, spec.reported)
+    if not old.is_sweep:
+        cell = None if old.asks else to_classes(places, rows_too=old.is_square)
+        return moved(tally, spec, groups, places if old.asks else None, cell)
+    rows = np.r_[0, np.searchsorted(spec.cuts or (), old.cuts or ()) + 1]
+    questions = places if old.asks else None
+    new = moved(tally, spec, groups, questions, lambda _, row, true: (rows[row], true))
+    new = _with_unscored(new, places) if old.asks == "classes" else new
+    return new.under(changed(spec, exact_for=new.scored if tally.is_exact_sweep else None))
+
+
+def _with_unscored(tally: Tally, scored: list[int]) -> Tally:
+    """A class that had no scores is flagged at no threshold, and each sample is a negative."""
+    size, (table, _, _, amount) = tally.spec.tables, tally.cells.gathered()
+    unscored, is_first = np.setdiff1d(range(size), scored), table % size == scored[0]
+    table, amount = table[is_first] - scored[0], amount[is_first]
+    if tally.samples is not None:
+        tally.samples.cells[:, unscored] = 0
+    return tally.with_chunks(Chunk(table + x, 0 * table, 0 * table, amount) for x in unscored)

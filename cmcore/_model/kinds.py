@@ -1,0 +1,123 @@
+"""The kinds of count. Code that treats them differently asks these records."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+Origin: TypeAlias = Literal["matches", "ranks", "scores"]
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    name: str  # as files have it
+    row: Literal["class", "threshold", "rank"]  # what a table's rows are; its columns are the truth
+    # Its options and their defaults, by the version of the stored form that brought them.
+    versions: Mapping[int, Mapping[str, Any]]
+    must_agree: tuple[str, ...] = ()  # options that change what a cell means
+
+    origin: Origin | None = None  # set if it has only some metrics
+    metrics: tuple[str, ...] = ()  # those
+    lacks: str = ""  # what the others need
+    reported: tuple[str, ...] = ("precision", "recall", "specificity")
+    compared: tuple[str, ...] = ("accuracy", "f1")
+    averages: tuple[str, ...] = ("macro", "weighted")
+
+    unit: str = "sample"  # what a cell counts
+    units: str = "samples"
+    details: int = 0  # how many numbers say where a kept one is in its image or sentence
+
+    defaults: Mapping[str, Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        every = {name: x for options in self.versions.values() for name, x in options.items()}
+        object.__setattr__(self, "defaults", every)
+
+    def check_has(self, metric: str) -> None:
+        if self.metrics and metric not in self.metrics:
+            raise ValueError(f"{metric} needs {self.lacks}; choose from {', '.join(self.metrics)}")
+
+
+_CLASSES = {"num_classes": None, "labels": None}
+_READING = {"ignore_index": None, "class_axis": None, "weighted": False, "on_invalid": "raise"}
+_KEEPING = {"groups": None, "store": "dense", "keep_samples": False}
+_SQUARE = {"rows": "pred", "on_invalid": "raise", "groups": None, "store": "dense"}
+_OF_TARGETS = ("recall", "sensitivity", "fnr")
+_OF_OVERLAP = ("precision", "ppv", "fdr", "f1", "fbeta", "dice", "iou", "fowlkes_mallows")
+
+MATRIX = Kind(
+    "matrix",
+    "class",
+    {
+        1: _CLASSES | _READING | _SQUARE | {"threshold": None, "one_hot": False},
+        2: {"positive": None, "catch_all": None, "keep_samples": False},
+    },
+)
+MULTILABEL = Kind(
+    "multilabel",
+    "class",
+    {
+        1: _READING | {"num_labels": None, "labels": None, "threshold": None, "rows": "pred"},
+        3: _KEEPING,
+    },
+)
+SWEEP = Kind(
+    "sweep",
+    "threshold",
+    {
+        1: _CLASSES | _READING | {"thresholds": 200, "one_hot": False},
+        # `exact_for` is the total of the data whose own scores are the thresholds.
+        2: {"exact_for": None, "multilabel": False},
+        3: _KEEPING,
+    },
+    reported=("roc_auc", "average_precision"),
+)
+TOP_K = Kind(
+    "top-k",
+    "rank",
+    {
+        2: _CLASSES | _READING | {"k": 5, "one_hot": False, "groups": None},
+        3: {"store": "dense", "keep_samples": False},
+    },
+    origin="ranks",
+    metrics=("accuracy", "error_rate", "balanced_accuracy", *_OF_TARGETS),
+    lacks="one predicted class for each sample, which top-k does not have",
+    reported=("recall",),
+    compared=("accuracy", "recall"),
+)
+# Top-k at one k, as a matrix with hits on the diagonal and misses in a catch-all. It is not stored.
+HITS = replace(TOP_K, name="hits", row="class", versions=MATRIX.versions)
+BOXES = Kind(
+    "boxes",
+    "class",
+    {
+        2: _CLASSES | _SQUARE | {"iou": 0.5, "min_score": 0.0, "box_format": "xyxy"},
+        3: {"keep_samples": False},
+    },
+    must_agree=("iou",),
+    origin="matches",
+    metrics=_OF_OVERLAP + _OF_TARGETS,
+    lacks="true negatives, which boxes and spans do not have",
+    reported=("precision", "recall", "f1"),
+    compared=("precision", "recall", "f1"),
+    averages=("micro", "macro"),
+    unit="box",
+    units="boxes",
+    details=4,
+)
+SPANS = replace(
+    BOXES,
+    name="spans",
+    versions={
+        2: _SQUARE | {"labels": None, "scheme": None, "tags": None, "ignore_index": -100},
+        3: {"keep_samples": False},
+    },
+    must_agree=("scheme",),
+    unit="span",
+    units="spans",
+    details=2,
+)
+
+KINDS = {kind.name: kind for kind in (MATRIX, MULTILABEL, SWEEP, TOP_K, HITS, BOXES, SPANS)}
+KIND_OF_ORIGIN: Mapping[str, Kind] = {"matches": BOXES, "ranks": TOP_K}

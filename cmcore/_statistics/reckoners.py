@@ -1,0 +1,154 @@
+"""Turns redrawn amounts back into outcomes, at a cost that follows the cells that occur."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+import numpy as np
+
+from cmcore._model.arrays import HOST_OPS, Array, HostArray
+from cmcore._model.cells import Cells, DenseCells, SparseCells
+from cmcore._model.spec import Spec
+from cmcore.metrics._from_counts import outcomes_of
+from cmcore.metrics._outcomes import Outcomes, true_negatives, with_fields
+from cmcore.metrics._over_cells import is_chunked
+from cmcore.metrics._resolve import MetricCall
+
+_ENTRIES_AT_ONCE = 2**20
+
+
+class Reckoner(ABC):
+    """What each entry of a vector of amounts counts. `like` are the outcomes of one table."""
+
+    entries: int  # that one draw takes
+
+    def __init__(self, like: Outcomes) -> None:
+        self.like, self.size = like, like.tp.shape[-1]
+        # Samples that were not seen are supposed to be of the classes that were, in equal parts.
+        is_seen = like.support.reshape(-1, self.size).any(axis=0)
+        self.trues = np.flatnonzero(is_seen) if is_seen.any() else np.arange(1)
+        others = np.roll(self.trues, 1)
+        self.mistaken = others if others.size > 1 else (others + 1) % self.size
+
+    @abstractmethod
+    def _outcomes(self, amounts: HostArray, errors: HostArray, hits: HostArray) -> Outcomes: ...
+
+    def values(
+        self, metric: MetricCall, amounts: HostArray, errors: Array = 0, hits: Array = 0
+    ) -> HostArray:
+        """For each row of amounts, with so many more errors and hits."""
+        more = [np.broadcast_to(np.reshape(x, (-1, 1)), (len(amounts), 1)) for x in (errors, hits)]
+        batch = self._outcomes(amounts, *(x / self.trues.size if x.any() else x for x in more))
+        if metric.definition is not None:
+            return np.asarray(metric.of(batch))
+        # A user's function need not handle a leading axis.
+        return np.array(
+            [metric.of(one_table(batch, (draw,))) for draw in range(len(amounts))], np.float64
+        )
+
+    def batch_sizes(self, draws: int) -> Iterator[int]:
+        step = max(_ENTRIES_AT_ONCE // self.entries, 1)
+        return (min(step, draws - done) for done in range(0, draws, step))
+
+    def _with(self, tp: HostArray, fp: HostArray, fn: HostArray, matrix: Array = None) -> Outcomes:
+        tn = true_negatives(HOST_OPS, tp, fp, fn)
+        return with_fields(self.like, tp=tp, fp=fp, fn=fn, tn=tn, matrix=matrix)
+
+
+class OfMargins(Reckoner):
+    """True positives, then false positives, then false negatives."""
+
+    def __init__(self, like: Outcomes) -> None:
+        super().__init__(like)
+        self.entries = 3 * self.size
+
+    def _outcomes(self, amounts: HostArray, errors: HostArray, hits: HostArray) -> Outcomes:
+        tp, fp, fn = amounts.astype(np.float64).reshape(-1, 3, self.size).swapaxes(0, 1)
+        tp[:, self.trues] += hits
+        fp[:, self.mistaken] += errors
+        fn[:, self.trues] += errors
+        return self._with(tp, fp, fn)
+
+
+class OfCells(Reckoner):
+    """Cells, which may repeat."""
+
+    def __init__(
+        self, like: Outcomes, pred: HostArray, true: HostArray, metrics: list[MetricCall]
+    ) -> None:
+        super().__init__(like)
+        pred = np.concatenate([pred, self.mistaken, self.trues])
+        self._into_cells = _Summer(
+            pred * self.size + np.concatenate([true, self.trues, self.trues])
+        )
+        self._pred, self._true = np.divmod(self._into_cells.keys, self.size)
+        self._by_pred, self._by_true = _Summer(self._pred), _Summer(self._true)
+        self._has_matrix = any(metric.needs_matrix for metric in metrics)
+        are_ours = all(metric.definition is not None for metric in metrics)
+        self._is_sparse = isinstance(like.matrix, Cells) or (are_ours and is_chunked(like.matrix))
+        is_dense = self._has_matrix and not self._is_sparse
+        self.entries = pred.size + 4 * self.size + self.size**2 * is_dense
+
+    def _outcomes(self, amounts: HostArray, errors: HostArray, hits: HostArray) -> Outcomes:
+        draws, size, is_hit = len(amounts), self.size, self._pred == self._true
+        more = [np.broadcast_to(x, (draws, self.trues.size)) for x in (errors, hits)]
+        cells = self._into_cells(np.concatenate([amounts, *more], axis=1))
+        tp, fp, fn = np.zeros((3, draws, size), cells.dtype)
+        wrong = np.where(is_hit, 0, cells)
+        tp[:, self._pred[is_hit]] = cells[:, is_hit]
+        fp[:, self._by_pred.keys], fn[:, self._by_true.keys] = (
+            self._by_pred(wrong),
+            self._by_true(wrong),
+        )
+        matrix: Array = None
+        if self._has_matrix and self._is_sparse:
+            draw, cell = np.nonzero(cells)
+            codes = draw * size**2 + self._into_cells.keys[cell]
+            matrix = SparseCells((draws, size, size), codes, cells[draw, cell])
+        elif self._has_matrix:
+            matrix = np.zeros((draws, size, size), cells.dtype)
+            (matrix if self.like.rows == "pred" else matrix.swapaxes(1, 2))[
+                :, self._pred, self._true
+            ] = cells
+        return self._with(tp, fp, fn, matrix)
+
+
+class OfTables(Reckoner):
+    """All the cells of one group's yes-or-no questions."""
+
+    def __init__(self, like: Outcomes, spec: Spec, units: int) -> None:
+        super().__init__(like)
+        self._spec, self._shape = spec, (spec.tables, *spec.shape[1:])
+        self.entries = spec.tables * spec.shape[1] * 2 + units // 8
+        self._asked = self.trues if spec.asks else np.zeros(1, int)
+
+    def _outcomes(self, amounts: HostArray, errors: HostArray, hits: HostArray) -> Outcomes:
+        tables, asked = amounts.astype(np.float64).reshape(-1, *self._shape), self._asked
+        parts = self.trues.size / asked.size
+        tables[:, asked, -1, 1] += hits * parts
+        tables[:, asked, 0, 1] += errors * parts  # a miss, and with it a false alarm
+        tables[:, asked, -1, 0] += errors * parts
+        return outcomes_of(self._spec, DenseCells(tables))
+
+
+class _Summer:
+    """Adds up the columns that have one key."""
+
+    def __init__(self, keys: HostArray) -> None:
+        self._order = np.argsort(keys, kind="stable")
+        self.keys, self._starts = np.unique(keys[self._order], return_index=True)
+
+    def __call__(self, amounts: HostArray) -> HostArray:
+        return np.add.reduceat(amounts.take(self._order, axis=1), self._starts, axis=1)
+
+
+def one_table(outcomes: Outcomes, index: tuple[int, ...]) -> Outcomes:
+    """One entry of the leading axes."""
+    fields = {name: getattr(outcomes, name)[index] for name in ("tp", "fp", "fn", "tn")}
+    matrix = outcomes.matrix
+    if isinstance(matrix, SparseCells) and index:
+        matrix = matrix.table(index[0])
+    elif isinstance(matrix, np.ndarray):
+        matrix = matrix[index]
+    return with_fields(outcomes, **fields, matrix=matrix)

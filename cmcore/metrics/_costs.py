@@ -1,0 +1,52 @@
+"""The cost of each cell, as `expected_cost` takes it."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cmcore._backend.registry import backend_for, on_host, ops_for
+from cmcore._backend.tracing import python_is_traced
+from cmcore._model.arrays import Array
+from cmcore.metrics._outcomes import Outcomes
+
+
+def cost_table(o: Outcomes, costs: Any) -> Array:
+    """With predictions along its rows, beside the outcomes."""
+    ops, size, owner = ops_for(o.tp), o.tp.shape[-1], backend_for(costs)
+    if owner.ops is ops and owner.name != "numpy":
+        table = ops.as_float(costs)
+    elif isinstance(o.tp, np.ndarray) and _is_numbers(costs):  # which may be too large to copy
+        table = costs
+        _check_finite(math.isfinite(costs.min()) and math.isfinite(costs.max()))
+    else:
+        rows = costs if isinstance(costs, (list, tuple)) else np.asarray(on_host(costs)).tolist()
+        table = ops.constant(_as_floats(rows, size), o.tp.dtype, o.tp)
+    if tuple(table.shape) != (size, size):
+        raise ValueError(f"costs must have shape {(size, size)}, not {tuple(table.shape)}")
+    return table if o.rows == "pred" else ops.xp.matrix_transpose(table)
+
+
+def _is_numbers(costs: Any) -> bool:
+    if python_is_traced() or type(costs) is not np.ndarray:
+        return False
+    return costs.dtype.kind in "biuf" and costs.size > 0
+
+
+def _as_floats(rows: Any, size: int) -> tuple[tuple[float, ...], ...]:
+    """Checked in plain Python, which compilers run while tracing."""
+    try:
+        table = tuple(tuple(float(cost) for cost in row) for row in rows)
+    except (TypeError, ValueError):
+        table = ()
+    if {len(table), *map(len, table)} != {size}:
+        raise ValueError(f"costs must be numbers in shape {(size, size)}")
+    _check_finite(all(math.isfinite(cost) for row in table for cost in row))
+    return table
+
+
+def _check_finite(are_finite: bool) -> None:
+    if not are_finite:
+        raise ValueError("costs must be finite numbers")
