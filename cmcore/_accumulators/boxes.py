@@ -53,11 +53,7 @@ class BoxConfusionMatrix(Accumulator):
         store: Literal["dense", "sparse"] = "dense",
         keep_samples: bool = False,
     ) -> None:
-        own = {"num_classes": num_classes, "labels": labels, "rows": rows, "on_invalid": on_invalid}
-        keeping = {"groups": groups, "store": store, "keep_samples": keep_samples}
-        self._start(
-            None, None, iou=iou, min_score=min_score, box_format=box_format, **own, **keeping
-        )
+        self._start(locals())
 
     @classmethod
     def from_data(

@@ -11,7 +11,7 @@ from cmcore._display.reports.report import Report
 from cmcore._ingest.from_data import holder_from_data
 from cmcore._ingest.stored_matrix import holder_of_matrix
 from cmcore._meaning.positive import warn_if_scores_are_unclear
-from cmcore._methods import of_matrices, of_metrics, of_tables
+from cmcore._methods import of_batches, of_matrices, of_metrics, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._methods.of_metrics import by_class, overall
 from cmcore._model.arguments import DataOptions, Groups, IgnoreIndex, PlacedOptions
@@ -80,16 +80,7 @@ class ConfusionMatrix(Accumulator):
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
-        own: dict[str, Any] = {
-            "num_classes": num_classes,
-            "labels": labels,
-            "rows": rows,
-            "one_hot": one_hot,
-        }
-        own |= {"threshold": threshold, "positive": positive, "catch_all": catch_all}
-        reading = {"ignore_index": ignore_index, "class_axis": class_axis, "weighted": weighted}
-        keeping = {"groups": groups, "store": store, "keep_samples": keep_samples}
-        self._start(framework, device, on_invalid=on_invalid, **own, **reading, **keeping)
+        self._start(locals())
         warn_if_scores_are_unclear(self._holder.options)
 
     @classmethod
@@ -135,30 +126,7 @@ class ConfusionMatrix(Accumulator):
         """
         return cls._over(holder_of_matrix(matrix, rows, labels, dict(options)))
 
-    @runs_as_written
-    def update(
-        self,
-        preds: Any,
-        targets: Any,
-        *,
-        mask: Any = None,
-        weights: Any = None,
-        group: Any = None,
-        ids: Any = None,
-    ) -> None:
-        """Counts a batch.
-
-        Args:
-            preds: labels shaped like `targets`, or scores with a class axis.
-            targets: the true labels.
-            mask: true where a sample counts. It has the rank of `targets`; size-1 axes repeat.
-            weights: a weight for each sample, shaped like `mask`.
-            group: each sample's group, shaped like `mask`; or one for each entry of the first
-                axis; or one for the whole batch.
-            ids: with `keep_samples`, an integer or a text for each sample. By default, its
-                running position.
-        """
-        self._holder.update((preds, targets, mask, weights, group), ids)
+    update = of_batches.update
 
     @runs_as_written
     def coverage(self, *, by_group: bool = False) -> Array:

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from cmcore import metrics
-from cmcore._backend.tracing import runs_as_written
 from cmcore._ingest.from_data import holder_from_data
-from cmcore._methods import of_metrics, of_tables
+from cmcore._methods import of_batches, of_metrics, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._methods.of_metrics import by_class
 from cmcore._model.arguments import Groups, IgnoreIndex
@@ -59,10 +58,7 @@ class MultilabelConfusionMatrix(Accumulator):
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
-        own = {"num_labels": num_labels, "labels": labels, "threshold": threshold, "rows": rows}
-        reading = {"ignore_index": ignore_index, "class_axis": class_axis, "weighted": weighted}
-        keeping = {"groups": groups, "store": store, "keep_samples": keep_samples}
-        self._start(framework, device, on_invalid=on_invalid, **own, **reading, **keeping)
+        self._start(locals())
 
     @classmethod
     def from_data(
@@ -87,19 +83,7 @@ class MultilabelConfusionMatrix(Accumulator):
         batch = preds, targets, mask, weights, group
         return cls._over(holder_from_data(MULTILABEL, batch, options, ids))
 
-    @runs_as_written
-    def update(
-        self,
-        preds: Any,
-        targets: Any,
-        *,
-        mask: Any = None,
-        weights: Any = None,
-        group: Any = None,
-        ids: Any = None,
-    ) -> None:
-        """Counts a batch. `mask` and `weights` are for each entry, or for each sample."""
-        self._holder.update((preds, targets, mask, weights, group), ids)
+    update = of_batches.update
 
     @property
     def num_labels(self) -> int:

@@ -53,9 +53,7 @@ class SpanConfusionMatrix(Accumulator):
         store: Literal["dense", "sparse"] = "dense",
         keep_samples: bool = False,
     ) -> None:
-        own = {"labels": labels, "scheme": scheme, "tags": tags, "ignore_index": ignore_index}
-        keeping = {"groups": groups, "store": store, "keep_samples": keep_samples}
-        self._start(None, None, rows=rows, on_invalid=on_invalid, **own, **keeping)
+        self._start(locals())
 
     @classmethod
     def from_data(

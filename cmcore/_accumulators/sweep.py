@@ -15,7 +15,7 @@ from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.checks import is_readable
 from cmcore._ingest.from_data import holder_from_data
 from cmcore._meaning.positive import warn_if_scores_are_unclear
-from cmcore._methods import of_metrics, of_tables
+from cmcore._methods import of_batches, of_metrics, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._methods.of_metrics import by_class
 from cmcore._model.arguments import Groups, IgnoreIndex, Thresholds
@@ -75,11 +75,7 @@ class ThresholdSweep(Accumulator):
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
-        own = {"thresholds": thresholds, "num_classes": num_classes, "labels": labels}
-        own |= {"one_hot": one_hot, "multilabel": multilabel}
-        reading = {"ignore_index": ignore_index, "class_axis": class_axis, "weighted": weighted}
-        keeping = {"groups": groups, "store": store, "keep_samples": keep_samples}
-        self._start(framework, device, on_invalid=on_invalid, **own, **reading, **keeping)
+        self._start(locals())
         warn_if_scores_are_unclear(self._holder.options)
 
     @classmethod
@@ -107,19 +103,7 @@ class ThresholdSweep(Accumulator):
         batch = scores, targets, mask, weights, group
         return cls._over(holder_from_data(SWEEP, batch, options | {"positive": positive}, ids))
 
-    @runs_as_written
-    def update(
-        self,
-        preds: Any,
-        targets: Any,
-        *,
-        mask: Any = None,
-        weights: Any = None,
-        group: Any = None,
-        ids: Any = None,
-    ) -> None:
-        """Counts a batch of scores. No sigmoid or softmax is applied."""
-        self._holder.update((preds, targets, mask, weights, group), ids)
+    update = of_batches.update
 
     @property
     def thresholds(self) -> NDArray[np.float64]:

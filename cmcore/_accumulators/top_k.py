@@ -9,7 +9,7 @@ import numpy as np
 from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.holder import Holder
 from cmcore._ingest.from_data import holder_from_data
-from cmcore._methods import of_tables
+from cmcore._methods import of_batches, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._model.arguments import Groups, IgnoreIndex
 from cmcore._model.arrays import Array, Device
@@ -60,10 +60,7 @@ class TopK(Accumulator):
         framework: Framework | None = None,
         device: Device = None,
     ) -> None:
-        own = {"num_classes": num_classes, "k": k, "labels": labels, "one_hot": one_hot}
-        reading = {"ignore_index": ignore_index, "class_axis": class_axis, "weighted": weighted}
-        keeping = {"groups": groups, "store": store, "keep_samples": keep_samples}
-        self._start(framework, device, on_invalid=on_invalid, **own, **reading, **keeping)
+        self._start(locals())
 
     @classmethod
     def from_data(
@@ -91,19 +88,7 @@ class TopK(Accumulator):
         batch = preds if scores is None else scores, targets, mask, weights, group
         return cls._over(holder_from_data(TOP_K, batch, options, ids))
 
-    @runs_as_written
-    def update(
-        self,
-        preds: Any,
-        targets: Any,
-        *,
-        mask: Any = None,
-        weights: Any = None,
-        group: Any = None,
-        ids: Any = None,
-    ) -> None:
-        """Counts a batch of scores with a class axis, as `ConfusionMatrix.update` does."""
-        self._holder.update((preds, targets, mask, weights, group), ids)
+    update = of_batches.update
 
     @property
     def k(self) -> int:

@@ -43,7 +43,7 @@ class Located(NamedTuple):
 class Record(NamedTuple):
     """A located batch, for a store that is no state. Its arrays are flat, and not the user's.
 
-    A sample's entries lie side by side, and samples are in C order.
+    If samples are kept, they are in C order, and each one's entries lie side by side.
     """
 
     codes: Array

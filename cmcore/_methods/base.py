@@ -38,10 +38,11 @@ class Accumulator:
     _kind: ClassVar[Kind]
     _holder: Holder
 
-    def _start(
-        self, framework: Framework | None = None, device: Device = None, **options: Any
-    ) -> None:
-        self._holder = Holder(make_spec(self._kind, **options), framework, device)
+    def _start(self, arguments: Mapping[str, Any]) -> None:
+        """From a constructor's own arguments, by their names."""
+        options = {name: x for name, x in arguments.items() if name in self._kind.defaults}
+        place = arguments.get("framework"), arguments.get("device")
+        self._holder = Holder(make_spec(self._kind, **options), *place)
 
     @classmethod
     def _over(cls, holder: Holder) -> Self:

@@ -35,7 +35,14 @@ class ByClass(Protocol):
 
 
 class Overall(Protocol):
-    def __call__(self, *, zero_division: float = 0.0, by_group: bool = False) -> Array:
+    def __call__(
+        self,
+        *,
+        average: None = None,
+        exclude: tuple[()] = (),
+        zero_division: float = 0.0,
+        by_group: bool = False,
+    ) -> Array:
         """One value for the whole matrix. See `cmcore.metrics`."""
 
 

@@ -112,8 +112,8 @@ def cramers_v(o: Outcomes) -> Fraction:
     )
     of_preds, of_targets = _occupied(o.tp + o.fp), _occupied(o.support)
     freedom = xp.where(of_preds < of_targets, of_preds, of_targets) - 1
-    phi = xp.sqrt(squared + table.chance_of_the_rest())
-    return xp.where(freedom > 0, phi, 0.0), xp.sqrt(xp.where(freedom > 0, freedom, 0.0))
+    squared, freedom = squared + table.chance_of_the_rest(), xp.where(freedom > 0, freedom, 0.0)
+    return xp.sqrt(xp.where(squared > freedom, freedom, squared)), xp.sqrt(freedom)
 
 
 @overall("0.173", needs_matrix=True, unbounded=True, biased=True)

@@ -1,5 +1,6 @@
 import pytest
 
+import cmcore
 from cmcore import ConfusionMatrix
 
 SCORES = [[0.4, 0.6], [0.9, 0.1], [0.2, 0.8], [0.3, 0.7], [0.0, 1.0]]
@@ -30,3 +31,17 @@ def test_labels_keep_their_order_and_thresholds_go_by_distance():
         ConfusionMatrix(2).examples()
     with pytest.raises(ValueError, match="no class 'cow'"):
         cm.examples(true="cow")
+
+
+def test_examples_of_boxes_and_spans_say_where_they_are():
+    found = {"boxes": [[0, 0, 9, 9], [20, 0, 9, 9], [40, 0, 9, 9]], "labels": [0, 0, 0]}
+    found["scores"] = [0.9, 0.2, 0.7]
+    truth = {"boxes": [[0, 0, 9, 8], [60, 0, 5, 5]], "labels": [0, 0]}
+    cm = cmcore.BoxConfusionMatrix(1, box_format="xywh", keep_samples=True)
+    cm.update([{}, found], [{}, truth])
+    assert cm.examples(true="background") == [(1, (40, 0, 9, 9)), (1, (20, 0, 9, 9))]
+    assert cm.examples(predicted="background") == [(1, (60, 0, 5, 5))]
+    spans = cmcore.SpanConfusionMatrix(tags=["O", "B-PER", "I-PER"], keep_samples=True)
+    spans.update([[0, 0], [0, 1, 0, 2, 0]], [[0, 0], [-100, 1, -100, 2, 1]], ids=["a", "b"])
+    assert spans.examples(true="PER", predicted="PER") == [("b", 1, 4)]
+    assert spans.examples(predicted="background") == [("b", 4, 5)]

@@ -41,6 +41,7 @@ def test_reset_and_loading_replace_counts_that_were_never_read(framework):
         assert np.array_equal(cm.matrix, times * EXPECTED)
 
 
+@pytest.mark.jax
 def test_eager_jax_does_not_compile_for_each_size(caplog):
     jax, cm = (
         Backend("jax").module,
@@ -62,6 +63,7 @@ def test_eager_jax_does_not_compile_for_each_size(caplog):
     assert cm.total + 1 == ConfusionMatrix.from_state(state).total == 822
 
 
+@pytest.mark.jax
 def test_jax_traces_see_the_counts_and_cannot_change_them():
     native = Backend("jax")
     cm, batch = ConfusionMatrix(4), (native(PREDS), native(TARGETS))

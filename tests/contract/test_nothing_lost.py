@@ -28,7 +28,8 @@ def stopped_at(point, error, call):
     sys.settrace(trace)
     try:
         call()
-    except error:
+    except (error, ValueError) as raised:  # JAX wraps what is raised while it compares arguments
+        assert error.__name__ in repr(raised)  # noqa: PT017
         return True, None
     finally:
         sys.settrace(previous)

@@ -11,10 +11,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from benchmarks.browser import chromium
-from tests import needs
 from cmcore import BoxConfusionMatrix, ConfusionMatrix
 from cmcore._display.explorer import examples, views
-from tests import oracle
+from tests import needs, oracle
 
 expect.set_options(timeout=60_000)
 

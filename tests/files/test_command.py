@@ -128,3 +128,16 @@ def test_ids_from_files(tmp_path, monkeypatch):
         cmcore.read("a.csv", pred="p", true="t", id="n")
     with pytest.raises(ValueError, match="no ids"):
         cmcore.read("a.csv", pred="p", true="t", id="name", count="n")
+
+
+def test_an_error_has_fields_and_the_command_words_them(run, tmp_path):
+    path = tmp_path / "labels=[x].csv"  # which looks like advice, and must stay as it is
+    path.write_text("guess,truth\n1,1\n1,255\n")
+    with pytest.raises(cmcore.InputError, match="give ignore_index=255") as caught:
+        cmcore.read(path, pred="guess", true="truth", labels=[0, 1])
+    assert (caught.value.option, caught.value.file) == ("ignore_index", path)
+    assert caught.value.row == 2
+    said = run("report", path.name, *COLUMNS, "--labels", "0", "1", status=1)
+    assert "labels=[x].csv" in said
+    assert "give --ignore 255" in said
+    assert "--skip-invalid would" in said

@@ -110,7 +110,7 @@ def meaning(name, x):
     if isinstance(x, cmcore.Outcomes):
         fields = {field.name: getattr(x, field.name) for field in dataclasses.fields(x)}
         if "sparse" in name or "texts" in name:  # whose matrix is opaque
-            fields["matrix"] = None if x.origin else cmcore.metrics.cramers_v(x)
+            fields["matrix"] = None if x.origin else round(float(cmcore.metrics.cramers_v(x)), 6)
         values = [
             (type(v), str(np.asarray(v).tolist())) if hasattr(v, "shape") else v
             for v in fields.values()

@@ -281,10 +281,24 @@ def option_cases(rng):
             yield ThresholdSweep, options, scores, tags, {}
         yield ThresholdSweep, {"thresholds": [0.5, 0.01, 0.02]} | weighted, scores, tags, extras
         yield ThresholdSweep, {"num_classes": 4, "class_axis": 1}, scores, tags[:, 0], {}
+        by_row = {"group": rng.integers(-1, 3, shape[0])}
+        yield MultilabelConfusionMatrix, multilabel | {"groups": 3}, scores, tags, by_row
+        yield ThresholdSweep, options | {"groups": 3}, scores, tags, by_row
+        options = {"num_classes": 4, "class_axis": 1, "groups": 3}
+        yield ThresholdSweep, options, scores, tags[:, 0], by_row
         groups = {"group": rng.integers(-1, 3, shape)}
         for store in ("dense", "classwise"):
             options = {"num_classes": 2, "threshold": 0.5, "groups": 3, "store": store}
             yield ConfusionMatrix, options | weighted, scores, tags, extras | groups
+
+
+def recorded_cases(rng):
+    """Some of each family, with their samples kept or their cells sparse."""
+    for family in (label_cases, threshold_cases, score_cases, rank_cases, option_cases):
+        for kind, options, *batch in itertools.islice(family(rng), 0, None, 7):
+            is_weighted = options.get("weighted")
+            growing = {"store": "sparse"} if is_weighted else {"keep_samples": True}
+            yield kind, options | growing, *batch
 
 
 def threaded_cases(rng):
@@ -327,7 +341,9 @@ def only_kernels():
 
 
 def counters(accumulator):
-    return accumulator._holder.tally().counts
+    tally = accumulator._holder.tally()
+    kept = [] if tally.samples is None else [np.nan_to_num(x).ravel() for x in tally.samples[:4]]
+    return np.concatenate([tally.cells.dense().ravel(), tally.sides, *kept])
 
 
 def compare(kind, options, preds, targets, extras):
@@ -340,16 +356,18 @@ def compare(kind, options, preds, targets, extras):
         with mock.patch.object(cpu_kernel, "use_vectors", vectors):
             with only_kernels():
                 lenient = kind(**options, on_invalid="skip")
-                state = F.update(lenient.to_state(), preds, targets, **extras)
+                if lenient._spec.growing_option is None:
+                    state = F.update(lenient.to_state(), preds, targets, **extras)
+                    assert np.array_equal(counters(kind.from_state(state)), counters(expected)), (
+                        case
+                    )
                 lenient.update(preds, targets, **extras)
             assert np.array_equal(counters(lenient), counters(expected)), case
-            assert np.array_equal(counters(kind.from_state(state)), counters(expected)), case
             strict = kind(**options)
             with contextlib.suppress(InvalidLabelError):
                 strict.update(preds, targets, **extras)
-            assert np.array_equal(counters(strict), counters(expected) * (not expected.invalid)), (
-                case
-            )
+            wanted = kind(**options) if expected.invalid else expected
+            assert np.array_equal(counters(strict), counters(wanted)), case
 
 
 FAMILIES = (label_cases, float_label_cases, two_class_cases, threshold_cases, one_hot_cases)
@@ -363,12 +381,16 @@ FAMILIES += (
     score_cases,
     rank_cases,
     option_cases,
+    recorded_cases,
     threaded_cases,
 )
 
 
 def compare_family(family):
-    with mock.patch.object(cpu_kernel, "thread_limit", return_value=3):
+    with (
+        mock.patch.object(cpu_kernel, "thread_limit", return_value=3),
+        mock.patch("cmcore._counting.stores.choice.MAX_CELLS", 0),  # so that sparse stays sparse
+    ):
         for case in family(np.random.default_rng(0)):
             compare(*case)
 

@@ -82,7 +82,7 @@ class CpuLaunch(Launch):
         if self._run(_cpu.record, memory, codes, amounts, scores) and self._is_strict:
             return False
         axis = self._job.arrangement.label_axis
-        if axis is not None and axis < len(self._shape) - 1:
+        if axis is not None and axis < len(self._shape) - 1 and spec.keep_samples:
             codes = np.moveaxis(codes.reshape(self._shape), axis, -1).ravel()
         return Record(codes, amounts, scores)
 
