@@ -65,7 +65,8 @@ def stores(settings: Settings) -> Iterator[Race]:
         title = f"{times:,} batches of 256 {form} in {framework}, K={classes:,}, by store"
         yield Race(title, contenders, goals, 256 * times)
 
-    batch, hits = (pair := labels(256, 10)), int((pair[0] == pair[1]).sum())
+    batch = list(labels(256, 10))
+    hits = int((batch[0] == batch[1]).sum())
     few, many = (f"cmcore, keep_samples: {n:,} batches" for n in (times // 4, times))
     runs = ((few, times // 4), (many, times), (DENSE, times))
     contenders = [_contender(name, 10, batch, n, hits, reads=True) for name, n in runs]

@@ -78,8 +78,6 @@ class HostTools(Protocol):
     def look_up(self, codes: Any, table: Any) -> Any:
         """`table[codes]`."""
 
-    def thread_limit(self) -> int: ...
-
 
 def kernel_choice() -> str:
     choice = os.environ.get("CMCORE_KERNEL") or "auto"

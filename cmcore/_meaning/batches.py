@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,7 @@ from cmcore._meaning.tag_sets import as_indicators
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import Classes
 from cmcore._model.spec import Spec
-
-_WORTH_THREADS = 2**18
+from cmcore._model.threads import side_by_side, threads_for
 
 
 def plain_batch(spec: Spec, batch: Sequence[Any]) -> Sequence[Any]:
@@ -65,16 +63,8 @@ def gather(batch: Sequence[Any], hints: AxisHints, classes: Classes | None) -> l
     size = (
         len(targets) if library_of(targets) else targets.size if type(targets) is np.ndarray else 0
     )
-    operands = _side_by_side(lambda operand: unpack(batch[operand]), size)
+    operands = side_by_side(unpack, batch, threads_for(size))
     return flatten(operands, hints) if any(isinstance(x, Pieces) for x in operands) else operands
-
-
-def _side_by_side(work: Callable[[int], Any], size: int) -> list[Any]:
-    operands = range(len(OPERAND_NAMES))
-    if size < _WORTH_THREADS:
-        return list(map(work, operands))
-    with ThreadPoolExecutor(min(host_tools().thread_limit(), len(operands))) as pool:
-        return list(pool.map(work, operands))
 
 
 def resolve(spec: Spec, operands: Sequence[Any]) -> list[Any]:
@@ -98,7 +88,7 @@ def resolve(spec: Spec, operands: Sequence[Any]) -> list[Any]:
         return _numbers(operand, x)
 
     coded = [x.codes.size for x in operands if isinstance(x, Coded)]
-    resolved = _side_by_side(plain, max(coded, default=0))
+    resolved = side_by_side(plain, range(len(operands)), threads_for(max(coded, default=0)))
     if hidden:
         resolved[MASK] = ~hidden[0]
     return resolved

@@ -11,6 +11,7 @@ import numpy as np
 
 from cmcore._model.arrays import HOST_OPS, Array, ArrayOps, HostArray
 from cmcore._model.spec import MAX_CELLS
+from cmcore._model.threads import side_by_side, sort_in_place, threads_for
 
 LARGE = 2**20  # from so many cells on, a matrix is read in chunks
 _CHUNK = 2**18
@@ -135,16 +136,24 @@ class SparseCells(Cells):
     def plus(self, other: SparseCells) -> SparseCells:
         if not (self.codes.size and other.codes.size):
             return self if self.codes.size else other
-        places = np.searchsorted(self.codes, other.codes)
+        threads = threads_for(other.codes.size)
+        parts = np.array_split(other.codes, threads)
+        places = np.concatenate(side_by_side(self.codes.searchsorted, parts, threads))
         is_new = self.codes.take(places, mode="clip") != other.codes
         places += np.cumsum(is_new) - is_new  # now among the cells of both
         is_mine = np.ones(self.codes.size + np.count_nonzero(is_new), bool)
         is_mine[places[is_new]] = False
-        codes, amounts = np.empty(is_mine.size, np.int64), np.zeros(is_mine.size, self.dtype)
-        codes[is_mine], amounts[is_mine] = self.codes, self.amounts
-        codes[places] = other.codes
-        np.add.at(amounts, places, other.amounts)
-        return SparseCells(self.shape, codes, amounts)
+
+        def merged(name: str) -> HostArray:
+            both = np.zeros(is_mine.size, getattr(self, name).dtype)
+            both[is_mine] = getattr(self, name)
+            if name == "codes":
+                both[places] = other.codes
+            else:
+                np.add.at(both, places, other.amounts)
+            return both
+
+        return SparseCells(self.shape, *side_by_side(merged, ("codes", "amounts"), threads))
 
 
 def summed(shape: tuple[int, ...], codes: HostArray, amounts: HostArray | None) -> SparseCells:
@@ -153,15 +162,17 @@ def summed(shape: tuple[int, ...], codes: HostArray, amounts: HostArray | None) 
         totals = np.bincount(codes, amounts)
         return SparseCells(shape, np.flatnonzero(totals), totals[totals != 0])
     if amounts is None:
-        codes.sort()
-        starts = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1]])[: codes.size])
-        return SparseCells(shape, codes[starts], np.diff(starts, append=codes.size))
-    order = np.argsort(codes, kind="stable")  # which is quick for a few ascending runs
-    codes, amounts = codes[order], amounts[order]
-    del order
-    if codes.size:
-        starts = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1]]))
-        codes, amounts = codes[starts], np.add.reduceat(amounts, starts)
+        sort_in_place(codes)
+    else:
+        order = np.argsort(codes, kind="stable")  # which is quick for a few ascending runs
+        codes, amounts = codes[order], amounts[order]
+        del order
+    is_bound = np.ones(codes.size + 1, bool)
+    np.not_equal(codes[1:], codes[:-1], out=is_bound[1:-1])
+    bounds = np.flatnonzero(is_bound)
+    if amounts is None:
+        return SparseCells(shape, codes[bounds[:-1]], np.diff(bounds))
+    codes, amounts = codes[bounds[:-1]], np.add.reduceat(amounts, bounds[:-1])
     if not amounts.all():
         codes, amounts = codes[amounts != 0], amounts[amounts != 0]
     return SparseCells(shape, codes, amounts)

@@ -28,7 +28,7 @@ def test_at_for_each_label():
     for counts in (sweep, anew):
         counts.update(scores, truth)
     assert sweep.at([0.5, 0.25]) == anew
-    with pytest.raises(ValueError, match="not be exact; the nearest is 0.25"):
+    with pytest.raises(ValueError, match=r"not be exact; the nearest is 0\.25"):
         sweep.at(0.3)
     with pytest.raises(ValueError, match="one for each of the 2 labels"):
         sweep.at([0.5] * 3)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cmcore._backend.kernel import Job, Kernel, Launch, kernel_choice
+from cmcore._model.threads import thread_limit
 from cmcore_backends.kernels.cpu import launch
 from cmcore_backends.kernels.cpu.plan import make_plan
 
@@ -23,7 +24,7 @@ class CpuKernel(Kernel):
             return "CPU: portable path (the C kernel was not built; reinstall with a C compiler)"
         if not launch.is_enabled():
             return f"CPU: portable path (CMCORE_KERNEL={kernel_choice()})"
-        return f"CPU: C kernel ({launch.instruction_set()}, up to {launch.thread_limit()} threads)"
+        return f"CPU: C kernel ({launch.instruction_set()}, up to {thread_limit()} threads)"
 
 
 KERNEL = CpuKernel()

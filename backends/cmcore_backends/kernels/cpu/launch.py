@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -14,6 +13,7 @@ from cmcore._backend.kernel import Job, Launch, kernel_choice
 from cmcore._inputs.locate import Located, Record
 from cmcore._model.state import State
 from cmcore._model.tally import empty_tally
+from cmcore._model.threads import thread_limit
 from cmcore_backends.kernels.cpu.plan import Plan
 
 try:
@@ -94,12 +94,6 @@ class CpuLaunch(Launch):
 
 def instruction_set() -> str:
     return "AVX2" if _cpu.has_avx2() else "plain C"
-
-
-def thread_limit() -> int:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cpus, int(wanted)) if wanted.isdecimal() and int(wanted) > 0 else cpus
 
 
 def is_enabled() -> bool:

@@ -1,0 +1,42 @@
+"""Work on the host that is shared among threads, which live only for that work."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cmcore._model.arrays import HostArray
+
+_T = TypeVar("_T")
+_ENTRIES_PER_THREAD = 2**17
+
+
+def thread_limit() -> int:
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    wanted = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cpus, int(wanted)) if wanted.isdecimal() and int(wanted) > 0 else cpus
+
+
+def threads_for(entries: int) -> int:
+    useful = entries // _ENTRIES_PER_THREAD
+    return min(useful, thread_limit()) if useful > 1 else 1
+
+
+def side_by_side(work: Callable[[Any], _T], parts: Sequence[Any], threads: int) -> list[_T]:
+    if threads == 1:
+        return list(map(work, parts))
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, parts))
+
+
+def sort_in_place(x: HostArray, threads: int | None = None) -> None:
+    threads = threads or threads_for(x.size)
+    if threads == 1:
+        return x.sort()
+    x.partition(x.size // 2)
+    side_by_side(lambda half: sort_in_place(half, threads // 2), np.split(x, [x.size // 2]), 2)
