@@ -21,6 +21,7 @@ from benchmarks import (
     columns,
     counting,
     coverage,
+    false_alarms,
     memory,
     neighbours,
     other_jobs,
@@ -60,6 +61,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "sklearn": other_jobs.scikit_learn,
     "columns": columns.columns,
     "files": columns.files,
+    "refusals": columns.refusals,
     "drop-ins": columns.drop_ins,
     "plot": other_jobs.plot,
     "scaling": counting.scaling,
@@ -89,7 +91,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--only",
         nargs="+",
-        choices=[*SUITES, "memory", "sizes", "explorer", "coverage"],
+        choices=[*SUITES, "memory", "sizes", "explorer", "coverage", "false-alarms"],
         help="the suites to run",
     )
     add("--framework", nargs="+", choices=FRAMEWORKS, help="default: all that can use the device")
@@ -170,6 +172,10 @@ def main() -> None:
             if name == "coverage":
                 results["coverage"] = coverage.coverage(settings.shrink)
                 progress.write(coverage.coverage_text(results["coverage"]))
+                continue
+            if name == "false-alarms":
+                results[name] = false_alarms.false_alarms(settings.shrink)
+                progress.write(false_alarms.false_alarms_text(results[name]))
                 continue
             if name == "explorer":
                 results["explorer"] = pages.explorer_pages(settings.shrink, rounds)

@@ -140,6 +140,35 @@ def files(settings: Settings) -> Iterator[Race]:
             )
 
 
+def refusals(settings: Settings) -> Iterator[Race]:
+    """A file whose other columns are probabilities and free text."""
+    if not all(map(settings.has, ("polars", "duckdb"))):
+        return
+    size = max(10**6 // settings.shrink, 50_000)
+    frame, expected = _frame(size)
+    chances = np.random.default_rng(0).random(size)
+    frame = frame.with_columns(
+        chance=chances, text=np.char.add("an answer ", chances.astype("U12"))
+    )
+
+    def refuse(path: Path, column: str, _: None) -> bool:
+        try:
+            cmcore.read(path, pred=column, true="t")
+        except cmcore.InputError:
+            return True
+        return False
+
+    with tempfile.TemporaryDirectory() as folder:
+        frame.write_csv(path := Path(folder, "predictions.csv"))
+        read = _ours("read", functools.partial(cmcore.read, path, pred="p", true="t"), expected)
+        others = [
+            Contender(f"refusing {what}", functools.partial(refuse, path, column), True)
+            for what, column in (("probabilities", "chance"), ("free text", "text"))
+        ]
+        goals = [Target(x.name, read.name, 1) for x in others]
+        yield Race(f"{size:,} rows that are no classes", [read, *others], goals, size)
+
+
 def drop_ins(settings: Settings) -> Iterator[Race]:
     if not settings.has("sklearn"):
         return

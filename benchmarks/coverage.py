@@ -127,26 +127,27 @@ def coverage(shrink: int) -> list[dict[str, Any]]:
 
 
 def coverage_text(results: list[dict[str, Any]]) -> str:
+    worst = ["lowest covered or warned", "there: covered", "there: warned"]
     headings = [
         "metric",
-        "lowest covered or warned",
+        *worst,
         "median covered",
-        "warned",
+        "mean warned",
         "width at K=10, N=1000",
+        "target",
     ]
-    table = PrettyTable([*headings, "target"], align="r")
+    table = PrettyTable(headings, align="r")
     for metric in dict.fromkeys(row["metric"] for row in results):
         rows = [row for row in results if row["metric"] == metric]
         usual = [row for row in rows if (row["classes"], row["per_class"]) == (10, 100)]
-        lowest = min(row["covered_or_warned"] for row in rows)
-        is_met = lowest >= LEAST_COVERAGE and not (
-            metric in COMMON and any(row["warned"] for row in usual)
-        )
-        shares = (
-            lowest,
+        lowest = min(rows, key=lambda row: row["covered_or_warned"])
+        is_noisy = metric in COMMON and any(row["warned"] for row in usual)
+        is_met = lowest["covered_or_warned"] >= LEAST_COVERAGE and not is_noisy
+        shares = [lowest[key] for key in ("covered_or_warned", "covered", "warned")]
+        shares += [
             np.median([row["covered"] for row in rows]),
             np.mean([row["warned"] for row in rows]),
-        )
+        ]
         width = np.median([row["width"] for row in usual])
         table.add_row(
             [metric, *(f"{x:.0%}" for x in shares), f"{width:.3f}", "met" if is_met else "MISSED"]

@@ -15,7 +15,7 @@ from cmcore._functions.merge import merge
 from cmcore._functions.plot_difference import plot_difference
 from cmcore._functions.read import read
 from cmcore._functions.stratified import stratified
-from cmcore._model.errors import FormatError, InputError, InvalidLabelError
+from cmcore._model.errors import CmcoreWarning, FormatError, InputError, InvalidLabelError
 from cmcore.metrics._confusions import Confusion
 from cmcore.metrics._outcomes import Outcomes
 
@@ -23,6 +23,7 @@ _old_pickles.install()
 
 __all__ = [
     "BoxConfusionMatrix",
+    "CmcoreWarning",
     "Confusion",
     "ConfusionMatrix",
     "FormatError",

@@ -25,8 +25,9 @@ from cmcore._model.arguments import StateOptions
 from cmcore._model.arrays import Device
 from cmcore._model.classes import Labels
 from cmcore._model.errors import FormatError
+from cmcore._model.kinds import MATRIX
 from cmcore._model.options import Framework
-from cmcore._model.presets import matrix_spec, spec_from_text
+from cmcore._model.presets import check_known, matrix_spec, spec_from_text
 from cmcore._model.state import State
 from cmcore.metrics._from_counts import outcomes_of
 from cmcore.metrics._outcomes import Outcomes
@@ -44,9 +45,10 @@ def empty(
     **options: Unpack[StateOptions],
 ) -> State:
     """A state without counts. It takes the arguments of `ConfusionMatrix`."""
+    check_known(MATRIX, dict(options), "empty")
     backend, spec = backend_named(framework), matrix_spec(num_classes, labels, **options)
     spec.check_fixed_size("a functional state")
-    warn_if_scores_are_unclear(spec)
+    warn_if_scores_are_unclear(spec, options.get("positive"))
     return backend.counters.empty(spec, backend.arrays.find_device(device))
 
 

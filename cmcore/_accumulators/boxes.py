@@ -22,8 +22,9 @@ from cmcore._model.public_paths import exported_from
 class BoxConfusionMatrix(Accumulator):
     """A detector's matrix, in which each class's TP, FP and FN are COCO's. It matches on the host.
 
-    What finds no match pairs with a last class, "background", which is in no average. Metrics
-    that need true negatives raise. The other arguments are as in `ConfusionMatrix`.
+    What finds no match pairs with a last class, "background", or "unmatched" if that name is taken.
+    It is in no average. Metrics that need true negatives raise. The other
+    arguments are as in `ConfusionMatrix`.
 
     Args:
         iou: the least overlap of a match.
@@ -84,7 +85,9 @@ class BoxConfusionMatrix(Accumulator):
         Args:
             preds: a dict for each image, of "boxes", "labels" and "scores". In place of boxes it
                 may have "overlaps", a matrix of detections by truths.
-            targets: a dict for each image, of "boxes", "labels" and perhaps "iscrowd".
+            targets: a dict for each image, of "boxes", "labels" and perhaps "iscrowd". On either
+                side, one dict may hold a padded batch of shape (B, N, 4), and "mask" is true for
+                the boxes that count.
             group: one for each image, or one for all.
             ids: with `keep_samples`, one for each image. By default, its running position.
         """

@@ -81,7 +81,7 @@ class ConfusionMatrix(Accumulator):
         device: Device = None,
     ) -> None:
         self._start(locals())
-        warn_if_scores_are_unclear(self._holder.options)
+        warn_if_scores_are_unclear(self._holder.options, positive)
 
     @classmethod
     def from_data(
@@ -115,14 +115,15 @@ class ConfusionMatrix(Accumulator):
         cls,
         matrix: Any,
         *,
-        rows: Rows,
+        rows: Rows | None = None,
         labels: Labels | None = None,
         **options: Unpack[PlacedOptions],
     ) -> Self:
         """A matrix with stored counts, whose rows are `rows`. `options` are the constructor's.
 
         A labelled table (a frame, or a dict of dicts) keeps its labels, need not be square, and
-        loses its totals. It is weighted if a count is fractional, unless `weighted` says otherwise.
+        loses its totals. A dict or a row of TP, FP, FN and TN needs no `rows`. The matrix is
+        weighted if a count is fractional, unless `weighted` says otherwise.
         """
         return cls._over(holder_of_matrix(matrix, rows, labels, dict(options)))
 

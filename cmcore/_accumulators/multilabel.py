@@ -146,7 +146,7 @@ class MultilabelConfusionMatrix(Accumulator):
         """
         from cmcore._display.plots.labels import draw_labels
 
-        return draw_labels(self._spec.reported, self.to_numpy("pred"), top, title, (ax, path, show))
+        return draw_labels(self._spec, self.to_numpy("pred"), top, title, (ax, path, show))
 
     to_pandas = of_tables.to_pandas
     to_image = of_tables.to_image

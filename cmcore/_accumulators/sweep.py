@@ -22,7 +22,7 @@ from cmcore._model.arguments import Groups, IgnoreIndex, Thresholds
 from cmcore._model.arrays import Array, Device
 from cmcore._model.classes import Label, Labels
 from cmcore._model.kinds import SWEEP
-from cmcore._model.options import FilePath, Framework, OnInvalid
+from cmcore._model.options import FilePath, Framework, OnInvalid, Rows
 from cmcore._model.public_paths import exported_from
 from cmcore._statistics.areas import warn_of_binning
 from cmcore._statistics.thresholds import best_threshold, decided, threshold_at
@@ -46,6 +46,8 @@ class ThresholdSweep(Accumulator):
         num_classes: None for one score for each sample; else scores have a class axis.
         labels: as in `ConfusionMatrix`. More than two imply `num_classes`.
         multilabel: whether targets hold 0 or 1 for each class, as in `MultilabelConfusionMatrix`.
+        positive: the class that binary scores are about. It comes second in the sweep's `labels`.
+        rows: the layout of `at`'s matrices, and of a table of costs without names.
 
     The other arguments are as in `ConfusionMatrix`.
 
@@ -69,6 +71,8 @@ class ThresholdSweep(Accumulator):
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
         multilabel: bool = False,
+        positive: Label | None = None,
+        rows: Rows = "pred",
         groups: Groups = None,
         store: Literal["dense", "sparse"] = "dense",
         keep_samples: bool = False,
@@ -76,7 +80,7 @@ class ThresholdSweep(Accumulator):
         device: Device = None,
     ) -> None:
         self._start(locals())
-        warn_if_scores_are_unclear(self._holder.options)
+        warn_if_scores_are_unclear(self._holder.options, positive)
 
     @classmethod
     def from_data(
@@ -230,8 +234,10 @@ class ThresholdSweep(Accumulator):
     ) -> float | NDArray[np.float64]:
         """The threshold with the best value of `metric`, and of equally good ones the lowest.
 
+        For "expected_cost", costs may be given by name, as in `costs={"fp": 1, "fn": 5}`.
         Best is lowest for error rates and costs, and highest otherwise. The result is a float,
-        or a NumPy array by class; it is NaN where the metric is undefined throughout.
+        or a NumPy array by class. It is infinity if flagging nothing is best, and NaN for a class
+        without positives.
         """
         with self._holder.reading() as tally:
             return best_threshold(tally, metric, metric_options)
@@ -273,6 +279,7 @@ class ThresholdSweep(Accumulator):
     def __repr__(self) -> str:
         spec = self._spec
         kind = f"{spec.tables} {spec.asks}" if spec.asks else "binary"
+        kind += "" if spec.asks else f", positive class {spec.classes.label(1)!r}"
         return f"<ThresholdSweep: {kind}, {len(spec.cuts or ())} thresholds>"
 
     to_pandas = of_tables.to_pandas

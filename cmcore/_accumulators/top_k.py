@@ -15,7 +15,7 @@ from cmcore._model.arguments import Groups, IgnoreIndex
 from cmcore._model.arrays import Array, Device
 from cmcore._model.cells import Cells
 from cmcore._model.classes import Label, Labels
-from cmcore._model.kinds import TOP_K
+from cmcore._model.kinds import TOP_K, USUAL_K
 from cmcore._model.options import Framework, OnInvalid, Resampled, as_count
 from cmcore._model.public_paths import exported_from
 from cmcore._model.rearranging import hits_at
@@ -33,7 +33,7 @@ class TopK(Accumulator):
 
     Of equal scores the lower class comes first, so top-1 is exactly a matrix's `accuracy`. The
     other arguments are as in `ConfusionMatrix`. `outcomes` has an axis over k = 1, 2, ... Reports
-    and comparisons are at its own k.
+    and comparisons are at its own k, which by default is 5, or the number of classes if less.
 
     >>> top = TopK(3, k=2)
     >>> top.update([[0.5, 0.3, 0.2], [0.1, 0.2, 0.7]], [1, 2])
@@ -46,7 +46,7 @@ class TopK(Accumulator):
     def __init__(
         self,
         num_classes: int | None = None,
-        k: int = 5,
+        k: int = USUAL_K,
         *,
         labels: Labels | None = None,
         ignore_index: IgnoreIndex = None,

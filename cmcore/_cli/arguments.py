@@ -3,15 +3,29 @@
 from __future__ import annotations
 
 import argparse
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from cmcore._cli import commands
 from cmcore._config import __version__
 
 
 class _Parser(argparse.ArgumentParser):
+    def add_argument(self, *names: Any, **options: Any) -> Any:
+        if names[0].startswith("--") and names[0] != "--format":
+            options.setdefault("action", "extend" if options.get("nargs") else _Once)
+        return super().add_argument(*names, **options)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"cmcore: error: {message}; see {self.prog} --help\n")
+
+
+class _Once(argparse.Action):
+    """A second value would replace the first without a word."""
+
+    def __call__(self, parser: Any, found: Any, value: Any, flag: str | None = None) -> None:
+        if getattr(found, self.dest) not in (self.default, value):
+            parser.error(f"{flag} is given twice")
+        setattr(found, self.dest, value)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -94,11 +108,13 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     )
     add("--threshold", type=float, help="the predictions are scores for the positive class")
     add("--positive", metavar="CLASS", help="of two classes; by default the second")
-    add("--encoding", default="utf-8", choices=("utf-8", "utf-16", "latin-1"), help="of CSV")
+    add("--encoding", default="utf-8", help="of text files, such as cp1252 or utf-16")
     add("--sheet", help="of a workbook")
 
 
 def _add_output(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--metrics", nargs="+", metavar="NAME", help="such as precision recall f1 mcc")
+    averages = ("binary", "macro", "micro", "weighted")
+    add("--average", choices=averages, help="over classes; binary is the positive class alone")
     add("--format", default="text", choices=("text", "json", "csv", "markdown", "latex"))

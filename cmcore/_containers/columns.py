@@ -91,7 +91,7 @@ def read_column(x: Any) -> Column:
 
 def encode_array(x: HostArray) -> Coded:
     """Text, objects or dates."""
-    if x.dtype.kind == "M":
+    if x.dtype.kind in "Mm":
         categories, codes = np.unique(x, return_inverse=True)
         return Coded(codes.reshape(x.shape), list(categories))
     if x.dtype.kind in "SU" and x.dtype.itemsize:

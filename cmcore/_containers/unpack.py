@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
-import enum
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +11,7 @@ from cmcore._backend.registry import backend_for, backend_named
 from cmcore._containers.columns import as_frame, encode_array, library_of, read_column
 from cmcore._inputs.coded import Coded, encode_objects
 from cmcore._model.arrays import Array
-from cmcore._model.labels import is_missing
-
-_SCALARS = (str, bytes, datetime.date, enum.Enum)
+from cmcore._model.labels import is_missing, is_single_label
 
 
 class Pieces(NamedTuple):
@@ -35,7 +31,7 @@ def unpack(x: Any) -> Any:
     """A plain or masked array, `Coded`, a `Frame` or `Pieces`."""
     if is_plain(x) or isinstance(x, Coded):
         return x
-    if isinstance(x, _SCALARS) and not isinstance(x, int):
+    if is_single_label(x):
         return Coded(np.zeros((), np.uint8), [x])
     if library_of(x) not in (None, "xarray"):
         return as_frame(x) or unpack(read_column(x))
@@ -44,7 +40,7 @@ def unpack(x: Any) -> Any:
     if isinstance(x, (list, tuple)):
         return _of_list(x)
     array = backend_named("numpy").arrays.prepare(x)
-    if isinstance(array, np.ma.MaskedArray) or array.dtype.kind not in "OSUTM":
+    if isinstance(array, np.ma.MaskedArray) or array.dtype.kind not in "OSUTMm":
         return array
     if array.dtype == object and array.ndim == 1 and _is_sequence(_first_present(array)):
         return _of_list(array.tolist())
@@ -105,7 +101,7 @@ def _is_sequence(x: Any) -> bool:
 
 def _of_list(entries: Sequence[Any]) -> Any:
     first = _first_present(entries)
-    if isinstance(first, _SCALARS) and not isinstance(first, int):
+    if is_single_label(first):
         return encode_objects(entries, (len(entries),))
     if isinstance(first, (int, float, list, tuple, np.generic)) or not _has_container(first):
         try:

@@ -12,7 +12,14 @@ from cmcore._backend.backend import Backend
 from cmcore._backend.locks import holding, new_lock
 from cmcore._backend.registry import backend_for, backend_named, backend_of
 from cmcore._backend.tracing import python_is_traced, runs_as_written
-from cmcore._counting.checks import cells_for_algebra, check, check_tally, exact_cells, sides_of
+from cmcore._counting.checks import (
+    cells_for_algebra,
+    check,
+    check_tally,
+    exact_cells,
+    is_readable,
+    sides_of,
+)
 from cmcore._counting.records import Notes
 from cmcore._counting.router import Router
 from cmcore._counting.routes import Batch
@@ -22,6 +29,7 @@ from cmcore._counting.stores.store import NoStore, Store
 from cmcore._counting.sums import add_up, sum_of_tallies
 from cmcore._inputs.shapes import PREDS
 from cmcore._meaning.batches import plain_batch
+from cmcore._meaning.odd_counts import has_room_for_doubt, warn_of_read_counts
 from cmcore._model.arrays import Array, Device, HostArray
 from cmcore._model.cells import Cells
 from cmcore._model.combining import check_combinable
@@ -31,6 +39,7 @@ from cmcore._model.spec import FoundGroups, Spec
 from cmcore._model.state import State
 from cmcore._model.tally import Tally
 
+_FIRST_READS, _MOST_TO_LOOK_AT = 4, 2**21
 Read: TypeAlias = Callable[[Spec, Cells], Array]
 
 
@@ -39,7 +48,7 @@ class Holder:
         self, spec: Spec, framework: Framework | None = None, device: Device = None
     ) -> None:
         self.options = spec  # which is `spec`, but for any groups that have been found since
-        self.router = Router(consume=True)
+        self.router, self._reads = Router(consume=True), 0
         self.store: Store = NoStore(spec, self.router)
         self.is_placed = framework is not None  # or else the next batch says where the counts live
         self._lock: Any = contextlib.nullcontext() if python_is_traced() else new_lock()
@@ -136,7 +145,17 @@ class Holder:
 
     def reset(self) -> None:
         with self.guard():
-            self.store.replace(None)
+            self._reads = 0
+            if self.options.arguments.get("exact_for") is None:
+                self.store.replace(None)
+            else:
+                self._start_anew(None, None)
+
+    def _start_anew(self, exact_for: float | None, tally: Tally | None) -> None:
+        """A sweep is exact only for the scores that gave it its thresholds."""
+        self.options = changed(self.options, exact_for=exact_for)
+        tally = tally and tally.under(changed(tally.spec, exact_for=exact_for))
+        self.store = self._new_store(*self.location(), tally)
 
     def replace(self, stored: Tally) -> None:
         """Takes other counts, and keeps its options and its place."""
@@ -147,7 +166,10 @@ class Holder:
         if stored.spec.weighted and not spec.weighted:
             raise ValueError("the stored counts are weighted; create this with weighted=True")
         with self.guard():
-            if isinstance(self.store, NoStore):
+            self._reads, exact_for = 0, stored.spec.arguments.get("exact_for")
+            if exact_for != spec.arguments.get("exact_for"):
+                self._start_anew(exact_for, stored.under(spec))
+            elif isinstance(self.store, NoStore):
                 self.store = self._new_store(*self.location(), stored.under(spec))
             else:
                 self.store.replace(stored.under(spec))
@@ -162,9 +184,19 @@ class Holder:
             tally = self.store.view()
             if checked:
                 check_tally(tally)
+                self._look_at(tally)
             counts = tally.counts.view()
             counts.flags.writeable = False
             yield tally._replace(counts=counts)
+
+    def _look_at(self, tally: Tally | None = None) -> None:
+        """At the first few reads, and then ever more seldom, so that a loop does not pay."""
+        self._reads = reads = self._reads + 1
+        is_due = reads <= _FIRST_READS or reads & (reads - 1) == 0
+        if is_due and has_room_for_doubt(self.options):
+            tally = tally or self.store.view()
+            if max(tally.cells.amounts.size, 16 * tally.spec.reported.size) <= _MOST_TO_LOOK_AT:
+                warn_of_read_counts(self.options, tally.cells, tally.left_out[0])
 
     def tally(self) -> Tally:
         """A copy, which is not checked."""
@@ -201,7 +233,10 @@ class Holder:
         """A figure, as an array where the counts live. On the host, NumPy computes it."""
         with self.guard():
             if not self.store.is_read_on_host():
-                return read(self.options, cells_for_algebra(self._state()))
+                cells = cells_for_algebra(state := self._state())
+                if self.options.cells <= _MOST_TO_LOOK_AT and is_readable(state):
+                    self._look_at()
+                return read(self.options, cells)
             with self.reading() as tally:
                 return self.native(read(tally.spec, tally.cells))
 

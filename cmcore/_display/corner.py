@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cmcore._display.assumptions import assumptions
 from cmcore._display.text_table import TextTable
 from cmcore._model.arrays import HOST_OPS, Array
 from cmcore._model.cells import Cells
@@ -35,9 +36,8 @@ def corner_table(
         facts.append(where)
     sides = zip(("ignored", "invalid"), left_out, strict=True)
     note = ", ".join(f"{count:,} {side}" for side, count in sides if count)
-    return _cells(spec, corner)._replace(
-        above=[f"{title}: {', '.join(facts)}"], below=[f"Not counted: {note}."] if note else []
-    )
+    below = assumptions(spec) + ([f"Not counted: {note}."] if note else [])
+    return _cells(spec, corner)._replace(above=[f"{title}: {', '.join(facts)}"], below=below)
 
 
 def _cells(spec: Spec, corner: Array) -> TextTable:

@@ -103,6 +103,7 @@ def visible(text: str) -> str:
 
 def spreadsheet_text(text: str) -> str:
     """Marks text that a spreadsheet would run as a formula."""
+    text = visible(text)
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"-\d+", text)
     return f"'{text}" if is_formula else text
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from cmcore._counting.holder import reading_both
 from cmcore._display.reports.comparison import comparison_report
 from cmcore._display.reports.figures import Metrics
@@ -9,7 +11,7 @@ from cmcore._display.reports.report import Report
 from cmcore._methods.base import Accumulator
 from cmcore._model.combining import first_difference
 from cmcore._model.kinds import BOXES, MATRIX
-from cmcore._model.options import Resampled
+from cmcore._model.options import Resampled, UnsaidText
 from cmcore._model.public_paths import exported_from
 from cmcore._model.rearranging import hits_at
 from cmcore._statistics.intervals import Request
@@ -17,6 +19,7 @@ from cmcore._statistics.pairing import grouped_by_id, paired
 from cmcore.metrics._define import Average
 
 COMPARED = MATRIX.compared
+MACRO: Any = UnsaidText("macro")
 
 
 @exported_from("cmcore")
@@ -24,7 +27,7 @@ def compare(
     a: Accumulator,
     b: Accumulator,
     metrics: Metrics = COMPARED,
-    average: Average = "macro",
+    average: Average = MACRO,
     over: Resampled = "samples",
     level: float = 0.95,
     seed: int | None = 0,

@@ -45,4 +45,6 @@ def plot_difference(
         first, second = (tally.whole("plot_difference").pooled() for tally in tallies)
         change, size_of_change = change_between(first, second, normalize)
     view = select(a._spec, size_of_change, top, order)._replace(cells=change)
-    return draw(difference_picture(view, normalize, Look(cmap, title, vmax)), (ax, path, show))
+    return draw(
+        difference_picture(view, normalize, Look(cmap, title, vmax)), a._spec, (ax, path, show)
+    )

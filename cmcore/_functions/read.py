@@ -7,8 +7,11 @@ from typing import Unpack
 
 from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._ingest.files import count_rows, open_files
+from cmcore._io.tables.source import FileOptions
 from cmcore._model.arguments import DataOptions
+from cmcore._model.kinds import MATRIX
 from cmcore._model.options import FilePath
+from cmcore._model.presets import check_known
 from cmcore._model.public_paths import exported_from
 
 
@@ -35,9 +38,12 @@ def read(
         group: that of the groups.
         count: that of how many samples each row stands for.
         id: that of the samples' ids, which are then kept, in sorted order, for `examples`.
-        encoding: of CSV: "utf-8", "utf-16" or "latin-1".
+        encoding: of text files: any of Python's, such as "cp1252" or "utf-16".
         sheet: of a workbook, if several have these columns.
     """
     roles = {"pred": pred, "true": true, "group": group, "count": count, "id": id}
-    files = open_files(path, roles, encoding, sheet, options.get("threshold"))
-    return ConfusionMatrix._over(count_rows(files, roles, dict(options)))
+    check_known(
+        MATRIX, {n: x for n, x in options.items() if n not in ("framework", "device")}, "read"
+    )
+    with open_files(path, roles, FileOptions(encoding, sheet), options.get("threshold")) as tables:
+        return ConfusionMatrix._over(count_rows(tables, dict(options)))

@@ -2,93 +2,123 @@
 
 from __future__ import annotations
 
-import math
+import codecs
+import contextlib
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cmcore._counting.holder import Holder
 from cmcore._counting.records import tally_of_codes
 from cmcore._ingest.from_data import holder_from_data
-from cmcore._inputs.coded import Coded, encode_objects
+from cmcore._inputs.coded import Coded
+from cmcore._inputs.shapes import PREDS, TARGETS
 from cmcore._io.paths import find_files
-from cmcore._io.predictions import FileRow, Predictions
-from cmcore._io.sources import Wanted
+from cmcore._io.tables.rows import HEAD_ROWS, FileRows, Tables, Wanted
+from cmcore._io.tables.source import FileOptions
 from cmcore._meaning.cell_texts import label_reader
-from cmcore._model.classes import parse_classes
-from cmcore._model.errors import InputError
+from cmcore._meaning.discovery import check_not_ids, check_not_scores
+from cmcore._meaning.identity import truth_of
+from cmcore._model.arrays import HostArray
+from cmcore._model.classes import Classes, parse_classes
+from cmcore._model.errors import CmcoreWarning, InputError, InvalidLabelError
 from cmcore._model.kinds import MATRIX
 from cmcore._model.labels import number_in
+from cmcore._model.messages import advice
 from cmcore._model.options import one_or_several
-from cmcore._model.samples import TEXT
+from cmcore._model.presets import Options
+from cmcore._model.samples import check_room
 from cmcore._model.tally import Tally
 from cmcore._statistics.pairing import Triples
 
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+MOST_DISTINCT_ROWS = 5_000_000
+_FEW_CLASSES = 100
+_MODELS = ("pred", "other")  # the roles of predictions
+_FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*(e-\d+)?")
+_THOUSANDS = re.compile(r"\s*[-+]?\d{1,3},\d{3}\s*")
 
 
+@contextlib.contextmanager
 def open_files(
-    path: Any,
-    roles: dict[str, str | None],
-    encoding: str,
-    sheet: str | None,
-    threshold: float | None,
-) -> Predictions:
-    columns = [name for name in roles.values() if name is not None]
-    if not all(isinstance(name, str) for name in [*columns, roles["pred"], roles["true"]]):
+    path: Any, roles: Mapping[str, str | None], given: FileOptions, threshold: float | None
+) -> Iterator[Tables]:
+    columns = {
+        role: name for role, name in roles.items() if name is not None or role in ("pred", "true")
+    }
+    if not all(isinstance(name, str) for name in columns.values()):
         raise TypeError("columns are given by their names, as text")
-    if roles.get("id") is not None and roles.get("count") is not None:
+    if "id" in columns and "count" in columns:
         raise ValueError("rows with counts are not single samples, so they have no ids to keep")
-    cut = None if threshold is None or roles.get("id") is not None else float(threshold)
-    return Predictions(find_files(path), Wanted(columns, encoding, sheet, cut))
+    wanted = {
+        role: Wanted(str(name), "id" if role == "id" else "label") for role, name in columns.items()
+    }
+    for role in wanted.keys() & _MODELS if threshold is not None else ():
+        wanted[role] = Wanted(
+            wanted[role].name, "score", None if "id" in wanted else float(threshold or 0)
+        )
+    with contextlib.closing(Tables(find_files(path), wanted, _checked(given))) as tables:
+        yield tables
 
 
-def count_rows(files: Predictions, roles: dict[str, str | None], options: dict[str, Any]) -> Holder:
-    rows, batch, counts = _rows_of(files, roles, options)
-    has_ids = roles.get("id") is not None
-    unkept = options | {"keep_samples": False} if has_ids else options
-    counted = holder_from_data(
-        MATRIX, batch, unkept, None, counts, lambda i: files.place_of(rows[i])
-    )
-    if not has_ids:
-        return counted
-    ids = _ids(files, rows)  # the first count has said where any invalid row is
-    order = np.argsort(ids, kind="stable")
-    order = np.repeat(order, counts[order].astype(np.int64))
-    each = [
-        Coded(x.codes[order], x.categories)
-        if isinstance(x, Coded)
-        else x
-        if x is None
-        else x[order]
-        for x in batch
-    ]
-    return holder_from_data(MATRIX, each, options, ids[order])
+def _checked(given: FileOptions) -> FileOptions:
+    try:
+        "".encode(given.encoding)
+    except LookupError:
+        raise InputError(f"Python has no text encoding {given.encoding!r}") from None
+    return given._replace(encoding=codecs.lookup(given.encoding).name)
 
 
-def _ids(files: Predictions, rows: Sequence[FileRow]) -> Any:
-    """From the last column: integers if all are written as such, and otherwise text."""
-    texts = [row.texts[-1] for row in rows]
-    if None in texts:
-        raise InputError(files.place_of(rows[texts.index(None)]) + ": the id is missing")
-    are_integers = all(map(_INTEGER.fullmatch, map(str, texts)))
-    return np.array(texts, TEXT).astype(np.int64 if are_integers else TEXT)
+class _Batch(NamedTuple):
+    """A second model's rows follow the first's."""
+
+    tables: Tables
+    rows: FileRows
+    operands: tuple[Any, ...]
+    counts: HostArray
+
+    def counted(self, options: Options) -> Holder:
+        size = self.rows.counts.size
+        return holder_from_data(
+            MATRIX,
+            self.operands,
+            options,
+            None,
+            self.counts,
+            lambda i: self.tables.place_of(self.rows, i % size),
+        )
 
 
-def count_models(
-    files: Predictions, roles: dict[str, str | None], options: dict[str, Any]
-) -> tuple[list[Tally], Triples]:
+def count_rows(tables: Tables, options: Options) -> Holder:
+    batch = _batch_of(tables, _read(tables, options), options)
+    if "id" not in tables.wanted:
+        return batch.counted(options)
+    ids = batch.rows.columns["id"]
+    for row in np.flatnonzero(ids == "")[:1].tolist() if ids.dtype.kind == "T" else ():
+        raise InputError(tables.place_of(batch.rows, row) + ": the id is missing")
+    try:
+        return holder_from_data(MATRIX, batch.operands, options, ids)
+    except InvalidLabelError:
+        batch.counted(options | {"keep_samples": False})  # which says where the row is
+        raise
+
+
+def count_models(tables: Tables, options: Options) -> tuple[list[Tally], Triples]:
     """For a file with two columns of predictions, in the roles "pred" and "other"."""
-    rows, batch, counts = _rows_of(files, roles, options)
-    both = holder_from_data(
-        MATRIX, batch, options, None, counts, lambda i: files.place_of(rows[i])
-    ).spec
+    batch = _batch_of(tables, _read(tables, options), options)
+    both = batch.counted(options).spec
     # Counted once more as single samples, the rows say which cell each of them is in.
-    kept = holder_from_data(MATRIX, batch, options | {"keep_samples": True}).tally().samples
+    with warnings.catch_warnings(action="ignore", category=CmcoreWarning):
+        kept = (
+            holder_from_data(MATRIX, batch.operands, options | {"keep_samples": True})
+            .tally()
+            .samples
+        )
     assert kept is not None
-    repeats, size = counts[kept.ids].astype(np.int64).reshape(2, -1), both.shape[2]
+    repeats, size = batch.counts[kept.ids].astype(np.int64).reshape(2, -1), both.shape[2]
     codes = (kept.groups.astype(np.int64) * size**2 + kept.cells[:, 0]).reshape(2, -1)
     tallies = [
         tally_of_codes(both, *model).under(both) for model in zip(codes, repeats, strict=True)
@@ -97,65 +127,154 @@ def count_models(
     return tallies, Triples(true[0], pred[0], pred[1], repeats[0])
 
 
-def _rows_of(
-    files: Predictions, roles: dict[str, str | None], options: dict[str, Any]
-) -> tuple[list[FileRow], tuple[Any, ...], Any]:
-    """The distinct rows, as a batch and with their counts. A second model's follow the first's."""
-    rows = files.rows()
-    given = [role for role, name in roles.items() if name is not None]
-    texts = {role: [row.texts[place] for row in rows] for place, role in enumerate(given)}
-    if (other := texts.pop("other", None)) is not None:
-        texts = {
-            role: column + (other if role == "pred" else column) for role, column in texts.items()
-        }
-        rows = rows + rows
-    has_scores = options.get("threshold") is not None
-    as_class = label_reader(
-        {*texts["true"], *([] if has_scores else texts["pred"])}, _names(options)
-    )
-    as_group = label_reader(set(texts.get("group", ())), _names({"labels": options.get("groups")}))
-
-    def column(role: str, read: Any) -> Coded:
-        coded = encode_objects(texts[role], (len(rows),))
-        return Coded(coded.codes, [read(text) for text in coded.categories])
-
-    preds = _scores(files, rows, texts["pred"]) if has_scores else column("pred", as_class)
-    group = column("group", as_group) if "group" in texts else None
-    counts = [row.repeats for row in rows]
-    if "count" in texts:
-        counts = [
-            row.repeats * _count(files, row, text)
-            for row, text in zip(rows, texts["count"], strict=True)
-        ]
-    return rows, (preds, column("true", as_class), None, None, group), np.array(counts, object)
-
-
-def _names(options: dict[str, Any]) -> Sequence[str]:
-    """Texts that stay texts, since the user has them so."""
-    labels = options.get("labels")
-    named = parse_classes(None, labels, "").names if isinstance(labels, Iterable) else None
-    ignored = [x for x in one_or_several(options.get("ignore_index")) if isinstance(x, str)]
-    return [*(named or ()), *ignored] if labels is not None else []
-
-
-def _scores(files: Predictions, rows: Sequence[FileRow], texts: Sequence[str | None]) -> Any:
-    scores = np.empty(len(rows))
-    for place, text in enumerate(texts):
-        try:
-            scores[place] = math.nan if text is None else float(text.replace(",", "."))
-        except ValueError:
-            raise InputError(
-                files.place_of(rows[place]) + f": the score {text!r} is not a number"
-            ) from None
-    return scores
-
-
-def _count(files: Predictions, row: FileRow, text: str | None) -> int:
-    # 1.000 may be a thousand.
-    count = None if text is None or text.strip().endswith(".000") else number_in(text.strip())
-    if not isinstance(count, int) or count < 0:
+def _read(tables: Tables, options: Options) -> FileRows:
+    """What cannot be classes is refused before Python has seen much of it."""
+    with tables.source(0) as source:
+        cells = dict(zip(tables.wanted, source.cells, strict=True))
+    if any(cells.get(role) == cells["true"] for role in _MODELS):
         raise InputError(
-            files.place_of(row)
-            + f": the count {text or ''!r} is not a whole number in plain digits"
+            f"the column {tables.wanted['true'].name!r} cannot be both the predictions and "
+            "the truth" + advice("; if the truth is in a file of its own, give {}", "truth=")
         )
-    return count
+    sides = {"true": TARGETS} | {
+        x: PREDS for x in _MODELS if x in cells and tables.wanted[x].form == "label"
+    }
+    sides = {"true": TARGETS} if options.get("catch_all") is not None else sides
+    if (head := tables.head()) is not None:
+        _screen(tables, head, sides, options)
+    samples, size = tables.load()
+    if "id" in cells:
+        check_room(samples)
+    is_found = _given_classes(options) is None and options.get("ignore_index") is None
+    if size > HEAD_ROWS and is_found and "count" not in cells:
+        check_not_ids(
+            dict(zip(sides.values(), tables.distinct_values(list(sides)), strict=True)), samples
+        )
+    if size > MOST_DISTINCT_ROWS and "id" not in cells:
+        raise InputError(
+            f"the files have {size:,} distinct rows, and the limit is {MOST_DISTINCT_ROWS:,}"
+        )
+    return tables.fetch()
+
+
+def _screen(tables: Tables, head: FileRows, sides: Mapping[str, int], options: Options) -> None:
+    """Only for what no later row could make right. A file may be sorted by its classes."""
+    given, truth = _given_classes(options), head.columns["true"]
+    if given is not None:
+        most = max(len(head.columns[role].categories) for role in sides)
+        if most > given.size + _FEW_CLASSES and options.get("on_invalid") != "skip":
+            _batch_of(tables, head, options).counted(options | {"keep_samples": False})
+        return
+    ignored = {str(x) for x in one_or_several(options.get("ignore_index") or ())}
+    is_kept = truth.translate(
+        np.array([bool(x) and x[1:] not in ignored for x in truth.categories], bool)
+    )
+    seen = {role: np.unique(head.columns[role].codes[is_kept]).tolist() for role in sides}
+    for role, side in sides.items():
+        texts = (head.columns[role].categories[code][1:].strip() for code in seen[role][:1000])
+        check_not_scores(
+            ("preds", "targets")[side], [float(x) for x in texts if _FRACTION.fullmatch(x)]
+        )
+    sizes, samples = sorted(map(len, seen.values())), int(head.counts[is_kept].sum())
+    is_lopsided = sizes[0] <= _FEW_CLASSES and sizes[-1] > 0.9 * samples > HEAD_ROWS / 2
+    if is_lopsided and "count" not in head.columns:
+        check_not_ids(
+            {side: len(seen[role]) for role, side in sides.items()}, samples, "the first "
+        )
+
+
+def _given_classes(
+    options: Options, count: str = "num_classes", labels: str = "labels"
+) -> Classes | None:
+    if options.get(count) is None and options.get(labels) is None:
+        return None
+    return parse_classes(options.get(count), options.get(labels), count)
+
+
+def _batch_of(tables: Tables, rows: FileRows, options: Options) -> _Batch:
+    columns, models = rows.columns, [role for role in _MODELS if role in rows.columns]
+    _check_cells(tables, rows)
+    truth = columns["true"]
+    answers = [
+        x for role in models if role not in rows.is_unreadable for x in columns[role].categories
+    ]
+    if options.get("catch_all") is not None:  # stray answers say nothing of the classes
+        answers = [x for x in answers if len(x) < 7 and truth_of(x[1:]) is not None]
+    given = _given_classes(options)
+    ignored = [
+        x for x in one_or_several(options.get("ignore_index")) if given and isinstance(x, str)
+    ]
+    as_class = label_reader({*truth.categories, *answers}, given, ignored)
+
+    def labels(parts: list[Coded], read: Any) -> Coded:
+        starts = np.cumsum([0, *(len(x.categories) for x in parts)]).tolist()
+        codes = np.concatenate([x.codes + start for x, start in zip(parts, starts, strict=False)])
+        return Coded(codes, [read(cell) for x in parts for cell in x.categories])
+
+    preds, group, counts = [columns[role] for role in models], columns.get("group"), rows.counts
+    if group is not None:
+        named = (
+            options.get("groups")
+            if isinstance(options.get("groups"), (list, tuple, dict))
+            else None
+        )
+        group = labels(
+            [group], label_reader(group.categories, named and parse_classes(None, named, "groups"))
+        )
+    if "count" in columns:
+        counts = counts * _counts(tables, rows)
+    truth, group = (
+        x and replace(x, codes=np.tile(x.codes, len(models)))
+        for x in (labels([truth], as_class), group)
+    )
+    predicted = np.concatenate(preds) if rows.is_unreadable else labels(preds, as_class)
+    return _Batch(tables, rows, (predicted, truth, None, None, group), np.tile(counts, len(models)))
+
+
+def _check_cells(tables: Tables, rows: FileRows) -> None:
+    labels = {role: x for role, x in rows.columns.items() if isinstance(x, Coded)}
+    is_header = np.ones(rows.counts.size, bool)
+    for role, x in labels.items():
+        name = tables.wanted[role].name
+        is_header &= x.translate(np.array([cell[1:] == name for cell in x.categories], bool))
+        for row in np.flatnonzero(
+            x.translate(np.array([cell[:1] == "j" for cell in x.categories], bool))
+        )[:1]:
+            raise InputError(
+                tables.place_of(rows, row)
+                + f": {name!r} holds a list or an object, not one label; for "
+                "lists of tags see MultilabelConfusionMatrix.from_data"
+            )
+    for is_unreadable in rows.is_unreadable.values():
+        is_header &= is_unreadable
+    for row in np.flatnonzero(is_header)[:1]:
+        raise InputError(tables.place_of(rows, row) + ": the header is repeated among the data")
+    for role, is_unreadable in rows.is_unreadable.items():
+        for row in np.flatnonzero(is_unreadable)[:1]:
+            place, texts = tables.first_like(rows, row)
+            text = texts[role] or ""
+            if _THOUSANDS.fullmatch(text):
+                raise InputError(
+                    place
+                    + f": the comma in the score {text!r} may mark decimals or thousands; write "
+                    "scores with a point"
+                )
+            raise InputError(place + f": the score {text!r} is not a number")
+
+
+def _counts(tables: Tables, rows: FileRows) -> HostArray:
+    cells = rows.columns["count"]
+    # 1.000 may be a thousand.
+    found = [
+        None if x.strip().endswith(".000") and x[0] == "u" else number_in(x[1:].strip())
+        for x in cells.categories
+    ]
+    for code, count in enumerate(found):
+        if not isinstance(count, int) or count < 0:
+            place = tables.place_of(rows, int(np.argmax(cells.codes == code)))
+            raise InputError(
+                place + f": the count {cells.categories[code][1:]!r} is not a whole number in "
+                "plain digits"
+            )
+    counts: HostArray = cells.translate(np.array(found, object))
+    return counts

@@ -17,12 +17,13 @@ from cmcore._inputs.coded import Coded
 from cmcore._inputs.shapes import GROUP, MASK, OPERAND_NAMES, PREDS, TARGETS, WEIGHTS
 from cmcore._meaning.batches import gather, resolve, with_indicators
 from cmcore._meaning.discovery import as_coded, find_classes, find_labels, holds_scores
-from cmcore._meaning.misuse import warn_of_misuse
-from cmcore._meaning.positive import classes_of_sweep, warn_if_scores_are_unclear
+from cmcore._meaning.misuse import warn_of_misuse, warn_of_pooling
+from cmcore._meaning.odd_counts import warn_of_found_classes
+from cmcore._meaning.positive import classes_of_sweep, takes_one_score, warn_if_scores_are_unclear
 from cmcore._meaning.tag_sets import find_tags
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import parse_classes
-from cmcore._model.kinds import MATRIX, MULTILABEL, SWEEP, TOP_K, Kind
+from cmcore._model.kinds import MATRIX, MULTILABEL, SWEEP, Kind
 from cmcore._model.presets import Options, changed, check_known, make_spec
 from cmcore._model.spec import MAX_CELLS, FoundGroups, Spec
 
@@ -39,8 +40,7 @@ def holder_from_data(
 ) -> Holder:
     options = dict(given)
     framework, device = options.pop("framework", None), options.pop("device", None)
-    positive = options.pop("positive", None) if kind is SWEEP else None
-    check_known(kind, options, ("thresholds", "exact_for"))
+    check_known(kind, options, "from_data", ("thresholds",))
     if ids is not None:
         options.setdefault("keep_samples", True)
     if counts is not None and options.get("keep_samples"):
@@ -50,6 +50,8 @@ def holder_from_data(
     home = backend_for(operands[PREDS])
     if framework is None and device is None and home.name != "numpy":
         framework, device = home.name, home.arrays.place(operands[PREDS]).device
+    if not has_classes and place_of is None:
+        warn_of_pooling(kind, operands, options)
     options.setdefault("weighted", operands[WEIGHTS] is not None)
     repeats = None
     if counts is not None:
@@ -59,18 +61,16 @@ def holder_from_data(
     operands[GROUP], later = with_groups(operands[GROUP], options)
     samples = math.prod(operands[TARGETS].shape) if repeats is None else int(repeats.sum())
     if kind is SWEEP:
-        operands, options = classes_of_sweep(operands, options, positive, has_classes)
+        operands, options = classes_of_sweep(operands, options, has_classes)
     elif not has_classes:
         operands, options = find_classes(operands, options, samples)
-    if kind is TOP_K:
-        options.setdefault("k", min(5, options.get("num_classes") or len(options["labels"])))
-
     spec = make_spec(kind, **{"store": "sparse", **options})
-    if kind is MATRIX:
-        warn_if_scores_are_unclear(spec)
+    warn_if_scores_are_unclear(spec, given.get("positive"))
     plain = resolve(spec, operands)
     if kind is SWEEP:
         spec = changed(spec, thresholds=distinct_scores(plain[PREDS]))
+    if takes_one_score(spec):  # which has been warned of, and is settled from here on
+        spec = changed(spec, by_alphabet=False)
     spec = spec if "store" in options else with_fitting_store(spec, samples)
     if repeats is None:
         holder = Holder(spec, framework, device)
@@ -81,7 +81,11 @@ def holder_from_data(
     if kind is SWEEP:
         with holder.reading(checked=False) as tally:
             later["exact_for"] = tally.scored
-    return holder.copy(**later) if later else holder
+    holder = holder.copy(**later) if later else holder
+    if kind is MATRIX and not has_classes:
+        with holder.reading(checked=False) as tally:
+            warn_of_found_classes(holder.options, tally.cells)
+    return holder
 
 
 def with_groups(group: Any, options: Options) -> tuple[Any, Options]:

@@ -33,7 +33,7 @@ def holder_of_matches(
     ids: Any,
     options: dict[str, Any],
 ) -> Holder:
-    check_known(kind, options)
+    check_known(kind, options, "from_data")
     if ids is not None:
         options.setdefault("keep_samples", True)
     if all(options.get(name) is None for name in ("num_classes", "labels", "tags")):

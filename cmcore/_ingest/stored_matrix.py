@@ -8,31 +8,54 @@ import numpy as np
 
 from cmcore._backend.registry import backend_for
 from cmcore._counting.holder import Holder
+from cmcore._meaning.discovery import is_by_alphabet
+from cmcore._meaning.odd_counts import warn_of_found_classes
+from cmcore._meaning.sheets import OUTCOMES, named_outcomes
 from cmcore._meaning.stored_matrices import read_matrix
+from cmcore._model.arguments import parse_positive
 from cmcore._model.arrays import Array
-from cmcore._model.classes import Labels
+from cmcore._model.classes import Labels, parse_classes
+from cmcore._model.kinds import MATRIX
 from cmcore._model.options import Rows, check_choice
-from cmcore._model.presets import matrix_spec
+from cmcore._model.presets import changed, check_known, matrix_spec
 from cmcore._model.spec import Spec
 from cmcore._model.tally import check_total, tally_of_cells
 
 
 def holder_of_matrix(
-    matrix: Any, rows: Rows, labels: Labels | None, options: dict[str, Any]
+    matrix: Any, rows: Rows | None, labels: Labels | None, options: dict[str, Any]
 ) -> Holder:
-    check_choice("rows", rows, ("pred", "true"))
-    cells, labels = read_matrix(matrix, rows, labels, options.get("catch_all"))
-    counts, owner = _as_counts(cells), backend_for(matrix)
     framework, device = options.pop("framework", None), options.pop("device", None)
-    spec = _spec_for(counts, labels, rows, options)
+    check_known(MATRIX, options, "from_matrix", ("num_classes",))
+    owner, named = backend_for(matrix), named_outcomes(matrix)
     if framework is None and (device is not None or owner.name != "numpy"):
-        framework, device = (
-            owner.name,
-            owner.arrays.place(matrix).device if device is None else device,
-        )
-    return Holder.of(
-        tally_of_cells(spec, counts if rows == "pred" else counts.T), framework, device
-    )
+        framework = owner.name
+        device = owner.arrays.place(matrix).device if device is None else device
+    if named is None and rows is None:
+        raise TypeError('from_matrix needs rows="true" or rows="pred", for what its rows are')
+    check_choice("rows", rows := rows or "pred", ("pred", "true"))
+    if named is None:
+        cells, found = read_matrix(matrix, rows, labels, options.get("catch_all"))
+    else:
+        cells, found = _of_outcomes(named, rows, labels, options.get("positive")), labels
+    counts, is_labelled = _as_counts(cells), labels is None and found is not None
+    spec = _spec_for(counts, found, rows, options)
+    spec = changed(spec, by_alphabet=is_labelled and is_by_alphabet(spec.classes.labels()))
+    tally = tally_of_cells(spec, counts if rows == "pred" else counts.T)
+    holder = Holder.of(tally, framework, device)
+    if is_labelled:
+        warn_of_found_classes(spec, tally.cells)
+    return holder
+
+
+def _of_outcomes(named: dict[str, Any], rows: Rows, labels: Labels | None, positive: Any) -> Array:
+    if len(named) < 4:
+        raise ValueError(f"a matrix needs all of TP, FP, FN and TN, and this has {list(named)}")
+    step = -1 if parse_positive(positive, parse_classes(2, labels, "classes")) == 0 else 1
+    cells = np.array([[np.asarray(named[x]).item() for x in line] for line in OUTCOMES])[
+        ::step, ::step
+    ]
+    return cells if rows == "pred" else cells.T
 
 
 def _as_counts(matrix: Array) -> Array:

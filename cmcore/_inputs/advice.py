@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -23,19 +24,7 @@ _NOUNS = {BAD_TARGET: "target", BAD_PRED: "prediction", BAD_GROUP: "group", BAD_
 
 # What people write for a sample that has no class. Anything else may be a class that is missing.
 _MARKERS = (99, 255, 999, 9999, 65535)
-_MARKER_WORDS = (
-    "",
-    "-",
-    "?",
-    "n/a",
-    "na",
-    "none",
-    "null",
-    "unknown",
-    "unlabeled",
-    "void",
-    "ignore",
-)
+_MARKER_WORDS = re.compile(r"|-|\?|n/?a|none|null|unknown|unlabell?ed|void|ignore")
 
 
 class Clues(NamedTuple):
@@ -49,9 +38,10 @@ class Clues(NamedTuple):
 def batch_error(
     spec: Spec, sides: Sequence[int], examples: dict[int, Any], clues: Clues
 ) -> InvalidLabelError:
-    # Skipping a model's failures would flatter it.
-    skipping = "" if sides[BAD_PRED] else SKIPPING
-    faults = _describe(spec, sides, examples, clues)
+    faults, example = _describe(spec, sides, examples, clues), examples.get(BAD_TARGET)
+    # Skipping a model's failures would flatter it, and so would skipping a whole class.
+    is_class = isinstance(label := label_or_none(example), int) and _renumbering(spec, label, clues)
+    skipping = "" if sides[BAD_PRED] or is_class else SKIPPING
     return InvalidLabelError(faults + "Nothing from this batch was counted" + skipping + ".")
 
 
@@ -111,6 +101,8 @@ def _cure(spec: Spec, side: int, example: Any, clues: Clues) -> str:
     label = label_or_none(example)
     if isinstance(label, float) and label % 1 and spec.classes.is_whole:
         return "labels are whole numbers; " + _cure_for_fraction(spec, side, clues)
+    if side == BAD_PRED and (positions := _as_positions(spec, label, clues)):
+        return classes + "; " + positions
     if isinstance(label, int) and (renumbering := _renumbering(spec, label, clues)):
         return classes + "; " + renumbering
     is_unnamed_text = isinstance(label, str) and spec.classes.names is None
@@ -120,6 +112,8 @@ def _cure(spec: Spec, side: int, example: Any, clues: Clues) -> str:
         dropping = advice(
             "; if it marks samples to drop, give {}", f"ignore_index={label!r}", label
         )
+        if spec.classes.size == 2 and isinstance(label, int) and len(clues.targets) < 3:
+            dropping = "; if it is one of the two, map it to that" + dropping
         return classes + dropping
     if spec.is_multilabel:
         return "multilabel targets hold 0 or 1 for each label"
@@ -134,18 +128,43 @@ def _cure_for_fraction(spec: Spec, side: int, clues: Clues) -> str:
         return "the order is (preds, targets), and see one_hot=True"
     if clues.looks_one_hot:
         return "these are scores beside one-hot targets, so give one_hot=True"
+    if spec.classes.size == 1:
+        return "one output channel decides between 2 classes, so give num_classes=2 and threshold="
     if spec.classes.size > 2:
         return "scores need a class axis, and one-hot targets one_hot=True"
     unless = "" if clues.targets or spec.is_multilabel else "; for two columns, one_hot=True"
     return advice("for scores give {}, or 0 for logits", "threshold=0.5", 0.5) + unless
 
 
+def _as_positions(spec: Spec, label: Any, clues: Clues) -> str | None:
+    """The cure if predictions come from an argmax, and the classes are not 0..K-1."""
+    values, positions = spec.classes.values, range(spec.classes.size)
+    if (
+        values is None
+        or not isinstance(label, int)
+        or not all(x in positions for x in {label, *clues.preds})
+    ):
+        return None
+    is_run = list(values) == [values[0] + i for i in positions]
+    mapping = f"add {values[0]}" if is_run else "look them up in the labels"
+    return f"if these are positions from an argmax, pass the scores, or {mapping}"
+
+
 def _renumbering(spec: Spec, label: int, clues: Clues) -> str | None:
     """The cure if the data numbers its classes in another way."""
     size, ignored = spec.classes.size, set(spec.ignore.values)
-    if spec.classes.values is not None or spec.is_multilabel:
+    if spec.classes.values is not None:
         return None
     seen = sorted(int(x) for x in (clues.preds | clues.targets) - ignored if float(x).is_integer())
+    pair = sorted(clues.targets - ignored)
+    if size == 2 and pair in ([0, 255], [-1, 1]) and label in pair:
+        mapping = f"map them to 0 and 1, as in targets == {pair[1]:g}"
+        said = f"the targets hold only {pair[0]:g} and {pair[1]:g}, so those are the classes: "
+        if len(seen) > 2 or spec.is_multilabel:
+            return said + mapping
+        return said + advice("give {}, or ", f"labels={seen}", *seen) + mapping
+    if spec.is_multilabel:
+        return None
     if label == size and all(1 <= x <= size for x in seen):
         few = list(range(1, size + 1)) if size <= 10 else []
         words = f"labels={few or f'range(1, {size + 1})'}"
@@ -162,5 +181,5 @@ def _renumbering(spec: Spec, label: int, clues: Clues) -> str | None:
 
 def _is_marker(label: Any) -> bool:
     if isinstance(label, str):
-        return label.strip().casefold() in _MARKER_WORDS
+        return bool(_MARKER_WORDS.fullmatch(label.strip().casefold()))
     return label is not None and (label < 0 or label in _MARKERS or label >= 2**31 - 1)

@@ -56,18 +56,23 @@ class Coded:
         return any((self.codes == code).any() for code in wanted)
 
 
-def encode_objects(objects: Iterable[Any], shape: tuple[int, ...]) -> Coded:
-    class Codes(dict[Any, int]):
-        def __missing__(self, key: Any) -> int:
-            key = None if is_missing(key) else key  # NaN equals no other NaN
-            return self.setdefault(key, len(self))
+class Codebook(dict[Any, int]):
+    """Numbers objects as they come."""
 
-    found = Codes()
-    try:
-        codes = np.fromiter(map(found.__getitem__, objects), np.int32, int(np.prod(shape)))
-    except TypeError as error:
-        raise TypeError(f"labels must be numbers or text ({error})") from None
-    return Coded(codes.reshape(shape), list(found))
+    def __missing__(self, key: Any) -> int:
+        key = None if type(key) is not str and is_missing(key) else key  # NaN equals no other NaN
+        return self.setdefault(key, len(self))
+
+    def codes(self, objects: Iterable[Any], size: int = -1) -> HostArray:
+        try:
+            return np.fromiter(map(self.__getitem__, objects), np.int32, size)
+        except TypeError as error:
+            raise TypeError(f"labels must be numbers or text ({error})") from None
+
+
+def encode_objects(objects: Iterable[Any], shape: tuple[int, ...]) -> Coded:
+    found = Codebook()
+    return Coded(found.codes(objects, int(np.prod(shape))).reshape(shape), list(found))
 
 
 def positions_of(spec: Spec, operand: int, categories: Sequence[Any]) -> HostArray:

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cmcore._meaning.identity import loosely
 from cmcore._model.options import FilePath
 
 Images = list[dict[str, list[Any]]]
@@ -26,12 +27,34 @@ def read_coco(truth_path: FilePath, detections_path: FilePath) -> Coco:
             f'"annotations"; the truth comes first, and then the detections'
         )
     images = _column(truth_path, "image", truth["images"], "id")
-    ids, names = (_column(truth_path, "category", truth["categories"], x) for x in ("id", "name"))
-    labels = {value: str(name) for value, name in zip(ids, names, strict=True)}
-    found = found.get("annotations") if isinstance(found, dict) else found
+    labels, own = _categories(truth_path, truth), None
+    if isinstance(found, dict):
+        own = _categories(detections_path, found) if found.get("categories") else None
+        found = found.get("annotations")
     preds = _by_image(detections_path, "detection", found, images, "scores")
+    if own is not None and not own.items() <= labels.items():
+        values = _paired_by_name(own, labels)
+        for image in preds:
+            if unknown := set(image["labels"]) - values.keys():
+                raise ValueError(
+                    f"{detections_path} has detections of the category "
+                    f"{own.get(odd := unknown.pop(), odd)!r}, "
+                    "which the truth lacks"
+                )
+            image["labels"] = [values[x] for x in image["labels"]]
     targets = _by_image(truth_path, "annotation", truth["annotations"], images, "iscrowd")
     return Coco(labels, list(dict.fromkeys(images)), preds, targets)
+
+
+def _categories(path: FilePath, content: dict[str, Any]) -> dict[Any, str]:
+    ids, names = (_column(path, "category", content["categories"], key) for key in ("id", "name"))
+    return dict(zip(ids, map(str, names), strict=True))
+
+
+def _paired_by_name(own: dict[Any, str], truth: dict[Any, str]) -> dict[Any, Any]:
+    values = {loosely(name): value for value, name in truth.items()}
+    found = {x: x if truth.get(x) == name else values.get(loosely(name)) for x, name in own.items()}
+    return {x: value for x, value in found.items() if value is not None}
 
 
 def _load(path: FilePath) -> Any:

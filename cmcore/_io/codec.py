@@ -15,7 +15,7 @@ import numpy as np
 from cmcore._model.arrays import HostArray
 from cmcore._model.cells import SparseCells
 from cmcore._model.errors import FormatError
-from cmcore._model.presets import spec_from_text
+from cmcore._model.presets import changed, spec_from_text
 from cmcore._model.samples import MAX_SAMPLES, TEXT, Samples, cell_dtype, no_samples, table_of
 from cmcore._model.spec import MAX_CELLS, SIDE_BINS, Spec
 from cmcore._model.state import no_witness
@@ -43,6 +43,8 @@ def encode(tally: Tally) -> tuple[dict[str, Any], Arrays]:
     tally = tally.as_sparse() if spec.is_sparse else tally
     header = {"format": FORMAT, "version": version_for(spec), "options": json.loads(spec.text)}
     header["witness"] = [None if value == -np.inf else value for value in tally.witness.tolist()]
+    if spec.reported.by_alphabet:  # not an option, so that older releases pass over it
+        header["by_alphabet"] = True
     arrays = {COUNTS: [tally.counts[:-SIDE_BINS], tally.sides]}
     if (cells := tally.sparse) is not None:
         header["cells"] = _size(cells.codes.size, "cells", MAX_CELLS, ValueError)
@@ -110,6 +112,7 @@ def _parse_header(header: Any) -> tuple[Spec, HostArray]:
         if version not in range(1, NEWEST + 1):
             raise ValueError(f"version {version!r}")
         spec = spec_from_text(json.dumps(header["options"]))
+        spec = changed(spec, by_alphabet=True) if header.get("by_alphabet") else spec
         if spec.kind.name == "hits" or (version == 1 and spec.growing_option):
             raise ValueError(f"version {version} has no such counts")
         witness = np.array([-np.inf if v is None else v for v in header["witness"]], np.float64)

@@ -1,25 +1,32 @@
-"""Finds the files that paths and patterns name, and unpacks those that the engine cannot."""
+"""Finds the files that paths and patterns name, and unpacks them."""
 
 from __future__ import annotations
 
-import bz2
-import contextlib
 import glob
-import gzip
-import lzma
+import importlib
 import os
 import shutil
-import tempfile
+import sys
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
+from cmcore._model.errors import warn
+from cmcore._model.messages import file_named
 from cmcore._model.options import FilePath
 
-_STREAMED = (".gz", ".zst")  # by DuckDB, for text
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-BINARY_FORMATS = (".parquet", ".pq", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNPACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_UNPACKERS[".zst"] = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+
+
+def extra(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(f'reading files needs {name}; install the extra "files"') from error
 
 
 def find_files(paths: FilePath | Iterable[FilePath]) -> list[Path]:
@@ -34,6 +41,9 @@ def find_files(paths: FilePath | Iterable[FilePath]) -> list[Path]:
         found += dict.fromkeys(files)
     if not found:
         raise ValueError("no file was given")
+    [(commonest, times)] = Counter(path.resolve() for path in found).most_common(1)
+    if times > 1:
+        warn(file_named(commonest) + f" is given {times} times, and is counted as often")
     return found
 
 
@@ -47,42 +57,43 @@ def _files_in(path: Path) -> list[Path]:
 def format_of(path: Path) -> str:
     """Its suffix, under that of any compression."""
     suffixes = [suffix.lower() for suffix in path.suffixes]
-    return next((s for s in reversed(suffixes) if s not in (*_STREAMED, *_OPENERS, ".zip")), "")
+    return next((s for s in reversed(suffixes) if s not in (*_UNPACKERS, ".zip")), "")
 
 
-@contextlib.contextmanager
-def readable(path: Path) -> Iterator[Path]:
-    """A file that can be read more than once, and is at most compressed as DuckDB can stream."""
+def folder_keys(path: Path) -> dict[str, str | None]:
+    """What folders such as site=north say of every row below them."""
+    pairs = [name.split("=", 1) for name in path.absolute().parent.parts if "=" in name]
+    nothing = "__HIVE_DEFAULT_PARTITION__"
+    return {unquote(key): None if value == nothing else unquote(value) for key, value in pairs}
+
+
+def unpacked(path: Path, folder: Path) -> Path:
+    """A plain file that can be read more than once: this one, or a copy in `folder`."""
     suffix = path.suffix.lower()
-    is_streamed = path.suffix in _STREAMED and format_of(path) not in BINARY_FORMATS
+    if suffix not in (*_UNPACKERS, ".zip"):
+        return path if path.is_file() else copied(path.open("rb"), folder / f"pipe{suffix}")
+    module = zipfile if suffix == ".zip" else extra(_UNPACKERS[suffix])
     try:
-        with contextlib.ExitStack() as stack:
-            if suffix == ".zip":
-                archive = stack.enter_context(zipfile.ZipFile(path))
-                member = _only_member(path, archive)
-                path = stack.enter_context(copied(archive.open(member), Path(member).suffix))
-            elif suffix in _OPENERS and not is_streamed:
-                path = stack.enter_context(copied(_OPENERS[suffix](path), format_of(path)))
-            elif not path.is_file():  # a pipe
-                path = stack.enter_context(copied(path.open("rb"), suffix))
-            yield path
-    except (EOFError, lzma.LZMAError, zipfile.BadZipFile, gzip.BadGzipFile) as error:
+        if suffix != ".zip":
+            return copied(module.open(path), folder / f"unpacked{format_of(path)}")
+        with zipfile.ZipFile(path) as archive:
+            members = [
+                n
+                for n in archive.namelist()
+                if not n.endswith("/") and not n.startswith("__MACOSX")
+            ]
+            if len(members) == 1:
+                return copied(
+                    archive.open(members[0]), folder / f"unpacked{Path(members[0]).suffix}"
+                )
+    except Exception as error:  # each library has errors of its own
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
         raise ValueError(f"it is cut off or damaged ({error})") from None
+    raise ValueError(f"it holds {len(members)} files, not one; unpack it first")
 
 
-def _only_member(path: Path, archive: zipfile.ZipFile) -> str:
-    members = [
-        n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")
-    ]
-    if len(members) != 1:
-        raise ValueError(f"it holds {len(members)} files, not one; unpack it first")
-    return members[0]
-
-
-@contextlib.contextmanager
-def copied(stream: IO[bytes], suffix: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="cmcore-") as folder:
-        path = Path(folder, f"data{suffix}")
-        with stream, path.open("wb") as file:
-            shutil.copyfileobj(stream, file)
-        yield path
+def copied(stream: IO[bytes], path: Path) -> Path:
+    with stream, path.open("wb") as file:
+        shutil.copyfileobj(stream, file, 2**20)
+    return path

@@ -10,11 +10,14 @@ import numpy as np
 from cmcore._matching.images import Objects, Scene, read_scene
 from cmcore._matching.pairs import INVALID, LEFT_OUT, Pairs
 from cmcore._model.arrays import HostArray
+from cmcore._model.errors import warn_once
+from cmcore._model.messages import advice
 from cmcore._model.spec import Spec
 
 _PAIRS_AT_ONCE = 2**15  # which stay in the cache
 _HIGHEST_IOU = 1 - 1e-10  # so that equal boxes match despite rounding
 
+_FAINT, _SURE, _MANY = 0.05, 0.5, 0.02  # two scores, and a share of the hits
 _Candidates = tuple[HostArray, HostArray, HostArray]  # detections, truths, and their overlaps
 
 
@@ -28,6 +31,8 @@ def match_boxes(spec: Spec, preds: Any, targets: Any) -> Pairs:
     is_same, is_single = detections.label[found] == truths.label[truth], ~is_crowd[truth]
     partners: dict[int, int] = {}
     _take(partners, found[is_same & is_single], truth[is_same & is_single])
+    if spec.arguments["min_score"] == 0:
+        _warn_of_faint_hits(spec, scene, partners, found[~is_same], truth[~is_same])
     is_absorbed = np.zeros(is_kept.size, bool)
     is_absorbed[found[is_same & ~is_single]] = True
     is_absorbed[list(partners)] = False
@@ -45,6 +50,25 @@ def match_boxes(spec: Spec, preds: Any, targets: Any) -> Pairs:
         return pairs.plus(background, missed, truths.image[is_missed])
     pairs = pairs._replace(scores=detections.score[is_kept], details=detections.boxes[is_kept])
     return pairs.plus(background, missed, truths.image[is_missed], truths.boxes[is_missed])
+
+
+def _warn_of_faint_hits(
+    spec: Spec, scene: Scene, hits: dict[int, int], others: HostArray, truth: HostArray
+) -> None:
+    """Where a detector all but rules a class out, and names another in the same place."""
+    if not (hits and others.size):
+        return
+    score, strongest = scene.detections.score, np.zeros(scene.truths.label.size)
+    np.maximum.at(strongest, truth, score[others])
+    own, rival = score[list(hits)], strongest[list(hits.values())]
+    if np.mean((own < _FAINT) & (rival > _SURE)) >= _MANY:
+        warn_once(
+            spec.reported,
+            "faint",
+            f"some hits have a score below {_FAINT}, beside a far surer detection of "
+            "another class, "
+            "so that confusion does not show" + advice("; give a higher {}", "min_score"),
+        )
 
 
 def _take(partners: dict[int, int], found: HostArray, truth: HostArray) -> None:

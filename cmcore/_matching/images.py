@@ -12,12 +12,13 @@ from cmcore._containers.unpack import as_array, joined, unpack
 from cmcore._inputs.host_values import read_on_host
 from cmcore._inputs.shapes import TARGETS
 from cmcore._model.arrays import HostArray
-from cmcore._model.errors import InvalidLabelError, warn
+from cmcore._model.errors import InvalidLabelError, warn_once
 from cmcore._model.messages import advice, row_named
 from cmcore._model.presets import matrix_spec
 from cmcore._model.spec import Spec
 
 _ENOUGH_TO_JUDGE = 50  # boxes
+_FIELDS = ("boxes", "labels", "scores", "iscrowd", "overlaps", "mask")
 
 
 class Objects(NamedTuple):
@@ -56,12 +57,10 @@ def read_scene(spec: Spec, preds: Any, targets: Any) -> Scene:
         sides[0].check(spec, ~detections.is_valid & ~(detections.score < least))
         sides[1].check(spec, ~truths.is_valid)
     if least == 0 and (detections.score < 0).any():
-        warn(
-            "detections with scores below 0 are dropped"
-            + advice("; for logits give a lower {}", "min_score")
-        )
+        lower = advice("; for logits give a lower {}", "min_score")
+        warn_once(spec.reported, "logits", "detections with scores below 0 are dropped" + lower)
     if not unboxed:
-        _warn_of_misuse(spec, sides[0].boxes, sides[1].boxes)
+        _warn_of_misuse(spec, sides[0].boxes[~(detections.score < least)], sides[1].boxes)
     return Scene(detections, truths, len(preds), overlaps)
 
 
@@ -77,7 +76,48 @@ def _as_images(name: str, given: Any) -> Sequence[Mapping[str, Any]]:
     images = list(given) if is_several else [given]
     if not all(isinstance(image, Mapping) for image in images):
         raise TypeError(f'{name} must be a list with a dict of "boxes" and "labels" for each image')
-    return images
+    return [_unpadded(image) for entry in images for image in _unstacked(entry)]
+
+
+def _unstacked(entry: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """A dict whose boxes have the shape (B, N, 4) holds B images."""
+    boxes = entry.get("boxes")
+    shape = getattr(boxes, "shape", None)
+    is_stack = len(shape) == 3 if shape else _depth(boxes) == 3
+    if not is_stack:
+        return [entry]
+    fields = {key: entry[key] for key in _FIELDS if entry.get(key) is not None}
+    fields = {key: x if isinstance(x, (list, tuple)) else _array(x) for key, x in fields.items()}
+    if len(sizes := {len(x) for x in fields.values()}) > 1:
+        raise ValueError(
+            f"boxes with three axes are those of {len(fields['boxes']):,} images, so labels "
+            "and the "
+            "other fields need a row for each of them"
+        )
+    return [{key: x[i] for key, x in fields.items()} for i in range(sizes.pop())]
+
+
+def _depth(x: Any) -> int:
+    if isinstance(x, (list, tuple)):
+        return 1 + next(
+            (_depth(entry) for entry in x if not hasattr(entry, "__len__") or len(entry)), 0
+        )
+    return len(getattr(x, "shape", ()))
+
+
+def _unpadded(image: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A "mask" with more than a flag for each box is a picture, and not for cmcore."""
+    if image.get("mask") is None or _depth(image["mask"]) != 1:
+        return image
+    is_kept, fields = _array(image["mask"]).astype(bool), dict(image)
+    for key in _FIELDS if is_kept.size else ():
+        if image.get(key) is not None:
+            if len(x := _array(image[key])) != is_kept.size:
+                raise ValueError(
+                    f"an image's mask has {is_kept.size} flags, and its {key} {len(x)} entries"
+                )
+            fields[key] = x[is_kept]
+    return fields
 
 
 def _array(x: Any) -> HostArray:
@@ -147,6 +187,8 @@ class _Side:
         if self._is_unknown[place]:
             [label], classes = self._labels[[place]].tolist(), spec.derived(_of_own_classes).classes
             mapping = advice("; if they have other values, give {}", "labels={value: name, ...}")
+            if isinstance(label, int) and classes.find(label + 1) is not None:
+                mapping = "; if this side is numbered from 0, add 1 to its labels" + mapping
             return f"the label {label!r}: the classes are {classes.describe()}" + mapping
         if _edges(box[None], form)[1].all():
             return "a NaN among its scores, overlaps or crowd flags"
@@ -194,15 +236,29 @@ def _overlaps(image: Mapping[str, Any], number: int, sides: Sequence[_Side]) -> 
 
 
 def _warn_of_misuse(spec: Spec, detections: HostArray, truths: HostArray) -> None:
+    if any(not boxes.any(axis=1).all() for boxes in (detections, truths)):
+        warn_once(
+            spec.reported,
+            "padding",
+            "some boxes are all zeros, and count as errors; if they are padding, give each dict "
+            'a "mask" '
+            "that is true for the real ones",
+        )
     if not (detections.size and truths.size):
         return
     smaller, larger = sorted((detections.max(), truths.max()))
     if 0 < smaller <= 1.5 and larger > 16:
-        warn("one side's boxes look like shares of the image, and the other's like pixels")
+        warn_once(
+            spec.reported,
+            "units",
+            "one side's boxes look like shares of the image, and the other's like pixels",
+        )
     for name, boxes in (("preds", detections), ("targets", truths)):
         is_judged = spec.arguments["box_format"] != "xyxy" and len(boxes) >= _ENOUGH_TO_JUDGE
         if is_judged and (boxes[:, 2:] > boxes[:, :2]).all():
-            warn(
+            warn_once(
+                spec.reported,
+                "format",
                 f"every box of {name} has its last two numbers above its first two, as corners "
-                f"do; check box_format={spec.arguments['box_format']!r}"
+                f"do; check box_format={spec.arguments['box_format']!r}",
             )

@@ -10,15 +10,15 @@ from cmcore._matching.pairs import INVALID, Pairs
 from cmcore._matching.sentences import Tokens, is_one_sentence, read_tokens
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import Classes, parse_classes
-from cmcore._model.errors import InvalidLabelError
+from cmcore._model.errors import InvalidLabelError, warn_once
 from cmcore._model.labels import label_or_none
-from cmcore._model.messages import row_named
-from cmcore._model.span_tags import OUTSIDE, PREFIXES, split_tag
+from cmcore._model.messages import advice, row_named
+from cmcore._model.span_tags import OUTSIDE, PREFIXES, SPECIAL_TOKENS, split_tag
 from cmcore._model.spec import Spec
 
 # A token's code is its type's position times 8, plus these bits; or one of the last three.
 _OPENS, _CLOSES, _INSIDE = 1, 2, 4
-_ROLES = {"B": _OPENS, "I": 0, "E": _CLOSES, "L": _CLOSES}
+_ROLES = {"B": _OPENS, "I": 0, "M": 0, "E": _CLOSES, "L": _CLOSES}
 _ROLES |= dict.fromkeys("SU", _OPENS | _CLOSES)
 _OUTSIDE, _UNKNOWN, _IGNORED = 0, -8, -16
 
@@ -27,6 +27,7 @@ class _Spans(NamedTuple):
     first: HostArray
     last: HostArray
     kind: HostArray
+    ill_formed: int
 
 
 def match_spans(spec: Spec, preds: Any, targets: Any, mask: Any) -> Pairs:
@@ -34,7 +35,7 @@ def match_spans(spec: Spec, preds: Any, targets: Any, mask: Any) -> Pairs:
     said = read_tokens("preds", preds, known, is_single)
     meant = read_tokens("targets", targets, known, is_single)
     _check_lengths("preds", said, meant)
-    pred, true = _codes(spec, said), _codes(spec, meant)
+    pred, true = _codes(spec, said, is_predicted=True), _codes(spec, meant, is_predicted=False)
     is_kept = true != _IGNORED
     if mask is not None:
         flags = read_tokens("mask", mask, None, is_single)
@@ -72,6 +73,15 @@ def _paired(
     is_same_sentence, background = sentence[1:] == sentence[:-1], spec.reported.proper
     found, real = (_spans(x, is_same_sentence, spec.arguments["scheme"]) for x in (pred, true))
 
+    if real.ill_formed:
+        warn_once(
+            spec.reported,
+            "ill-formed",
+            f"{real.ill_formed:,} true span{'s' * (real.ill_formed > 1)} of this batch did "
+            "not follow "
+            f"{spec.arguments['scheme']}, and will not be counted"
+            + advice("; leave out {} to count them", "scheme="),
+        )
     starting_at = np.full(true.size, real.first.size, np.int32)
     starting_at[real.first] = np.arange(real.first.size)
     partner = starting_at[found.first]
@@ -107,12 +117,13 @@ def _spans(codes: HostArray, is_same_sentence: HostArray, scheme: str | None) ->
     is_first[1:] &= ~goes_on
     is_last[:-1] &= ~goes_on
     first, last = np.flatnonzero(is_first), np.flatnonzero(is_last)
+    found = first.size
     if scheme is not None:
         is_well_formed = codes[first] & _OPENS != 0
         if scheme != "IOB2":
             is_well_formed &= codes[last] & _CLOSES != 0
         first, last = first[is_well_formed], last[is_well_formed]
-    return _Spans(first, last, codes[first] >> 3)
+    return _Spans(first, last, codes[first] >> 3, found - first.size)
 
 
 def _check_lengths(name: str, tokens: Tokens, targets: Tokens) -> None:
@@ -130,15 +141,15 @@ def _known_tags(spec: Spec) -> Classes | None:
     return None if tags is None else parse_classes(None, tags, "tags", "tags")
 
 
-def _codes(spec: Spec, tokens: Tokens) -> HostArray:
-    book, categories = spec.derived(_codebook), tokens.tags.categories
+def _codes(spec: Spec, tokens: Tokens, is_predicted: bool) -> HostArray:
+    book, categories = spec.derived(_codebook, is_predicted), tokens.tags.categories
     table = [book.get(x if type(x) is int else label_or_none(x), _UNKNOWN) for x in categories]
     return tokens.tags.translate(
         np.array(table, np.int16 if spec.classes.size < 4000 else np.int32)
     )
 
 
-def _codebook(spec: Spec) -> dict[Any, int]:
+def _codebook(spec: Spec, is_predicted: bool) -> dict[Any, int]:
     types, known = spec.reported.labels()[:-1], spec.derived(_known_tags)
     book: dict[Any, int] = {OUTSIDE: _OUTSIDE}
     for prefix in PREFIXES[spec.arguments["scheme"]]:
@@ -147,6 +158,7 @@ def _codebook(spec: Spec) -> dict[Any, int]:
         if len(types) == 1:  # where tags often leave the type out
             book[prefix] = role
     book |= {None if x != x else x: _IGNORED for x in spec.arguments["ignore_index"]}
+    book |= dict.fromkeys(SPECIAL_TOKENS if is_predicted else (), _OUTSIDE)
     if known is not None:
         book = {known.value(i): book.get(x, _UNKNOWN) for i, x in enumerate(known.labels())} | book
     return book
@@ -162,7 +174,7 @@ def _error(
     where = row_named(number := int(sentence[places[0]]), f"sentence {number}")
     said = f"{places.size:,} invalid {noun}{'s' * (places.size != 1)}, such as {tag!r} in " + where
     return InvalidLabelError(
-        said + f": {_cure(spec, tag, known)}. Nothing from this batch was counted."
+        said + ": " + _cure(spec, tag, known) + ". Nothing from this batch was counted."
     )
 
 
@@ -175,6 +187,8 @@ def _cure(spec: Spec, tag: Any, known: Classes | None) -> str:
         if known is None:
             return "tag ids need tags=id2label in the constructor"
         return f"tags has no such id, and ignore_index is {spec.arguments['ignore_index']}"
+    if tag in SPECIAL_TOKENS:
+        return "it marks no word" + advice("; give {}", f"ignore_index={tag!r}", tag)
     parts, scheme = split_tag(tag), spec.arguments["scheme"]
     if parts is not None and parts[0] in PREFIXES[scheme]:
         return f"the types are {spec.reported.labels()[:-1][:12]}"

@@ -16,7 +16,7 @@ from cmcore._inputs.coded import AMBIGUOUS_CODE, IGNORED_CODE, UNKNOWN_CODE, Cod
 from cmcore._inputs.host_values import as_numbers, holds_labels
 from cmcore._inputs.shapes import GROUP, MASK, OPERAND_NAMES, PREDS, TARGETS
 from cmcore._inputs.values import label_rules
-from cmcore._meaning.misuse import Looks, check_digit_names, warn_of_misuse
+from cmcore._meaning.misuse import Looks, check_digit_names, warn_of_misuse, warn_of_near_misses
 from cmcore._meaning.named_axes import (
     align_rasters,
     class_order,
@@ -72,6 +72,8 @@ def resolve(spec: Spec, operands: Sequence[Any]) -> list[Any]:
     operands = _without_frames(spec, list(operands))
     if spec.derived(Looks).are_due:
         check_digit_names(spec, operands)
+        if spec.catch_all is not None and isinstance(preds := operands[PREDS], Coded):
+            warn_of_near_misses(spec, preds, positions_of(spec, PREDS, preds.categories) < 0)
     rank = len(operands[TARGETS].shape)
     has_class_axis = [
         len(operands[PREDS].shape) > rank - spec.one_hot and operands[PREDS].shape[-1] != 1,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,12 +13,12 @@ import numpy as np
 from cmcore._backend.registry import backend_for, on_host
 from cmcore._containers.columns import Frame, encode_array
 from cmcore._inputs.coded import Coded
-from cmcore._inputs.shapes import MASK, PREDS, TARGETS
-from cmcore._meaning.identity import is_label, is_word, loosely, one_spelling
+from cmcore._inputs.shapes import MASK, OPERAND_NAMES, PREDS, TARGETS
+from cmcore._meaning.identity import is_label, is_word, loosely, one_spelling, truth_of
 from cmcore._meaning.named_axes import without_affixes
 from cmcore._model.arrays import HostArray
 from cmcore._model.errors import InputError, warn
-from cmcore._model.labels import Label, label_or_none
+from cmcore._model.labels import Label, is_missing, label_or_none
 from cmcore._model.messages import advice
 from cmcore._model.options import one_or_several
 
@@ -53,7 +54,7 @@ def as_coded(name: str, x: Any) -> Coded:
             return Coded(x, range(highest + 1))
         if highest - lowest < 2**11 and highest < 2**63:
             return Coded(np.subtract(x, lowest, dtype=np.int64), range(lowest, highest + 1))
-    _check_not_scores(name, [label_or_none(value) for value in np.unique(x.flat[:10_000])])
+    check_not_scores(name, [label_or_none(value) for value in np.unique(x.flat[:10_000])])
     categories, codes = np.unique(x, return_inverse=True)
     return Coded(
         codes.reshape(x.shape), list(categories) if x.dtype.kind == "f" else categories.tolist()
@@ -69,8 +70,10 @@ def find_labels(given: Any, plural: str) -> tuple[Coded, list[Label]]:
     group = groups_as_labels(given)
     spell = one_spelling(found := _present(group, None))
     group, found = _spelt(group, spell), set(map(spell, found))
+    if odd := [x for x in _used(group) if not is_label(x) and not is_missing(x)][:1]:
+        raise TypeError(f"{plural} must be numbers, text or dates, not {odd[0]!r}")
     if not found:
-        raise ValueError("group holds only missing values")
+        raise ValueError(f"the {plural} are only missing values")
     labels = _in_order(found, [group])
     _warn_of_spellings(labels, plural)
     return group, labels
@@ -94,9 +97,17 @@ def find_classes(
         }
 
     sides = [TARGETS] if has_scores or options.get("threshold") is not None else [PREDS, TARGETS]
-    coded = {
-        side: _canonical(as_coded(("preds", "targets")[side], operands[side])) for side in sides
-    }
+    coded = {side: as_coded(OPERAND_NAMES[side], operands[side]) for side in sides}
+    if all(
+        x is None for x in (options.get("catch_all"), options.get("ignore_index"), operands[MASK])
+    ):
+        for side, x in coded.items():  # before any work on each of very many labels
+            if not x.is_ordered and len(x.categories) > _MANY_CLASSES:
+                check_not_scores(
+                    OPERAND_NAMES[side], list(map(label_or_none, _used(x)[:_MANY_CLASSES]))
+                )
+        check_not_ids({side: _distinct(x) for side, x in coded.items()}, samples)
+    coded = {side: _canonical(x) for side, x in coded.items()}
     ignored = options.get("ignore_index")
     ignored = [] if ignored is None else [label_or_none(x) for x in one_or_several(ignored)]
     kept = _kept(coded[TARGETS], operands[MASK], ignored)
@@ -113,7 +124,8 @@ def find_classes(
         )
     spell = one_spelling(every)
     as_text = isinstance(spell(next(iter(every))), str)
-    _check_kinds(found)
+    if not all(truth_of(label) is not None for label in every):
+        _check_kinds(found)
     coded = {side: _spelt(x, spell) for side, x in coded.items()}
     found = {side: set(map(spell, seen)) for side, seen in found.items()}
     _check_plausible(found, samples)
@@ -122,8 +134,15 @@ def find_classes(
     for side, x in coded.items():  # an array of numbers stays where it is
         if as_text or isinstance(operands[side], (Coded, Frame)):
             operands[side] = x
+    is_sorted = not any(x.is_ordered for x in coded.values())
     if has_scores:
-        labels = _of_scores(operands, labels, options.get("class_axis"))
+        labels, seen = _of_scores(operands, labels, options.get("class_axis")), labels
+        if labels is seen and labels != sorted(labels):
+            warn(
+                f"the scores' columns have no names, and are taken in the targets' own order, "
+                f"{labels[:6]}, where scikit-learn would have sorted them"
+                + advice("; give {} in the order of the columns", "labels=[...]")
+            )
     elif options.get("threshold") is not None and set(labels) < {0, 1}:
         labels = [0, 1]
     if ignored:
@@ -132,7 +151,20 @@ def find_classes(
         options["positive"] = spell(label_or_none(options["positive"]))
         labels = sorted({*labels, options["positive"]}) if len(labels) == 1 else labels
     _warn_of_spellings(labels, "classes")
-    return operands, options | {"labels": labels}
+    return operands, options | {
+        "labels": labels,
+        "by_alphabet": is_sorted and is_by_alphabet(labels),
+    }
+
+
+def is_by_alphabet(texts: list[Any]) -> bool:
+    """Whether they are sorted texts, and not numbered in that order as "G1" and "G2" are."""
+    if not isinstance(texts[0], str) or texts != sorted(texts):
+        return False
+    parts = [re.fullmatch(r"(\D*?)(-?\d+)(\D*)", text) for text in texts[:_MANY_CLASSES]]
+    numbers = [int(found[2]) for found in parts if found]
+    is_one_word = len({found and found[1] for found in parts}) == 1
+    return not (is_one_word and len(numbers) == len(parts) and numbers == sorted(set(numbers)))
 
 
 def _canonical(x: Coded) -> Coded:
@@ -175,7 +207,11 @@ def _kept(targets: Coded, mask: Any, ignored: list[Any]) -> HostArray | None:
 def _present(x: Coded, kept: HostArray | None) -> set[Any]:
     if kept is not None and kept.size == x.codes.size:
         x = replace(x, codes=x.codes.reshape(-1)[kept.reshape(-1)])
-    return {c for code in np.flatnonzero(x.used()).tolist() if is_label(c := x.categories[code])}
+    return set(filter(is_label, _used(x)))
+
+
+def _used(x: Coded) -> list[Any]:
+    return [x.categories[code] for code in np.flatnonzero(x.used()).tolist()]
 
 
 def _in_order(found: set[Any], columns: Sequence[Coded]) -> list[Any]:
@@ -186,7 +222,7 @@ def _in_order(found: set[Any], columns: Sequence[Coded]) -> list[Any]:
     return list(dict.fromkeys([*declared, *sorted(found)]))
 
 
-def _check_not_scores(name: str, labels: Sequence[Any] | set[Any]) -> None:
+def check_not_scores(name: str, labels: Sequence[Any] | set[Any]) -> None:
     fractions = sum(isinstance(label, float) for label in labels)
     if fractions > _MOST_FRACTIONS:
         raise InputError(
@@ -204,18 +240,28 @@ def _check_kinds(found: dict[int, set[Any]]) -> None:
         raise InputError("one side holds numbers and the other names" + naming)
 
 
-def _check_plausible(found: dict[int, set[Any]], samples: int) -> None:
-    for side, seen in found.items():
-        name, fewest = ("preds", "targets")[side], min(map(len, found.values()))
-        _check_not_scores(name, seen)
-        if len(seen) > _MANY_CLASSES and (len(seen) > 0.9 * samples or len(seen) > 20 * fewest > 0):
+def _distinct(x: Coded) -> int:
+    return len(x.categories) if len(x.categories) <= _MANY_CLASSES else int(x.used().sum())
+
+
+def check_not_ids(sizes: dict[int, int], samples: int, among: str = "") -> None:
+    """From the number of distinct values on each side."""
+    for side, size in sizes.items():
+        if size > _MANY_CLASSES and (size > 0.9 * samples or size > 20 * min(sizes.values()) > 0):
             catching = advice(" For free-form answers give {}.", 'catch_all="other"', "other")
             raise InputError(
-                f"{name} holds {len(seen):,} distinct values in {samples:,} samples, so it looks "
-                "like a column of ids, not classes."
-                + (catching if side == PREDS else "")
+                f"{OPERAND_NAMES[side]} holds {size:,} distinct values in {among}{samples:,} "
+                "samples, "
+                "so it looks like a column of ids, scores or free text, not classes."
+                + (_IF_SCORES + catching if side == PREDS else "")
                 + _IF_MEANT
             )
+
+
+def _check_plausible(found: dict[int, set[Any]], samples: int) -> None:
+    for side, seen in found.items():
+        check_not_scores(OPERAND_NAMES[side], seen)
+    check_not_ids({side: len(seen) for side, seen in found.items()}, samples)
     preds, targets = found.get(PREDS, set()), found[TARGETS]
     if (
         any(isinstance(x, float) for x in preds)
@@ -225,11 +271,6 @@ def _check_plausible(found: dict[int, set[Any]], samples: int) -> None:
         raise InputError(
             "preds holds fractions and targets does not, so they look like probabilities, not "
             "classes." + _IF_SCORES + _IF_MEANT
-        )
-    if preds and targets and not preds & targets and len(preds | targets) > 2:
-        warn(
-            f"preds and targets have no class in common (such as {min(preds)!r} and "
-            f"{min(targets)!r}), so every sample is an error"
         )
 
 

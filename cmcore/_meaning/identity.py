@@ -10,16 +10,34 @@ from typing import Any
 
 from cmcore._model.labels import Label, as_number_if_spelt
 
+TRUTHS = {"true": 1, "false": 0, "1": 1, "0": 0}
+
 
 def one_spelling(labels: Collection[Any]) -> Callable[[Any], Any]:
     """How labels that belong together are written, so that one class is one value.
 
     They are text if all are text or any is a word, and otherwise numbers. So "1" is 1 beside
-    numbers, and 1 is "1" beside words. What is no label, such as None, stays as it is.
+    numbers, and 1 is "1" beside words. Among nothing but truth values, "True" is 1. What is no
+    label, such as None, stays as it is.
     """
+    are_truths = 0 < len(labels) <= 12 and all(truth_of(label) is not None for label in labels)
+    words = {truth_of(x): x for x in labels if is_word(x)} if are_truths else {}
     are_texts = all(isinstance(label, str) for label in labels) or any(map(is_word, labels))
-    spell = str if are_texts else as_number_if_spelt
+    if words and not all(map(is_word, labels)):
+        words, are_texts = {}, False
+
+    def spell(label: Any) -> Any:
+        if are_truths and (truth := truth_of(label)) is not None:
+            return (
+                (label if is_word(label) else words.get(truth, str(truth))) if are_texts else truth
+            )
+        return str(label) if are_texts else as_number_if_spelt(label)
+
     return lambda label: spell(label) if is_label(label) else label
+
+
+def truth_of(label: Any) -> int | None:
+    return TRUTHS.get(str(as_number_if_spelt(label)).lower())
 
 
 def is_label(x: Any) -> bool:

@@ -53,17 +53,21 @@ def _groups(specs: Sequence[Spec]) -> dict[str, Any]:
 
 
 def _classes(specs: Sequence[Spec]) -> dict[str, Any]:
-    first, labels = specs[0], _union([spec.reported for spec in specs], "classes")
-    changes: dict[str, Any] = {"num_labels": None, "labels": labels, "positive": None}
-    if first.is_sweep and {(x.asks, x.asks or x.classes) for x in specs} != {
-        (first.asks, first.asks or first.classes)
-    }:
+    first = specs[0]
+    if first.is_sweep and len({(x.asks, x.asks or x.classes) for x in specs}) > 1:
         raise _unmergeable("their scores are about different classes")
-    changes["num_classes"] = None if first.is_sweep and not first.asks else len(labels)
+    if first.is_sweep and not first.asks:
+        return {}
+    labels = _union([spec.reported for spec in specs], "classes")
+    changes: dict[str, Any] = {"num_labels": None, "labels": labels, "positive": None}
+    changes |= {
+        "num_classes": len(labels),
+        "by_alphabet": all(x.reported.by_alphabet for x in specs),
+    }
     if first.is_multilabel:
         return changes | {"threshold": None if first.has_cut_for_each_label else first.cuts}
     extras = {spec.reported.extra for spec in specs} - {None}
-    if len(extras) > 1:
+    if len(extras) > 1 and not first.has_background:
         raise _unmergeable(f"their catch_all differs ({extras})")
     changes["catch_all"] = next(iter(extras), None)
     if len(labels) != 2 or list(labels) != list(first.classes.as_argument() or range(2)):
@@ -96,7 +100,8 @@ def _thresholds(parts: Sequence[Tally]) -> dict[str, Any]:
 
 
 def _changed_where_known(spec: Spec, changes: dict[str, Any]) -> Spec:
-    return changed(spec, **{name: x for name, x in changes.items() if name in spec.arguments})
+    known = {*spec.arguments, "by_alphabet"}
+    return changed(spec, **{name: x for name, x in changes.items() if name in known})
 
 
 def _own_labels(classes: Classes) -> list[Any]:

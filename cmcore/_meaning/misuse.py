@@ -9,14 +9,19 @@ from typing import Any
 import numpy as np
 
 from cmcore._backend.registry import backend_for, is_on_host, on_host
+from cmcore._containers.columns import Frame
 from cmcore._inputs.coded import Coded
 from cmcore._inputs.shapes import PREDS, TARGETS
+from cmcore._meaning.identity import loosely
 from cmcore._model.arrays import HostArray
-from cmcore._model.errors import warn
+from cmcore._model.errors import warn, warn_once
+from cmcore._model.kinds import MATRIX, SWEEP, TOP_K, Kind
 from cmcore._model.labels import label_or_none, number_in
+from cmcore._model.options import one_or_several
 from cmcore._model.spec import Spec
 
 _LOOKED_AT = 2**14
+_MOST_LABELS = 101  # wider rows are more likely pixels or tokens
 
 
 class Looks:
@@ -41,6 +46,59 @@ def warn_of_misuse(spec: Spec, batch: Sequence[Any]) -> None:
             "preds and targets both look like one-hot rows, but each entry is counted as a "
             "label; give one_hot=True to count a sample for each row"
         )
+
+
+def warn_of_pooling(kind: Kind, operands: Sequence[Any], options: dict[str, Any]) -> None:
+    """For data at hand, whose last axis may run over colours or labels and not over samples."""
+    preds, targets = (x.array() if isinstance(x, Frame) else x for x in operands[:2])
+    shape = tuple(targets.shape)
+    if len(shape) < 2 or shape != tuple(preds.shape) or isinstance(targets, Coded) or kind is TOP_K:
+        return
+    if {"one_hot", "multilabel"} & options.keys() or (start := _start_of(targets)) is None:
+        return
+    is_narrow = len(shape) == 2 and 1 < shape[1] < min(shape[0], _MOST_LABELS)
+    if is_narrow and np.isin(start, (0, 1)).all():
+        has_scores = kind is SWEEP or options.get("threshold") is not None
+        if has_scores or (start.sum(1) != 1).any():  # one-hot rows have a warning of their own
+            cure = "give multilabel=True" if kind is SWEEP else "use MultilabelConfusionMatrix"
+            warn(
+                f"all entries of these {shape[1]} columns are counted together; if each column is "
+                f"a label, {cure}, and if not, flatten them"
+            )
+    elif len(shape) > 2 and shape[-1] in (3, 4) and kind is MATRIX and _are_colours(start, options):
+        warn(
+            f"masks of shape {shape} look like pictures in colour, and each channel is "
+            "counted as a "
+            "sample; map the colours to classes first, or flatten the masks if they are not"
+        )
+
+
+def _are_colours(start: HostArray, options: dict[str, Any]) -> bool:
+    """A palette has few, large values, and far from every combination of them."""
+    colours = np.unique(start.reshape(-1, start.shape[-1])[: 4 * _LOOKED_AT], axis=0)
+    values = set(colours.ravel().tolist()) - set(one_or_several(options.get("ignore_index")))
+    is_spread = len(values) > 1 and 64 <= max(values) <= 255 and 4 * len(values) < max(values)
+    has_classes = {0, 1} <= values  # beside a 255 that marks what to leave out
+    return is_spread and not has_classes and len(colours) < len(values) ** 3 - 1
+
+
+def warn_of_near_misses(spec: Spec, preds: Coded, is_stray: HostArray) -> None:
+    """Answers that a catch-all takes, though they differ from a class only in their spelling."""
+    names = spec.derived(_loose_names)
+    for code in np.flatnonzero(is_stray & preds.used())[:_LOOKED_AT].tolist():
+        answer = preds.categories[code]
+        if isinstance(answer, str) and (name := names.get(loosely(answer))) is not None:
+            warn_once(
+                spec.reported,
+                "counts",
+                f"{answer!r} is not the class {name!r}, so it counts as {spec.reported.extra!r}; "
+                "if they are one, clean the data first",
+            )
+            return
+
+
+def _loose_names(spec: Spec) -> dict[str, Any]:
+    return {loosely(label): label for label in spec.classes.labels()}
 
 
 def looks_one_hot(spec: Spec, x: Any) -> bool:

@@ -3,45 +3,31 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from cmcore._backend.registry import backend_for
-from cmcore._containers.columns import Frame, as_frame, is_numbered, labels_of_index, library_of
-from cmcore._containers.unpack import as_array, unpack
-from cmcore._inputs.host_values import as_numbers
 from cmcore._meaning.identity import is_word, loosely, one_spelling
 from cmcore._meaning.named_axes import positions_among, without_affixes
+from cmcore._meaning.sheets import Sheet, rows_by_titles, sheet_of
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import Classes, Labels, parse_classes
-from cmcore._model.errors import warn
-from cmcore._model.labels import as_number_if_spelt, is_missing, label_or_none
+from cmcore._model.errors import InputError, warn
+from cmcore._model.labels import as_number_if_spelt
+from cmcore._model.messages import advice
 from cmcore._model.options import Rows
 
 _TOTALS = re.compile(r"(?:(?:grand|row|col|column)[ _])?(?:all|totals?|sum|σ|support)|__all__")  # noqa: RUF001
 _RATES = re.compile(
     r".*\b(?:accuracy|precision|recall|error|rate|f1|sensitivity|specificity)\b.*|.*%"
 )
-_ROLES = {
-    "pred": re.compile(r"\b(?:pred|preds|predict\w*|guess|classified|map)\b"),
-    "true": re.compile(r"\b(?:true|truth|actual|targets?|reference|gold|observed)\b"),
-}
-
-
-class _Sheet(NamedTuple):
-    cells: HostArray
-    rows: list[Any] | None = None
-    columns: list[Any] | None = None
-    titles: tuple[str, str] = ("", "")  # what the table calls its rows and its columns
 
 
 def read_matrix(
     matrix: Any, rows: Rows, labels: Labels | None, catch_all: str | None
 ) -> tuple[HostArray, Labels | None]:
     """Square cells in the table's layout, with a catch-all last, and the labels without it."""
-    table = _table_of(matrix)
+    table = sheet_of(matrix)
     if table.cells.ndim != 2 or (table.rows is None and table.columns is None):
         _warn_of_unnamed_totals(table.cells)
         return table.cells, labels
@@ -50,7 +36,13 @@ def read_matrix(
     if table.cells.dtype.kind == "f":  # a pivot leaves empty the pairs that never occur
         table = table._replace(cells=np.nan_to_num(table.cells, posinf=np.inf, neginf=-np.inf))
     table = _in_one_spelling(_without_totals(table))
-    _check_layout(table.titles, rows)
+    if (said := rows_by_titles(table.titles)) not in (None, rows):
+        row, column = (title.strip() for title in table.titles)
+        called = f"its rows {row!r}" if rows_by_titles((row, "")) else f"its columns {column!r}"
+        raise InputError(
+            f"the table calls {called}, which does not go with rows={rows!r}"
+            + advice("; give {}, or rename that axis", f"rows={said!r}", said)
+        )
     if table.rows is None or table.columns is None:
         return table.cells, labels
     if None in table.rows or None in table.columns:
@@ -60,73 +52,7 @@ def read_matrix(
     return (cells, found) if labels is None else _under(cells, found, labels)
 
 
-def _table_of(matrix: Any) -> _Sheet:
-    if library_of(matrix) == "xarray" and matrix.ndim == 2:
-        titles = str(matrix.dims[0]), str(matrix.dims[1])
-        rows, columns = (
-            labels_of_index(matrix.indexes[d]) if d in matrix.indexes else None for d in matrix.dims
-        )
-        return _Sheet(matrix.values, rows, columns, titles)
-    if isinstance(matrix, Mapping):
-        if not all(isinstance(row, Mapping) for row in matrix.values()):
-            raise TypeError(
-                "a dict given as a matrix must map each row's label to a dict of its counts"
-            )
-        keys = list(dict.fromkeys(key for row in matrix.values() for key in row))
-        cells = np.array([[row.get(key, 0) for key in keys] for row in matrix.values()])
-        return _Sheet(cells, list(map(label_or_none, matrix)), list(map(label_or_none, keys)))
-    if (frame := as_frame(matrix)) is not None:
-        return _of_frame(matrix, frame)
-    if (
-        isinstance(matrix, list)
-        and matrix
-        and all(isinstance(r, (list, tuple)) and r and isinstance(r[0], str) for r in matrix)
-    ):
-        header = list(matrix[0]) if all(isinstance(x, str) for x in matrix[0]) else None
-        body = matrix[1:] if header else matrix
-        return _Sheet(
-            np.array([row[1:] for row in body]), [row[0] for row in body], header and header[1:]
-        )
-    if hasattr(matrix, "toarray"):
-        return _Sheet(as_array(unpack(matrix)))
-    owner = backend_for(matrix)
-    return _Sheet(owner.arrays.to_numpy(owner.arrays.prepare(matrix)))
-
-
-def _of_frame(matrix: Any, frame: Frame) -> _Sheet:
-    rows, titles = None, ("", "")
-    if library_of(matrix) == "pandas":
-        rows = None if is_numbered(matrix.index) else labels_of_index(matrix.index)
-        titles = str(matrix.index.names[-1] or ""), str(matrix.columns.names[-1] or "")
-    if rows is None and frame.columns and _starts_with_names(frame):
-        rows = [label_or_none(x) for x in as_array(frame.array([0]))[:, 0]]
-        corner = re.split(r"\\|/", str(frame.names[0]) if frame.names else "")
-        titles = corner[0], corner[1] if len(corner) > 1 else titles[1]
-        frame = Frame(frame.names and frame.names[1:], frame.columns[1:])
-    cells = as_array(frame.array())
-    if cells.dtype == object:
-        exact = [0 if is_missing(x) else x for x in cells.flat]
-        are_whole = all(isinstance(label_or_none(x), int) for x in exact)
-        cells = (
-            np.array(list(map(int, exact))).reshape(cells.shape)
-            if are_whole
-            else as_numbers(cells, "counts")
-        )
-    return _Sheet(cells, rows, frame.names, titles)
-
-
-def _starts_with_names(frame: Frame) -> bool:
-    first = [label_or_none(x) for x in as_array(frame.array([0]))[:, 0]]
-    if any(isinstance(label, str) for label in first):
-        return True
-    if not frame.names or len(set(first)) < len(first):
-        return False
-    head, *others = map(as_number_if_spelt, frame.names)
-    is_odd_one = isinstance(head, str) and bool(set(first) & set(others))
-    return is_odd_one or (len(others) == len(first) and without_affixes(others)[1] != "")
-
-
-def _with_both_axes(table: _Sheet) -> _Sheet:
+def _with_both_axes(table: Sheet) -> Sheet:
     """An axis without labels has those of the other one."""
     height, width = table.cells.shape
     known = table.rows or table.columns or []
@@ -143,33 +69,30 @@ def _with_both_axes(table: _Sheet) -> _Sheet:
     return table._replace(rows=table.rows or other, columns=table.columns or other)
 
 
-def _without_totals(table: _Sheet) -> _Sheet:
-    """A line named like a total is dropped if it is one. It may be a class only on both axes."""
-    axes = [table.rows or [], table.columns or []]
-    named = [[bool(_TOTALS.fullmatch(loosely(label))) for label in axis] for axis in axes]
-    core = [~np.array(flags, bool) for flags in named]
-    kept = [np.ones(len(axis), bool) for axis in axes]
+def _without_totals(table: Sheet) -> Sheet:
+    """Lines that are named like totals are dropped if they are. "Support" may be a class too."""
+    axes, kept, are_sums = [table.rows or [], table.columns or []], [], []
+    named = [np.array([bool(_TOTALS.fullmatch(loosely(x))) for x in axis], bool) for axis in axes]
     for side, cells in enumerate((table.cells, table.cells.T)):
-        for line, label in enumerate(axes[side]):
-            inner = cells[:, core[1 - side]]
-            is_rate = _RATES.fullmatch(loosely(label).replace("_", " "))
-            if (
-                named[side][line]
-                and core[side].any()
-                and np.allclose(inner[line], inner[core[side]].sum(0))
-            ):
-                kept[side][line] = False
-            elif (named[side][line] or (is_rate and (cells[line] % 1).any())) and label not in axes[
-                1 - side
-            ]:
+        sums = cells[~named[side]].sum(0)
+        is_sum = np.isclose(cells, sums, atol=0)
+        are_sums.append(named[side] & is_sum[:, ~named[1 - side]].all(1) & (~named[side]).any())
+    for side, cells in enumerate((table.cells, table.cells.T)):
+        across = dict(zip(axes[1 - side], are_sums[1 - side], strict=True))
+        kept.append(
+            [i for i, x in enumerate(axes[side]) if not (are_sums[side][i] and across.get(x, True))]
+        )
+        for line in kept[-1]:
+            label = axes[side][line]
+            is_rate = _RATES.fullmatch(loosely(label).replace("_", " ")) and (cells[line] % 1).any()
+            is_spoilt = "total" in loosely(label) and named[side][line] and across.get(label)
+            if ((named[side][line] or is_rate) and label not in across) or is_spoilt:
                 raise ValueError(
                     f"the {('row', 'column')[side]} {label!r} holds neither a class's counts nor "
                     "the totals of the others; drop it and any other margins first"
                 )
-    rows, columns = (
-        [x for x, keep in zip(*pair, strict=True) if keep] for pair in zip(axes, kept, strict=True)
-    )
-    return _Sheet(table.cells[np.ix_(*kept)], rows, columns, table.titles)
+    rows, columns = ([axis[i] for i in lines] for axis, lines in zip(axes, kept, strict=True))
+    return Sheet(table.cells[np.ix_(*kept)], rows, columns, table.titles)
 
 
 def _warn_of_unnamed_totals(cells: HostArray) -> None:
@@ -187,7 +110,7 @@ def _warn_of_unnamed_totals(cells: HostArray) -> None:
         )
 
 
-def _in_one_spelling(table: _Sheet) -> _Sheet:
+def _in_one_spelling(table: Sheet) -> Sheet:
     """Makes the two axes name a class alike. Axes that share no class are left without labels."""
     rows, columns, titles = table.rows or [], table.columns or [], table.titles
     (bare_rows, above), (bare_columns, beside) = without_affixes(rows), without_affixes(columns)
@@ -212,21 +135,8 @@ def _in_one_spelling(table: _Sheet) -> _Sheet:
             f"the table's rows and columns share no label (such as {rows[0]!r} and "
             f"{columns[0]!r}), so they are paired by position"
         )
-        return _Sheet(table.cells, titles=titles)
-    return _Sheet(table.cells, rows, columns, titles)
-
-
-def _check_layout(titles: Sequence[str], rows: Rows) -> None:
-    other = "true" if rows == "pred" else "pred"
-    for title, noun, stated, opposite in zip(
-        titles, ("rows", "columns"), (rows, other), (other, rows), strict=True
-    ):
-        words = title.casefold().replace("_", " ")
-        if _ROLES[opposite].search(words) and not _ROLES[stated].search(words):
-            raise ValueError(
-                f"the table calls its {noun} {title.strip()!r}, which does not go with "
-                f"rows={rows!r}; give rows={other!r}, or rename that axis"
-            )
+        return Sheet(table.cells, titles=titles)
+    return Sheet(table.cells, rows, columns, titles)
 
 
 def _squared(

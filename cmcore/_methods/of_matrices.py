@@ -160,7 +160,7 @@ def plot(
     with self._holder.reading() as tally:
         view = select(self._spec, tally.whole("plot").pooled(), top, order)
         picture = matrix_picture(view, normalize, values, margins, Look(cmap, title, vmax, log))
-    return draw(picture, (ax, path, show))
+    return draw(picture, view.spec, (ax, path, show))
 
 
 def to_html(
@@ -203,7 +203,7 @@ def plot_errors(
     """Draws the `n` largest confusions as bars. The other arguments are as in `plot`."""
     from cmcore._display.plots.errors import draw_errors
 
-    return draw_errors(most_confused(self, n), self._spec.weighted, title, (ax, path, show))
+    return draw_errors(most_confused(self, n), self._spec, title, (ax, path, show))
 
 
 def check_same_classes(a: Accumulator, b: Accumulator, names: str) -> None:

@@ -7,7 +7,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from cmcore._model.labels import Label, as_label, as_number_if_spelt
@@ -25,6 +25,7 @@ class Classes:
     values: tuple[Any, ...] | None = None  # None stands for 0..size-1
     names: tuple[str, ...] | None = None
     extra: str | None = None  # the name of a last class, which has no value and is never averaged
+    by_alphabet: bool = field(default=False, compare=False)  # nobody said what their order is
 
     @property
     def proper(self) -> int:

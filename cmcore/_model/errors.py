@@ -7,6 +7,8 @@ from typing import Any
 from cmcore._model.messages import message_of
 from cmcore._model.public_paths import exported_from
 
+_OURS = ("cmcore", "cmcore_backends", "contextlib")
+
 
 @exported_from("cmcore")
 class InputError(ValueError):
@@ -36,9 +38,25 @@ class FormatError(InputError):
     """Stored counts are damaged, foreign, too large, or from a newer cmcore."""
 
 
-def warn(message: str) -> None:
-    """A UserWarning at the line that called cmcore, however deep in it this is."""
+@exported_from("cmcore")
+class CmcoreWarning(UserWarning):
+    """A figure may answer another question than the one that was meant, or be less sure."""
+
+
+def warn(message: str, category: type[Warning] = CmcoreWarning) -> None:
+    """At the line that called cmcore, however deep in it this is."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "cmcore":
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, level)
+
+
+def was_said(about: object, topic: str) -> bool:
+    return topic in vars(about).get("_said", ())
+
+
+def warn_once(about: object, topic: str, message: str) -> None:
+    """For each topic and object, such as some counts' classes. As an error, it comes every time."""
+    if not was_said(about, topic):
+        warn(message)
+        vars(about).setdefault("_said", set()).add(topic)

@@ -6,6 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
+from cmcore._model.options import UnsaidNumber
+
+USUAL_K = UnsaidNumber(5)
 Origin: TypeAlias = Literal["matches", "ranks", "scores"]
 
 
@@ -69,7 +72,7 @@ SWEEP = Kind(
         1: _CLASSES | _READING | {"thresholds": 200, "one_hot": False},
         # `exact_for` is the total of the data whose own scores are the thresholds.
         2: {"exact_for": None, "multilabel": False},
-        3: _KEEPING,
+        3: _KEEPING | {"positive": None, "rows": "pred"},
     },
     reported=("roc_auc", "average_precision"),
 )
@@ -77,7 +80,7 @@ TOP_K = Kind(
     "top-k",
     "rank",
     {
-        2: _CLASSES | _READING | {"k": 5, "one_hot": False, "groups": None},
+        2: _CLASSES | _READING | {"k": USUAL_K, "one_hot": False, "groups": None},
         3: {"store": "dense", "keep_samples": False},
     },
     origin="ranks",

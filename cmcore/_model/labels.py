@@ -19,12 +19,17 @@ _WITH_EXPONENT = re.compile(
     r"-?[0-9](\.[0-9]+)?[eE](\+0[0-9]|\+1[0-4]|-0[0-9])"
 )  # as C and NumPy write
 
+# Of pandas and the standard library. They are told by name, so that neither need be imported.
+_KNOWN_BY_TEXT = ("Interval", "Period", "Timedelta", "timedelta", "timedelta64", "time", "UUID")
+
 
 def is_missing(given: Any) -> bool:
     """pandas' NA and NaT are told by their type's name, so that it need not be imported."""
     if given is None or type(given).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return True
-    return isinstance(given, (numbers.Number, np.datetime64)) and bool(given != given)
+    return isinstance(given, (numbers.Number, np.datetime64, np.timedelta64)) and bool(
+        given != given
+    )
 
 
 def as_label(given: Any, what: str) -> Label:
@@ -46,7 +51,7 @@ def label_or_none(given: Any) -> Label | None:
         return given.name
     if isinstance(given, (datetime.date, np.datetime64)):
         return _date_text(given)
-    if hasattr(given, "closed") and hasattr(given, "left"):  # a bin of pandas.cut
+    if type(given).__name__ in _KNOWN_BY_TEXT:
         return str(given)
     if hasattr(given, "numpy"):
         given = given.numpy()
@@ -62,6 +67,12 @@ def label_or_none(given: Any) -> Label | None:
         return operator.index(given)
     except TypeError:
         return None
+
+
+def is_single_label(given: Any) -> bool:
+    """Whether it is one text, or one object that stands for a text."""
+    is_text = isinstance(given, (str, bytes, datetime.date, enum.Enum))
+    return (is_text and not isinstance(given, int)) or type(given).__name__ in _KNOWN_BY_TEXT
 
 
 def _number(given: Any) -> int | float | None:

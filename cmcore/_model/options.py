@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -16,8 +16,34 @@ OnInvalid: TypeAlias = Literal["raise", "skip"]
 Store: TypeAlias = Literal["dense", "classwise", "sparse"]
 Resampled: TypeAlias = Literal["samples", "groups"]
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
-Scheme: TypeAlias = Literal["IOB2", "IOBES", "BILOU"] | None
+Scheme: TypeAlias = Literal["IOB2", "IOBES", "BILOU", "BMES"] | None
 FilePath: TypeAlias = str | os.PathLike[str]
+
+
+class UnsaidNumber(int):
+    """A default that can be told from the same value given."""
+
+
+class UnsaidText(str):
+    """As `UnsaidNumber`."""
+
+
+def nearest(name: str, choices: Iterable[str]) -> str:
+    """A clause with the choice that may have been meant, if there is one."""
+    import difflib
+
+    folded = {choice.casefold(): choice for choice in choices}
+    found = difflib.get_close_matches(name.casefold(), folded, 1)
+    return f" (did you mean {folded[found[0]]!r}?)" if found else ""
+
+
+def check_options(call: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(
+                f"{call} got the unknown option {name!r}{nearest(name, known)}; it takes "
+                f"{', '.join(known) or 'none'}"
+            )
 
 
 def check_choice(name: str, given: object, choices: tuple[object, ...]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from cmcore._model.arguments import (
@@ -17,13 +18,14 @@ from cmcore._model.arguments import (
     parse_thresholds,
 )
 from cmcore._model.classes import Classes, parse_classes
+from cmcore._model.errors import InputError
 from cmcore._model.kinds import KINDS, MATRIX, Kind
-from cmcore._model.options import as_count, check_choice
+from cmcore._model.messages import advice
+from cmcore._model.options import UnsaidNumber, as_count, check_choice, check_options
 from cmcore._model.span_tags import PREFIXES, check_are_types, types_among
 from cmcore._model.spec import MAPPINGS, FoundGroups, Spec
 
 BINARY = Classes(2)
-BACKGROUND = "background"
 
 _CHOICES: dict[str, tuple[object, ...]] = {
     "rows": ("pred", "true"),
@@ -37,8 +39,8 @@ _SHARED = ("class_axis", "one_hot", "weighted", "on_invalid", "rows", "store", "
 Options: TypeAlias = dict[str, Any]
 
 
-def make_spec(kind: Kind, /, **given: Any) -> Spec:
-    check_known(kind, given)
+def make_spec(kind: Kind, /, by_alphabet: bool = False, **given: Any) -> Spec:
+    check_options(kind.name, given, kind.defaults)
     options = {**kind.defaults, **given}
     for name, choices in _CHOICES.items():
         if name in options:
@@ -55,6 +57,8 @@ def make_spec(kind: Kind, /, **given: Any) -> Spec:
     if kind.origin != "matches":  # whose matcher does the ignoring
         fields["ignore"] = parse_ignore(options["ignore_index"], fields["classes"])
         options["ignore_index"] = ignore_argument(fields["ignore"])
+    if by_alphabet:
+        fields["reported"] = replace(fields["reported"], by_alphabet=True)
     if options.get("class_axis") is not None:
         options["class_axis"] = as_count(options["class_axis"], "class_axis", least=-64)
     return Spec(kind, options, **fields, **{n: options[n] for n in _SHARED if n in options})
@@ -64,16 +68,17 @@ def matrix_spec(num_classes: int | None = None, labels: Any = None, **options: A
     return make_spec(MATRIX, num_classes=num_classes, labels=labels, **options)
 
 
-def check_known(kind: Kind, given: Options, taken: tuple[str, ...] = ()) -> None:
-    """`taken` are options that the caller sets itself."""
-    for name in given:
-        if name not in kind.defaults or name in taken:
-            known = [x for x in kind.defaults if x not in (*taken, "exact_for")]
-            raise TypeError(f"unknown option {name!r}; the options are {', '.join(known)}")
+def check_known(kind: Kind, given: Options, call: str, taken: tuple[str, ...] = ()) -> None:
+    """`taken` are options that the call sets itself."""
+    check_options(call, given, [x for x in kind.defaults if x not in (*taken, "exact_for")])
 
 
 def changed(spec: Spec, **changes: Any) -> Spec:
-    return make_spec(spec.kind, **{**spec.arguments, **changes})
+    by_alphabet = changes.pop("by_alphabet", spec.reported.by_alphabet and "labels" not in changes)
+    new = make_spec(spec.kind, by_alphabet, **{**spec.arguments, **changes})
+    if "labels" not in changes and "_said" in vars(spec.reported):  # it need not be said again
+        vars(new.reported)["_said"] = set(vars(spec.reported)["_said"])
+    return new
 
 
 def with_every_cell(spec: Spec) -> Spec:
@@ -107,10 +112,17 @@ def _matrix(options: Options) -> Options:
     classes, cuts, catch_all = _classes(options), None, options["catch_all"]
     if options["threshold"] is not None:
         cuts = parse_cuts(options["threshold"], "threshold")
+        if classes.size == 1 and classes.as_argument() is None:
+            raise ValueError("one output channel decides between 2 classes, so give num_classes=2")
         if classes.size != 2 or len(cuts) != 1:
-            raise ValueError(
-                f"threshold is one number, for exactly 2 classes, and there are {classes.size}; "
-                "see MultilabelConfusionMatrix and ThresholdSweep"
+            cure = "see MultilabelConfusionMatrix and ThresholdSweep"
+            raise InputError(
+                f"threshold is one number, for exactly 2 classes, and there are {classes.size}"
+                + (
+                    advice("; name both with {}", "labels=[...]")
+                    if classes.size == 1
+                    else f"; {cure}"
+                )
             )
         options["threshold"] = cuts[0]
     if catch_all is not None and not isinstance(catch_all, str):
@@ -143,13 +155,21 @@ def _sweep(options: Options) -> Options:
     cuts = options["thresholds"] = parse_thresholds(options["thresholds"])
     if options["exact_for"] is not None:
         options["exact_for"] = float(options["exact_for"])
+    if asks and options["positive"] is not None:
+        raise ValueError(f"these scores are about each of the {asks}; leave positive out")
+    is_turned = parse_positive(options["positive"], named) == 0
+    options["positive"] = named.value(0) if is_turned else None
+    if is_turned:  # scores are about the second class
+        values = named.value(1), named.value(0)
+        named = Classes(2, None if values == (0, 1) else values, named.names and named.names[::-1])
     classes = BINARY if is_multilabel else named
     return {"classes": classes, "reported": named, "asks": asks, "cuts": cuts}
 
 
 def _top_k(options: Options) -> Options:
     classes = _classes(options)
-    k = options["k"] = as_count(options["k"], "k")
+    most = classes.size if isinstance(options["k"], UnsaidNumber) else math.inf
+    k = options["k"] = int(min(as_count(options["k"], "k"), most))
     if k > classes.size:
         raise ValueError(f"k is {k}, but there are only {classes.size} classes; give a smaller k")
     return {"classes": classes, "reported": classes, "most_rank": k}
@@ -186,7 +206,10 @@ def _spans(options: Options) -> Options:
 
 def _of_matches(classes: Classes) -> Options:
     """What is counted are a matcher's pairs, which are positions among the reported classes."""
-    reported = classes.with_extra(BACKGROUND)
+    name = "background"
+    while name in (classes.names or ()):
+        name = "unmatched" if name == "background" else f"({name})"
+    reported = classes.with_extra(name)
     return {"classes": Classes(reported.size), "reported": reported}
 
 

@@ -149,11 +149,14 @@ def hits_at(tally: Tally, k: int) -> Tally:
 def decided_at(tally: Tally, places: HostArray, cuts: list[float]) -> Tally:
     """A sweep as the matrix, or the multilabel one, at a threshold's place for each question."""
     old = tally.spec
-    given = {name: old.arguments[name] for name in (*_KEPT_OPTIONS, "labels", "store")}
+    given = {name: old.arguments[name] for name in (*_KEPT_OPTIONS, "labels", "store", "rows")}
     if old.asks != "classes":  # whose ignored values are classes, not answers
         given["ignore_index"] = old.arguments["ignore_index"]
     if old.asks is None:
-        spec = matrix_spec(2, threshold=cuts[0], **given)
+        spec = matrix_spec(2, threshold=cuts[0], positive=old.classes.value(1), **given)
     else:
         spec = make_spec(MULTILABEL, num_labels=old.tables, threshold=cuts, **given)
-    return moved(tally, spec, cell=lambda asked, row, true: ((row > places[asked]) * 1, true))
+    turn = int(spec.positive == 0)
+    return moved(
+        tally, spec, cell=lambda asked, row, true: ((row > places[asked]) ^ turn, true ^ turn)
+    )

@@ -8,7 +8,9 @@ from cmcore._model.classes import Classes
 from cmcore._model.options import Scheme
 
 OUTSIDE = "O"
-PREFIXES: dict[Scheme, str] = {None: "BIESLU", "IOB2": "BI", "IOBES": "BIES", "BILOU": "BILU"}
+PREFIXES: dict[Scheme, str] = {None: "BIESLUM", "IOB2": "BI", "IOBES": "BIES", "BILOU": "BILU"}
+PREFIXES["BMES"] = "BMES"
+SPECIAL_TOKENS = ("[CLS]", "[SEP]", "[PAD]", "[MASK]", "[UNK]", "<s>", "</s>", "<pad>", "<unk>")
 
 
 def split_tag(tag: str) -> tuple[str, str] | None:
@@ -18,7 +20,9 @@ def split_tag(tag: str) -> tuple[str, str] | None:
 
 
 def types_among(tags: Iterable[str]) -> list[str]:
-    return sorted({parts[1] for tag in tags if (parts := split_tag(tag)) and parts[1]})
+    """Prefixes alone, as in the segmentation of words, are of one type."""
+    types = {parts[1] for tag in tags if (parts := split_tag(tag))}
+    return ["span"] if types == {""} else sorted(types - {""})
 
 
 def check_are_types(classes: Classes) -> None:

@@ -48,6 +48,13 @@ def warn_of_binning(
         )
 
 
+def warn_of_coarse_grid(tally: Tally) -> None:
+    """For a choice among even steps from 0 to 1. Thresholds that a user listed are the choices."""
+    cuts = tally.spec.cuts or ()
+    if (cuts[0], cuts[-1]) == (0, 1) and len(cuts) > 20:
+        warn_of_binning(tally, "roc_auc")
+
+
 def binning_bound(histogram: HostArray, area: str) -> Array:
     """How far any order of the scores within their bins could move the area. NaN if it has none."""
     negatives, positives = np.moveaxis(histogram.astype(np.float64), -1, 0)

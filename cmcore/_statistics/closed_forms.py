@@ -6,7 +6,7 @@ import numpy as np
 
 from cmcore._model.arrays import Array
 from cmcore._statistics.distributions import normal_quantile
-from cmcore.metrics._outcomes import Outcomes
+from cmcore.metrics._outcomes import Outcomes, proper_classes
 from cmcore.metrics._over_cells import SomeCells, distance, mean_distances, share, table_of
 
 RATIOS = ("positive_likelihood_ratio", "negative_likelihood_ratio", "diagnostic_odds_ratio")
@@ -51,16 +51,17 @@ def log_interval(name: str, counts: Array, tail: float) -> tuple[Array, Array]:
 def kappa_error(outcomes: Outcomes, kappa: Array, weights: str | None) -> tuple[Array, Array]:
     """Fleiss, Cohen and Everitt's standard error, and the disagreements that it rests on."""
     table, total = table_of(outcomes, "kappa's interval"), outcomes.support.sum(-1, keepdims=True)
+    grades = proper_classes(outcomes)
     of_preds, of_trues = share(outcomes.tp + outcomes.fp, total), share(outcomes.support, total)
-    by_pred, by_true = mean_distances(of_trues, weights), mean_distances(of_preds, weights)
+    by_pred, by_true = (mean_distances(x, weights, grades) for x in (of_trues, of_preds))
     by_chance, missed = (of_preds * by_pred).sum(-1), 1 - kappa[..., None]
     by_pred, by_true = (by_pred - by_chance[..., None]) * missed, by_true * missed
 
     def spread(c: SomeCells) -> Array:
-        return c.amount * (distance(c, weights) - sum(c.of_classes(by_pred, by_true))) ** 2
+        return c.amount * (distance(c, weights, grades) - sum(c.of_classes(by_pred, by_true))) ** 2
 
-    first = table.sum(lambda c: c.amount * distance(c, weights))
-    second = table.sum(lambda c: c.amount * distance(c, weights) ** 2)
+    first = table.sum(lambda c: c.amount * distance(c, weights, grades))
+    second = table.sum(lambda c: c.amount * distance(c, weights, grades) ** 2)
     with np.errstate(divide="ignore", invalid="ignore"):
         error = np.sqrt(table.sum(spread)) / total[..., 0] / by_chance
         return error, np.nan_to_num(first**2 / second)

@@ -10,13 +10,15 @@ import numpy as np
 from cmcore._model.arrays import Array
 from cmcore._model.tally import Tally
 from cmcore._statistics import doubts
-from cmcore._statistics.distributions import mcnemar_p, tail_of
-from cmcore._statistics.intervals import Interval, Request, bounded, interval, of_draws
+from cmcore._statistics.distributions import least_chance, mcnemar_p, tail_of
+from cmcore._statistics.intervals import Interval, Request, bounded, interval, of_draws, stretch
 from cmcore._statistics.pairing import Pairing, Triples, check_same_truth
-from cmcore._statistics.resampling import Units, group_units, nudged_values
+from cmcore._statistics.resampling import Draws, Units, group_units, nudged_values
 from cmcore.metrics._from_counts import outcomes_of_tally
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import MetricCall
+
+_HALVINGS = 12
 
 
 class Difference(NamedTuple):
@@ -35,10 +37,9 @@ def differences(
         check_same_truth(tallies, "group")
     else:
         units = pairing.units(outcomes[0], metrics)
-    redrawn, swapped = _draw(units, metrics, request)
 
     found = []
-    for metric, values, by_chance in zip(metrics, redrawn, swapped, strict=True):
+    for metric, values in zip(metrics, _draw(units, metrics, request), strict=True):
         a, b = estimates = [np.asarray(metric.of(o), np.float64) for o in outcomes]
         nudged = [nudged_values(units, metric, tail_of(request.level), model) for model in (0, 1)]
         own = [
@@ -51,16 +52,13 @@ def differences(
         ]
         with np.errstate(invalid="ignore"):
             # An error of either model may have gone unseen.
-            worse = np.stack(
-                [nudged[1][0] - a, b - nudged[0][0], nudged[1][2] - a, b - nudged[0][2]]
-            )
-            change, least, most = b - a, *metric.limits
-            between = of_draws(units, metric, change, values[1] - values[0], worse, request)
-            as_far = ~(abs(by_chance[1] - by_chance[0]) < abs(change) * (1 - 1e-9))
-        p = np.where(np.isnan(change), np.nan, (1 + as_far.sum(0)) / (1 + request.draws))
+            worse = np.stack([x for i in (0, 2) for x in (nudged[1][i] - a, b - nudged[0][i])])
+            change, drawn, (least, most) = b - a, values[1] - values[0], metric.limits
+            between = of_draws(units, metric, change, drawn, worse, request)
+            p = _p_value(Draws(drawn), change, worse, stretch(units, metric, request), request)
         is_hit_rate = metric.definition and metric.name in ("accuracy", "error_rate")
         if isinstance(pairing, Triples) and is_hit_rate:
-            p = np.array(mcnemar_p(*pairing.changes()))
+            between, p = _by_mcnemar(between, change, pairing, request)
         between = between._replace(doubt=between.doubt or doubts.of_rarity(outcomes[0], metric))
         intervals = own[0], own[1], bounded(between, (least - most, most - least), change)
         found.append(Difference((a, b, change), intervals, p))
@@ -79,25 +77,46 @@ def _has_own_method(metric: MetricCall, outcomes: Outcomes, request: Request) ->
     )
 
 
-def _draw(
-    units: Units, metrics: list[MetricCall], request: Request
-) -> tuple[list[Array], list[Array]]:
-    """Both models' values when units are redrawn, and when they trade places in some units."""
-    rng, (reckoner, _, (first, second)) = np.random.default_rng(request.seed), units
+def _p_value(draws: Draws, change: Array, worse: Array, wider: float, request: Request) -> Array:
+    """The least error rate at which the interval leaves out 0, so that the two always agree.
+
+    Swapping the models at random would test that they are alike in every way, not in this metric.
+    """
+    own = tail_of(request.level)
+
+    def leaves_out_zero(tail: Array) -> Array:
+        unseen = change + (worse[2:] - change) * np.log(tail) / np.log(own)
+        low, high = draws.hull(change, np.concatenate([worse[:2], unseen]), tail, wider)
+        return (low < high) & ((np.minimum(low, change) > 0) | (np.maximum(high, change) < 0))
+
+    is_clear, least = leaves_out_zero(own), min(0.5 / (1 + request.draws), own / 2)
+    low, high = np.where(is_clear, least, own), np.where(is_clear, own, 0.5)
+    for _ in range(_HALVINGS):
+        is_out = leaves_out_zero(middle := np.sqrt(low * high))
+        low, high = np.where(is_out, low, middle), np.where(is_out, middle, high)
+    return np.where(np.isnan(change), np.nan, 2 * np.where(is_clear, low, high))
+
+
+def _by_mcnemar(
+    found: Interval, change: Array, pairs: Triples, request: Request
+) -> tuple[Interval, Array]:
+    """Where a bootstrap would disagree with the exact test, the end nearer 0 is the test's own."""
+    (fixed, broken), tail = pairs.changes(), tail_of(request.level)
+    p = mcnemar_p(fixed, broken)
+    if (p < 2 * tail) != (found.low > 0 or found.high < 0):
+        share = least_chance(max(fixed, broken), fixed + broken, tail)
+        near = np.sign(change) * (2 * share - 1) * (fixed + broken) / pairs.counts.sum()
+        found = found._replace(low=near) if change > 0 else found._replace(high=near)
+    return found, np.array(p)
+
+
+def _draw(units: Units, metrics: list[MetricCall], request: Request) -> list[Array]:
+    """For each metric, both models' values when units are redrawn."""
+    rng, reckoner = np.random.default_rng(request.seed), units.reckoner
     parts: list[list[Array]] = [[] for _ in metrics]
     for size in reckoner.batch_sizes(request.draws):
-        drawn, traded = (
-            units.redrawn(size, rng),
-            rng.binomial(units.counts, 0.5, (size, units.counts.size)),
-        )
-        kept = units.counts - traded
-        tables = (
-            first(drawn),
-            second(drawn),
-            first(kept) + second(traded),
-            second(kept) + first(traded),
-        )
+        drawn = units.redrawn(size, rng)
+        tables = [amounts(drawn) for amounts in units.amounts]
         for metric, values in zip(metrics, parts, strict=True):
             values.append(np.stack([reckoner.values(metric, table) for table in tables]))
-    whole = [np.concatenate(values, axis=1) for values in parts]
-    return [values[:2] for values in whole], [values[2:] for values in whole]
+    return [np.concatenate(values, axis=1) for values in parts]

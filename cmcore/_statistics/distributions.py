@@ -44,6 +44,17 @@ def binomial_at_least(successes: int, trials: int, chance: float) -> float:
     return min(math.exp(first) * (1 + float(later.sum())), 1.0)
 
 
+def least_chance(successes: int, trials: int, tail: float) -> float:
+    """The lower end of Clopper and Pearson's interval."""
+    low, high = 0.0, 1.0
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (
+            (middle, high) if binomial_at_least(successes, trials, middle) < tail else (low, middle)
+        )
+    return low
+
+
 def mcnemar_p(fixed: int, broken: int) -> float:
     """Exact and two-sided."""
     return min(2 * binomial_at_least(max(fixed, broken), fixed + broken, 0.5), 1.0)

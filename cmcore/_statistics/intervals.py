@@ -16,10 +16,10 @@ from cmcore._statistics.areas import delong_interval, warn_of_binning
 from cmcore._statistics.distributions import normal_quantile, small_sample_stretch, tail_of
 from cmcore._statistics.reckoners import one_table
 from cmcore._statistics.resampling import (
+    Draws,
     Units,
     four_cell_interval,
     group_units,
-    hull,
     kept_units,
     nudged_values,
     sample_units,
@@ -259,13 +259,21 @@ def of_draws(
     nudged: Array,
     request: Request,
 ) -> Interval:
-    tail, doubt, stretch = tail_of(request.level), doubts.of_bias(metric, estimate, values), 1.0
-    if metric.definition is not None and metric.definition.biased:
-        stretch = _FOR_KINKS
+    doubt = doubts.of_bias(metric, estimate, values)
     if request.over == "groups":
         doubt = doubts.of_few_groups(units.counts.size) or doubt
-        stretch *= small_sample_stretch(units.counts.size, tail)
-    return Interval(*hull(estimate, values, nudged, tail, stretch), "a bootstrap", doubt)
+    ends = Draws(values).hull(
+        estimate, nudged, tail_of(request.level), stretch(units, metric, request)
+    )
+    return Interval(*ends, "a bootstrap", doubt)
+
+
+def stretch(units: Units, metric: MetricCall, request: Request) -> float:
+    """How much wider than its draws an interval must be."""
+    for_kinks = _FOR_KINKS if metric.definition is not None and metric.definition.biased else 1.0
+    if request.over == "samples":
+        return for_kinks
+    return for_kinks * small_sample_stretch(units.counts.size, tail_of(request.level))
 
 
 def _over_groups(

@@ -88,38 +88,43 @@ def nudged_values(units: Units, metric: MetricCall, tail: float, model: int = 0)
     return np.concatenate([units.reckoner.values(metric, amounts, *nudge) for nudge in nudges])
 
 
-def hull(
-    estimate: Array, values: HostArray, nudged: HostArray, tail: float, stretch: float = 1.0
-) -> tuple[Array, Array]:
-    """Of the draws' interval centred on the estimate, and the one reflected about it.
+class Draws:
+    """A metric's values in a bootstrap, along the first axis."""
 
-    Percentiles would double a metric's bias, and the reflection undoes it. No draw has an error
-    that was never seen, so `nudged` widens the ends by what those could do.
-    """
-    low, high = quantiles(values, tail)
-    is_finite = np.isfinite(values)
-    mean = np.where(is_finite, values, 0).sum(0) / np.maximum(is_finite.sum(0), 1)
-    with np.errstate(invalid="ignore"):
-        below, above = stretch * (mean - low), stretch * (high - mean)
-        reflected, shifts = (
-            2 * estimate - mean,
-            np.nan_to_num(nudged[:2] - estimate, posinf=0, neginf=0),
+    def __init__(self, values: HostArray) -> None:
+        self._ascending, is_finite = np.sort(values, axis=0), np.isfinite(values)
+        self._last = np.maximum(np.sum(~np.isnan(values), axis=0) - 1, 0)
+        self._mean = np.where(is_finite, values, 0).sum(0) / np.maximum(is_finite.sum(0), 1)
+
+    def quantiles(self, tail: Array) -> tuple[Array, Array]:
+        """Of those that are not NaN. It picks two, as nothing lies halfway to infinity."""
+        low, high = (
+            np.take_along_axis(self._ascending, np.asarray(place).astype(np.intp)[None], axis=0)[0]
+            for place in (np.floor(tail * self._last), np.ceil((1 - tail) * self._last))
         )
-        start = np.minimum(estimate - below, reflected - above) + shifts.min(0, initial=0)
-        end = np.maximum(estimate + above, reflected + below) + shifts.max(0, initial=0)
-    is_usable = np.isfinite(start) & np.isfinite(end)
-    start, end = np.where(is_usable, start, low), np.where(is_usable, end, high)
-    return np.fmin(start, np.fmin.reduce(nudged)), np.fmax(end, np.fmax.reduce(nudged))
+        return low, high
 
+    def hull(
+        self, estimate: Array, nudged: HostArray, tail: Array, stretch: float
+    ) -> tuple[Array, Array]:
+        """Of their interval centred on the estimate, and the one reflected about it.
 
-def quantiles(values: HostArray, tail: float) -> tuple[Array, Array]:
-    """Of the draws that are not NaN. It picks two, as nothing lies halfway to infinity."""
-    last, ascending = np.maximum(np.sum(~np.isnan(values), axis=0) - 1, 0), np.sort(values, axis=0)
-    low, high = (
-        np.take_along_axis(ascending, np.asarray(place).astype(np.intp)[None], axis=0)[0]
-        for place in (np.floor(tail * last), np.ceil((1 - tail) * last))
-    )
-    return low, high
+        Percentiles would double a metric's bias, and the reflection undoes it. No draw has an
+        error that was never seen, so `nudged` widens the ends by what those could do.
+        """
+        (low, high), mean = self.quantiles(tail), self._mean
+        with np.errstate(invalid="ignore"):
+            below, above, reflected = (
+                stretch * (mean - low),
+                stretch * (high - mean),
+                2 * estimate - mean,
+            )
+            shifts = np.nan_to_num(nudged[:2] - estimate, posinf=0, neginf=0)
+            start = np.minimum(estimate - below, reflected - above) + shifts.min(0, initial=0)
+            end = np.maximum(estimate + above, reflected + below) + shifts.max(0, initial=0)
+        is_usable = np.isfinite(start) & np.isfinite(end)
+        start, end = np.where(is_usable, start, low), np.where(is_usable, end, high)
+        return np.fmin(start, np.fmin.reduce(nudged)), np.fmax(end, np.fmax.reduce(nudged))
 
 
 def four_cell_interval(
@@ -140,12 +145,8 @@ def four_cell_interval(
         part = distinct[:, None, start : start + step]
         drawn = rng.standard_gamma(part, (4, draws, part.shape[2]))
         extra = rng.standard_exponential(drawn.shape[1:])
-        ends = [
-            quantiles(
-                value(*(x + extra if cell == fuller else x for cell, x in enumerate(drawn))), tail
-            )
-            for fuller in range(4)
-        ]
+        fuller = ([x + extra if i == cell else x for i, x in enumerate(drawn)] for cell in range(4))
+        ends = [Draws(value(*cells)).quantiles(tail) for cells in fuller]
         lows.append(np.fmin.reduce([low for low, _ in ends]))
         highs.append(np.fmax.reduce([high for _, high in ends]))
     low, high = (np.concatenate(x)[place.ravel()].reshape(counts.shape[1:]) for x in (lows, highs))

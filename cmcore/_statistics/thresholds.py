@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 
 from cmcore._backend.registry import on_host
+from cmcore._model.cells import DenseCells
+from cmcore._model.errors import warn
 from cmcore._model.rearranging import decided_at
 from cmcore._model.tally import Tally
+from cmcore._statistics.areas import warn_of_coarse_grid
 from cmcore._statistics.intervals import Bound
 from cmcore.metrics._from_counts import tables_of
 from cmcore.metrics._resolve import MetricLike, resolve, resolve_for
@@ -41,24 +44,36 @@ def threshold_at(tally: Tally, rates: Mapping[str, float]) -> Bound:
         raise ValueError("give one of recall, specificity and precision, between 0 and 1")
     [(name, rate)], spec = rates.items(), tally.spec
     step = -1 if name == "recall" else 1
+    warn_of_coarse_grid(tally)
     is_enough = resolve_for(spec, name, zero_division=math.nan).on(spec, tally.cells) >= rate
     found = np.array(spec.cuts)[::step][np.argmax(is_enough[::step], axis=0)]
     return _plain(np.where(is_enough.any(axis=0), found, np.nan))
 
 
 def best_threshold(tally: Tally, metric: MetricLike, options: dict[str, Any]) -> Bound:
-    spec, cuts = tally.spec, np.array(tally.spec.cuts)
+    spec, cuts = tally.spec, np.array([*(tally.spec.cuts or ()), -np.inf, np.inf])
     found, given = resolve_for(spec, metric, **options), resolve(metric, **options)
     if found.definition is not None and not given.options.keys() & {"average", "zero_division"}:
         found = found.given(zero_division=math.nan)  # an undefined value is never best
-    values = np.array(found.on(spec, tally.cells), np.float64)
+    tables = tables_of(spec, tally.cells)
+    with_ends = DenseCells(np.pad(tables, ((0, 0), (1, 1), (0, 0))))  # flagging all, and none
+    values = np.array(found.on(spec, with_ends), np.float64)
     if found.is_area or values.shape[:1] != cuts.shape:
         raise ValueError("the metric must give a value for each threshold, on its first axis")
-    if found.lower_is_better:
-        values = -values
+    warn_of_coarse_grid(tally)
+    # The ends come last, so that they win only where they are better.
+    values = np.concatenate([values[1:-1], values[:1], values[-1:]])
+    values = -values if found.lower_is_better else values
     is_undefined = np.isnan(values)
     best = cuts[np.argmax(np.where(is_undefined, -np.inf, values), axis=0)]
-    return _plain(np.where(is_undefined.all(axis=0), np.nan, best))
+    has_none = is_undefined.all(axis=0)
+    if found.definition and found.definition.by_class and given.average in (None, "binary"):
+        has_none |= ~tables[..., 1].any(axis=-1).reshape(has_none.shape)
+    if has_none.any():
+        lacking = spec.reported.distinct_at(np.flatnonzero(has_none)[:6].tolist())
+        where = f" for {lacking}" if has_none.ndim else ""
+        warn(f"no threshold is best{where}: there are no positives, or {found.name} is undefined")
+    return _plain(np.where(has_none, np.nan, best))
 
 
 def _plain(found: Any) -> Bound:

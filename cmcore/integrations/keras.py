@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import keras
+from keras.src.backend import get_keras_mask  # which has no public path
 
 from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._backend.registry import backend_named
@@ -15,8 +16,9 @@ from cmcore._counting.checks import spoilt_cells
 from cmcore._counting.operands import prepare
 from cmcore._counting.router import Router
 from cmcore._model.classes import Labels
+from cmcore._model.kinds import MATRIX
 from cmcore._model.options import check_choice, one_or_several
-from cmcore._model.presets import changed, matrix_spec, spec_from_text
+from cmcore._model.presets import changed, check_known, matrix_spec, spec_from_text
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
 from cmcore.metrics._define import Average
@@ -30,7 +32,8 @@ __all__ = ["Metric"]
 class Metric(keras.metrics.Metric):
     """Counts a confusion matrix during `fit` and `evaluate`, and logs metrics from it.
 
-    Targets shaped like the scores are one-hot; others are sparse. After an invalid sample the
+    Targets shaped like the scores are one-hot; others are sparse. Steps that the predictions'
+    Keras mask marks as padding are left out. After an invalid sample the
     logs are NaN, and `confusion_matrix()` raises an error that says why.
 
     The classes and `options` are as in `ConfusionMatrix`, but `class_axis` defaults to -1. Give
@@ -54,6 +57,7 @@ class Metric(keras.metrics.Metric):
     ) -> None:
         super().__init__(name=name, dtype=dtype)
         check_choice("average", average, ("micro", "macro", "weighted", "binary"))
+        check_known(MATRIX, options, "Metric")
         self._spec = matrix_spec(num_classes, labels, **{"class_axis": -1, **options})
         self._spec.check_fixed_size("a Keras metric")
         if self._spec.groups is not None:
@@ -88,14 +92,15 @@ class Metric(keras.metrics.Metric):
 
     @runs_as_written
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        preds, targets, _, weights, _ = prepare((y_pred, y_true, None, sample_weight, None))
+        batch = y_pred, y_true, get_keras_mask(y_pred), sample_weight, None
+        preds, targets, mask, weights, _ = prepare(batch)
         spec, axis, rank = self._sparse, self._spec.class_axis or 0, len(preds.shape)
         is_like_scores = len(targets.shape) == rank > 1 and targets.shape[axis] == spec.classes.size
         if is_like_scores and spec.cuts is None:
             spec = self._one_hot
         while weights is not None and 0 < len(weights.shape) < rank - 1:  # one for each image
             weights = weights[..., None]
-        operands = (preds, targets, None, weights, None)
+        operands = (preds, targets, mask, weights, None)
         new: Any = Router(consume=False, must_quote=True).count(self._state(spec), operands)
         if new is None:
             return

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from cmcore._backend.registry import backend_for, on_host, ops_for
 from cmcore._backend.tracing import python_is_traced
+from cmcore._containers.columns import library_of
+from cmcore._meaning.costs import read_costs
+from cmcore._meaning.positive import positive_among
 from cmcore._model.arrays import Array
+from cmcore._model.classes import Classes
 from cmcore.metrics._outcomes import Outcomes
 
 
 def cost_table(o: Outcomes, costs: Any) -> Array:
     """With predictions along its rows, beside the outcomes."""
     ops, size, owner = ops_for(o.tp), o.tp.shape[-1], backend_for(costs)
+    if isinstance(costs, Mapping) or (not python_is_traced() and library_of(costs)):
+        classes = o.classes or Classes(size)
+        costs = read_costs(costs, classes, o.rows, lambda: positive_among(classes, o.positive))
     if owner.ops is ops and owner.name != "numpy":
         table = ops.as_float(costs)
     elif isinstance(o.tp, np.ndarray) and _is_numbers(costs):  # which may be too large to copy

@@ -18,7 +18,7 @@ from cmcore._model.classes import Classes, Label
 from cmcore._model.kinds import KIND_OF_ORIGIN
 from cmcore._model.options import check_choice
 from cmcore._model.public_paths import exported_from
-from cmcore.metrics._outcomes import Outcomes, with_fields, without
+from cmcore.metrics._outcomes import Outcomes, proper_classes, with_fields, without
 
 Average: TypeAlias = Literal["micro", "macro", "weighted", "binary"] | None
 Exclude: TypeAlias = Label | Iterable[Label]
@@ -50,6 +50,7 @@ class Definition:
     function: Callable[..., Array]  # the public one
     fraction: Callable[..., Fraction]  # of outcomes in floats
     doc_as_method: str = ""
+    options: frozenset[str] = frozenset({"average", "exclude", "zero_division"})
     by_class: bool = False
     proportion: bool = False  # the fraction is successes over trials
     disjoint: bool = False  # each sample is a trial for one class at most
@@ -174,8 +175,11 @@ def written_out(
             f">>> print(cm.{name}({given}).round(3))\n{result}"
         )
         heading = title or name.replace("_", " ").capitalize()
+        options = frozenset(function.__annotations__) - {"outcomes", "return"}
         function = exported_from("cmcore.metrics")(options_by_name(function))
-        DEFINITIONS[name] = Definition(name, heading, function, fraction, as_method, **traits)
+        DEFINITIONS[name] = Definition(
+            name, heading, function, fraction, as_method, options, **traits
+        )
         return function
 
     return register
@@ -205,7 +209,7 @@ def positive_position(outcomes: Outcomes) -> int:
 
 def coverage(outcomes: Outcomes) -> Array:
     ops = ops_for(outcomes.tp)
-    proper = outcomes.tp.shape[-1] if outcomes.classes is None else outcomes.classes.proper
+    proper = proper_classes(outcomes)
     predicted = ops.as_float(outcomes.tp + outcomes.fp)
     return divide(
         ops, ops.xp.sum(predicted[..., :proper], axis=-1), ops.xp.sum(predicted, axis=-1), 0.0

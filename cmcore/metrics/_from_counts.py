@@ -34,7 +34,8 @@ def outcomes_of(spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
     if (origin := spec.kind.origin) is not None:
         outcomes = with_fields(outcomes, tn=ops.as_float(outcomes.tn) * math.nan, origin=origin)
     included = without(ops, spec.reported.size, spec.unaveraged, outcomes.tp)
-    return with_fields(outcomes, included=included, classes=spec.reported, positive=spec.positive)
+    positive = 1 if spec.is_sweep and spec.asks is None else spec.positive
+    return with_fields(outcomes, included=included, classes=spec.reported, positive=positive)
 
 
 def tables_of(spec: Spec, cells: Cells, by_group: bool = False) -> Array:
@@ -90,8 +91,9 @@ def _at_each_threshold(ops: ArrayOps, spec: Spec, tables: Array) -> Outcomes:
     fn, tn = (ops.running_sums(x)[..., :-1] for x in (positives, negatives))
     if spec.asks is not None:
         tp, fp, fn, tn = (ops.xp.matrix_transpose(x) for x in (tp, fp, fn, tn))
-        return Outcomes(tp, fp, fn, tn, exclusive=False)
-    return Outcomes(*(x[..., 0, :] for x in (tp, fp, fn, tn))).each_against_rest()
+        return Outcomes(tp, fp, fn, tn, exclusive=False, rows=spec.rows)
+    tp, fp, fn, tn = (x[..., 0, :] for x in (tp, fp, fn, tn))
+    return Outcomes(tp, fp, fn, tn, rows=spec.rows).each_against_rest()
 
 
 def _at_each_rank(ops: ArrayOps, table: Array) -> Outcomes:

@@ -1,7 +1,7 @@
 """The four numbers for each class that every metric is made of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ class Outcomes:
 
     def __getstate__(self) -> dict[str, Any]:
         """In plain values, so that a pickle names no private class."""
-        plain: dict[str, Any] = {"classes": self.classes and vars(self.classes)}
+        plain: dict[str, Any] = {"classes": self.classes and asdict(self.classes)}
         if isinstance(cells := self.matrix, SparseCells):
             plain["matrix"] = cells.shape, cells.codes, cells.amounts
         return vars(self) | plain
@@ -94,6 +94,11 @@ class Outcomes:
 _ARRAYS = ["tp", "fp", "fn", "tn", "included", "matrix"]
 _STATIC = ["classes", "exclusive", "rows", "positive", "origin"]
 CONTAINERS[Outcomes] = _ARRAYS, _STATIC
+
+
+def proper_classes(outcomes: Outcomes) -> int:
+    """How many there are without a catch-all or a background."""
+    return outcomes.tp.shape[-1] if outcomes.classes is None else outcomes.classes.proper
 
 
 def with_fields(outcomes: Outcomes, **changes: Any) -> Outcomes:

@@ -165,18 +165,29 @@ def share(part: Array, whole: Array) -> Array:
     return part / ops_for(whole).xp.where(whole == 0, 1.0, whole)
 
 
-def distance(cells: SomeCells, weights: str | None) -> Array:
-    """Between the predicted and the true class, as kappa weighs it."""
-    apart = ops_for(cells.share).as_float(abs(cells.pred - cells.true))
-    return share(apart, apart) if weights is None else apart if weights == "linear" else apart**2
+def distance(cells: SomeCells, weights: str | None, grades: int) -> Array:
+    """Between the predicted and the true class, as kappa weighs it. A catch-all has no grade."""
+    ops = ops_for(cells.share)
+    apart = ops.as_float(abs(cells.pred - cells.true))
+    if weights is None:
+        return share(apart, apart)
+    apart = ops.xp.where(cells.pred >= grades, float(grades - 1), apart)
+    return apart if weights == "linear" else apart**2
 
 
-def mean_distances(shares: Array, weights: str | None) -> Array:
+def mean_distances(shares: Array, weights: str | None, grades: int) -> Array:
     """From each class to one that is drawn by these shares. It only adds, which keeps digits."""
     ops = ops_for(shares)
     xp = ops.xp
     if weights is None:
         return sum_of_others(ops, shares)
+    if grades < shares.shape[-1]:
+        furthest, graded = (
+            float(grades - 1) ** (1 if weights == "linear" else 2),
+            shares[..., :grades],
+        )
+        among = mean_distances(graded, weights, grades) + furthest * shares[..., grades:]
+        return xp.concat([among, furthest * xp.sum(graded, axis=-1, keepdims=True)], axis=-1)
 
     def shifted(x: Array) -> Array:
         return xp.concat([xp.zeros_like(x[..., :1]), x[..., :-1]], axis=-1)

@@ -8,6 +8,8 @@ from __future__ import annotations
 from typing import Any
 
 from cmcore._backend.registry import ops_for
+from cmcore._backend.tracing import python_is_traced
+from cmcore._meaning.positive import warn_if_unordered
 from cmcore._model.arrays import Array
 from cmcore._model.options import check_choice
 from cmcore.metrics._costs import cost_table
@@ -20,7 +22,7 @@ from cmcore.metrics._define import (
     overall,
     written_out,
 )
-from cmcore.metrics._outcomes import Outcomes, sum_of_others
+from cmcore.metrics._outcomes import Outcomes, proper_classes, sum_of_others
 from cmcore.metrics._over_cells import distance, mean_distances, share, table_of
 
 
@@ -52,9 +54,16 @@ def _kappa(o: Outcomes, weights: KappaWeights) -> Fraction:
     check_choice("weights", weights, (None, "linear", "quadratic"))
     if weights is None:
         return _covariance(o), _sum((o.tp + o.fp) * (o.tn + o.fp))
-    table, total = table_of(o, "weighted kappa"), _sum(o.support)[..., None]
-    by_chance = _sum(share(o.tp + o.fp, total) * mean_distances(share(o.support, total), weights))
-    return by_chance - table.sum(lambda c: c.share * distance(c, weights)), by_chance
+    if not python_is_traced():
+        warn_if_unordered(o.classes, "weighted kappa")
+    table, total, grades = (
+        table_of(o, "weighted kappa"),
+        _sum(o.support)[..., None],
+        proper_classes(o),
+    )
+    apart = mean_distances(share(o.support, total), weights, grades)
+    by_chance = _sum(share(o.tp + o.fp, total) * apart)
+    return by_chance - table.sum(lambda c: c.share * distance(c, weights, grades)), by_chance
 
 
 @written_out(_kappa, "", "0.571", signed=True)
@@ -69,7 +78,7 @@ def kappa(
     """Cohen's kappa: 1 - disagreement / the disagreement that the margins give by chance.
 
     With `weights`, a disagreement counts by the distance between the classes' positions, or by
-    its square.
+    its square. A catch-all is as far from every class as the lowest is from the highest.
     """
     return DEFINITIONS["kappa"].evaluate(outcomes, average, exclude, zero_division, weights=weights)
 
@@ -92,7 +101,10 @@ def scott_pi(o: Outcomes) -> Fraction:
 def gwet_ac1(o: Outcomes) -> Fraction:
     """(accuracy - c) / (1 - c), where c = Σ π(1 - π) / (K - 1) and π is as in `scott_pi`."""
     total = _sum(o.support)
-    by_chance = total * _pooled_disagreement(o) / max(o.tp.shape[-1] - 1, 1)
+    others = (
+        proper_classes(o) - 1 + _occupied(o.fp[..., proper_classes(o) :])
+    )  # a catch-all, if used
+    by_chance = total * share(_pooled_disagreement(o), others)
     return _sum(o.tp) - by_chance, total - by_chance
 
 
@@ -157,7 +169,11 @@ def expected_cost(
     exclude: Exclude = (),
     zero_division: float = 0.0,
 ) -> Array:
-    """The mean cost of a sample. `costs` is K x K, laid out like the matrix (see `rows`)."""
+    """The mean cost of a sample.
+
+    `costs` is K x K, laid out like the matrix (see `rows`) unless it is a table whose labels and
+    axes say otherwise. Of two classes it may be a dict, such as `{"fp": 1, "fn": 5}`.
+    """
     definition = DEFINITIONS["expected_cost"]
     return definition.evaluate(outcomes, average, exclude, zero_division, costs=costs)
 
@@ -165,7 +181,7 @@ def expected_cost(
 @overall("0.6", "Bennett's S", signed=True)
 def bennett_s(o: Outcomes) -> Fraction:
     """(K · accuracy - 1) / (K - 1): agreement beyond guessing evenly among the K classes."""
-    size, total = o.tp.shape[-1] if o.classes is None else o.classes.proper, _sum(o.support)
+    size, total = proper_classes(o), _sum(o.support)
     return (size - 1) * _sum(o.tp) - _sum(o.fn) * min(size - 1, 1), (size - 1) * total
 
 

@@ -7,9 +7,11 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from cmcore._model.arrays import Array
 from cmcore._model.cells import Cells
-from cmcore._model.options import check_choice
+from cmcore._model.options import check_choice, check_options, nearest
 from cmcore._model.spec import Spec
 from cmcore.metrics._areas import AREAS, histograms_of
 from cmcore.metrics._define import DEFINITIONS, Average, Definition
@@ -63,6 +65,11 @@ class MetricCall(NamedTuple):
     def of(self, outcomes: Outcomes) -> Array:
         return self.function(outcomes, **self.options)
 
+    def is_undefined(self, outcomes: Outcomes) -> Array:
+        """Where its value stands for 0/0, unless the user has said what that is."""
+        can_tell = self.definition is not None and "zero_division" not in self.options
+        return np.isnan((self.given(zero_division=math.nan) if can_tell else self).of(outcomes))
+
     def outcomes(self, spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
         """What it takes of some counts."""
         return (histograms_of if self.is_area and spec.is_sweep else outcomes_of)(
@@ -79,13 +86,18 @@ def resolve(metric: MetricLike, /, **options: Any) -> MetricCall:
         options, metric = {**metric.keywords, **options}, metric.func
     if isinstance(metric, str):
         if (named := DEFINITIONS.get(metric) or AREAS.get(metric)) is None:
-            raise ValueError(f"there is no metric {metric!r}; choose from {', '.join(DEFINITIONS)}")
+            raise ValueError(
+                f"there is no metric {metric!r}{nearest(metric, DEFINITIONS)}; choose from "
+                f"{', '.join(DEFINITIONS)}"
+            )
         metric = named.function
     if not callable(metric):
         raise TypeError(f"a metric is a name or a function of Outcomes, not {metric!r}")
     name = getattr(metric, "__name__", "")
     definition = DEFINITIONS.get(name) or AREAS.get(name)
     is_ours = definition is not None and definition.function is metric
+    if definition is not None and is_ours and not options.keys() <= definition.options:
+        check_options(name, options, sorted(definition.options))
     return MetricCall(metric, definition if is_ours else None, options)
 
 

@@ -32,15 +32,9 @@ SET_UPS = {
         SCORES[::-1] > 0.5,
         {},
     ),
-    "sweep": (lambda: ThresholdSweep(9, 4, groups=2), SCORES, TARGETS, {"group": [1, 0]}),
+    "sweep": (lambda: ThresholdSweep(9, 4), SCORES, TARGETS, {}),
     "multilabel sweep": (
-        lambda: ThresholdSweep(9, 4, multilabel=True),
-        SCORES,
-        SCORES[::-1] > 0.5,
-        {},
-    ),
-    "multilabel groups": (
-        lambda: MultilabelConfusionMatrix(4, threshold=0.5, groups=2),
+        lambda: ThresholdSweep(9, 4, multilabel=True, groups=2),
         SCORES,
         SCORES[::-1] > 0.5,
         {"group": [1, 0]},

@@ -1,7 +1,10 @@
 import io
 import json
+import os
+import signal
 import sys
 import threading
+import warnings
 
 import pytest
 
@@ -141,3 +144,80 @@ def test_an_error_has_fields_and_the_command_words_them(run, tmp_path):
     assert "labels=[x].csv" in said
     assert "give --ignore 255" in said
     assert "--skip-invalid would" in said
+
+
+@pytest.mark.parametrize("flag", ["--html", "--save", "--plot"])
+def test_an_output_never_overwrites_an_input(run, tmp_path, flag):
+    (tmp_path / "link.csv").symlink_to("a.csv")
+    for words in (
+        ["report", "a.csv", *COLUMNS],
+        ["report", ".", *COLUMNS],
+        ["boxes", "b.json", "a.csv"],
+    ):
+        for path in ("a.csv", "link.csv"):
+            assert "would overwrite" in run(*words, flag, path, status=1)
+    assert "would overwrite" in run(
+        "report", "a.csv", *COLUMNS, "--save", "x.png", "--plot", "x", status=1
+    )
+    assert (tmp_path / "a.csv").read_text() == TEXT
+
+
+def test_counts_that_are_saved_among_the_files_are_not_added_in_silence(run):
+    run("report", ".", *COLUMNS, "--save", "all.cmcore")
+    assert "would overwrite" in run("report", ".", *COLUMNS, "--save", "all.cmcore", status=1)
+    with (
+        warnings.catch_warnings(action="error"),
+        pytest.raises(cmcore.CmcoreWarning, match="added"),
+    ):
+        main(["report", ".", *COLUMNS])
+
+
+def test_flags_apply_to_saved_counts_or_are_refused(run):
+    run("report", "a.csv", *COLUMNS, "--catch-all", "other", "--save", "a.cmcore")
+    for flag in (
+        ["--ignore", "cat"],
+        ["--labels", "dog", "cat"],
+        ["--group", "site"],
+        ["--threshold", "1"],
+    ):
+        assert f"{flag[0]} cannot apply to a.cmcore" in run("report", "a.cmcore", *flag, status=1)
+    words = "--labels", "cat", "dog", "--positive", "cat", "--average", "binary", "--format", "json"
+    assert json.loads(run("report", "a.cmcore", *words))["recall/binary"] == 0.5
+
+
+def test_a_flag_twice(run, capsys):
+    for flag in ("--group", "--pred"):
+        with pytest.raises(SystemExit):
+            run("report", "a.csv", *COLUMNS, "--group", "site", flag, "n")
+        assert f"{flag} is given twice" in capsys.readouterr().err
+    assert "MCC" in run("report", "a.csv", *COLUMNS, "--metrics", "mcc", "--metrics", "f1")
+
+
+def test_advice_in_flags(run, tmp_path):
+    assert "its columns are 'guess', 'truth', 'site', 'n'" in run("report", "a.csv", status=1)
+    assert "cannot be both" in run(
+        "report", "a.csv", "--pred", "TRUTH", "--true", "truth", status=1
+    )
+    (tmp_path / "b.csv").write_bytes("guess,truth,x\n0.2,0,\u201c\n0.7,1,\n".encode("cp1252"))
+    assert "--encoding cp1252" in run("report", "b.csv", *COLUMNS, status=1)
+    words = "report", "b.csv", *COLUMNS, "--encoding", "cp1252"
+    assert "--threshold 0.5" in run(*words, status=1)
+    assert "Accuracy: 1.000" in run(*words, "--threshold", "0.5")
+
+
+def test_json_says_which_average_it_holds(run):
+    words = "report", "a.csv", *COLUMNS, "--group", "site", "--format", "json"
+    assert [json.loads(run(*words, *more))["average"] for more in ([], ["--average", "micro"])] == [
+        "macro",
+        "micro",
+    ]
+
+
+@pytest.mark.needs("posix")
+def test_an_interrupt_during_a_read_is_quiet(run, monkeypatch):
+    def endless(tables):
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        tables._engine.rows("SELECT sum(hash(range)) FROM range(1000000000000000)")
+
+    monkeypatch.setattr("cmcore._io.tables.rows.Tables.load", endless)
+    assert run("report", "a.csv", *COLUMNS, status=130) == ""

@@ -66,6 +66,21 @@ def check_invalid_samples_and_thresholds():
     assert model.evaluate(scores, np.array([1, 1]), return_dict=True, **QUIET)["accuracy"] == 0.5
 
 
+def check_padding():
+    embedding = keras.layers.Embedding(4, 4, embeddings_initializer="identity", mask_zero=True)
+    model = keras.Sequential(
+        [
+            keras.Input((3,), dtype="int32"),
+            embedding,
+            keras.layers.Dense(4, "softmax", kernel_initializer="identity"),
+        ]
+    )
+    model.compile(loss="sparse_categorical_crossentropy", metrics=[metric := Metric(4)])
+    tokens = np.array([[1, 2, 0], [3, 0, 0]])
+    logs = model.evaluate(tokens, np.where(tokens, tokens, 1), return_dict=True, **QUIET)
+    assert (logs["accuracy"], metric.confusion_matrix().ignored) == (1, 3)
+
+
 def check_direct_calls():
     metric = Metric(10, weighted=True)
     metric.update_state(TARGETS.reshape(4, 5, 5), X.reshape(4, 5, 5, 10), [1.0, 0.0, 0.0, 0.5])
@@ -107,6 +122,7 @@ def check_released_models():
 if __name__ == "__main__":
     check_fit_and_evaluate()
     check_invalid_samples_and_thresholds()
+    check_padding()
     check_direct_calls()
     check_released_models()
     if keras.backend.backend() == "torch":

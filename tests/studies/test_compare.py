@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import cmcore
+from benchmarks import false_alarms
 from cmcore import ConfusionMatrix
 from cmcore._model import samples
 from tests import oracle
@@ -131,3 +132,28 @@ def test_a_true_difference_over_groups():
     other.update(preds, targets, group=np.arange(40)[::-1])
     with pytest.raises(ValueError, match="targets differ in the group"):
         cmcore.compare(a, other, over="groups")
+
+
+def test_models_that_differ_only_in_other_ways_are_rarely_told_apart():
+    rows = false_alarms.simulate(false_alarms.Null(2, 400), 100, 200, ["precision", "accuracy"])
+    assert len(rows) == 4
+    assert not any(row["disagreements"] for row in rows)
+    assert 0.005 < np.mean([row["alarms"] for row in rows]) <= 0.07
+
+
+@pytest.mark.parametrize("level", [0.8, 0.95, 0.999])
+def test_a_p_value_and_its_interval_agree(level):
+    targets, found = np.arange(60) % 2, set()
+    for fixed in range(0, 22, 2):
+        wrong = np.arange(60) < fixed, np.arange(60) > 57
+        a, b = (model(np.where(x, 1 - targets, targets), targets) for x in wrong)
+        figures = cmcore.compare(
+            a, b, ["accuracy", "error_rate", "f1"], level=level, draws=200
+        ).to_dict()
+        for name in ("accuracy", "error_rate", "f1"):
+            is_apart = (
+                figures[f"difference_low/{name}"] > 0 or figures[f"difference_high/{name}"] < 0
+            )
+            assert is_apart == (figures[f"p/{name}"] < 1 - level), (fixed, name)
+            found.add(is_apart)
+    assert found == {False, True}

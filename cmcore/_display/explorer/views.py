@@ -74,6 +74,8 @@ def _cells(tally: Tally) -> Cells:
 
 def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dict[str, Any]:
     spec, notes = tally.spec, Figures(tally, None).notes()
+    if spec.has_background:
+        notes.append("Precision, recall and F1 at the top are micro averages.")
     tables = _tables(tally, selection.groups)
     others: list[SparseCells | None] = [None] * len(tables)
     if baseline is not None:

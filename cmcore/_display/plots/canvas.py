@@ -13,10 +13,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 
+from cmcore._display.assumptions import assumptions
 from cmcore._display.plots.text import lettering
 from cmcore._io.atomic import replacing
 from cmcore._model.arrays import HostArray
 from cmcore._model.options import FilePath
+from cmcore._model.spec import Spec
 
 Destination: TypeAlias = tuple[Axes | None, FilePath | None, bool | None]  # ax, path, show
 
@@ -46,6 +48,19 @@ class Canvas:
         self.ax = ax
         self.figure = ax.figure.figure  # past any subfigure
         self._is_alone = self.figure.axes == [ax] and ax.get_subplotspec() is not None
+
+    def note(self, spec: Spec) -> None:
+        """Says below the axes what the counts assumed."""
+        for text in assumptions(spec):
+            [line], style = lettering([text], longest=200)
+            if line not in [other.get_text() for other in self.ax.texts]:
+                below = [x for x in self.ax.texts if x.get_gid() == "cmcore-note"]
+                place = {"xycoords": below[-1] if below else self.ax.xaxis.label, "xytext": (0, -5)}
+                look: dict[str, Any] = {"ha": "center", "va": "top", "fontsize": 8, "color": "0.35"}
+                look |= style | place
+                self.ax.annotate(
+                    line, (0.5, 0), textcoords="offset points", gid="cmcore-note", **look
+                )
 
     def settle(self) -> None:
         """Places borrowed axes, so that they can be measured, unless that would upset others."""

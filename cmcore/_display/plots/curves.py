@@ -70,6 +70,7 @@ def draw_curves(
         set_title(ax, usual if title is None else title)
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     _add_legend(canvas, "lower right" if is_roc else "lower left")
+    canvas.note(spec)
     return canvas.finish()
 
 

@@ -9,13 +9,14 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from cmcore._display.plots.canvas import Canvas, Destination, set_title
 from cmcore._display.plots.text import count_text, lettering
+from cmcore._model.spec import Spec
 from cmcore.metrics._confusions import Confusion
 
 _MOST_BARS = 200
 
 
 def draw_errors(
-    confusions: Sequence[Confusion], weighted: bool, title: str | None, destination: Destination
+    confusions: Sequence[Confusion], spec: Spec, title: str | None, destination: Destination
 ) -> Axes:
     if len(confusions) > _MOST_BARS:
         raise ValueError(f"plot_errors draws {_MOST_BARS} bars at most; see most_confused")
@@ -33,13 +34,14 @@ def draw_errors(
     ax.set(
         xlim=(0, 1.15 * max(counts, default=1)),
         ylim=(max(len(counts), 1) - 0.4, -0.6),
-        xlabel="Weight" if weighted else "Samples",
+        xlabel="Weight" if spec.weighted else "Samples",
         ylabel="True → predicted",
     )
     set_title(ax, "Most frequent confusions" if title is None else title)
-    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=not weighted))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=not spec.weighted))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda count, _: count_text(count, 1e4)))
     ax.spines[["top", "right"]].set_visible(False)
     if not counts:
         ax.text(0.5, 0.5, "No errors", ha="center", va="center", transform=ax.transAxes)
+    canvas.note(spec)
     return canvas.finish()

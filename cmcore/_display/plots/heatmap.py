@@ -17,6 +17,7 @@ from cmcore._display.plots.canvas import Canvas, Destination, set_title
 from cmcore._display.plots.cell_text import FILL, SMALLEST_POINTS, cell_points_of, write_texts
 from cmcore._display.plots.picture import MOST_WITH_EVERY_NAME, MOST_WITH_TEXT, Marks, Picture
 from cmcore._display.plots.text import lettering
+from cmcore._model.spec import Spec
 
 _LANDMARKS = 12  # names that are shown among more classes than that
 _LINE = 1.6  # the room that a name needs along its axis, in font sizes, when turned by 45°
@@ -25,7 +26,7 @@ _NAMES_SHARE = 0.65  # the most room for names, beside a square of 1
 _MARK_COLOUR, _NAMED_MARKS = "#d94801", 5
 
 
-def draw(picture: Picture, destination: Destination) -> Axes:
+def draw(picture: Picture, spec: Spec, destination: Destination) -> Axes:
     size, extra = len(picture.names), len(picture.right)
     points = _font_points(size)
     lines = [*(picture.texts or ()), *(m.texts for m in (*picture.right, *picture.bottom))]
@@ -53,6 +54,7 @@ def draw(picture: Picture, destination: Destination) -> Axes:
     ax.grid(False, which="both")
     ax.minorticks_off()
     _label(ax, picture, side if canvas.is_own else 0)
+    canvas.note(spec)
     _add_colour_bar(canvas, image, picture, side, points)
     if picture.marks is not None:
         _mark_errors(canvas, picture.marks, names, style, picture.rows_are_true)

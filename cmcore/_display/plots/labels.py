@@ -9,16 +9,17 @@ from matplotlib.ticker import PercentFormatter
 from cmcore._display.plots.canvas import Canvas, Destination, set_title
 from cmcore._display.plots.text import count_text, lettering
 from cmcore._model.arrays import HostArray
-from cmcore._model.classes import Classes
 from cmcore._model.options import as_count
+from cmcore._model.spec import Spec
 
 _USUAL_BARS, _MOST_BARS = 40, 200
 _PARTS = {"Found (TP)": "#2171b5", "Missed (FN)": "#fdae6b", "False alarms (FP)": "#d94801"}
 
 
 def draw_labels(
-    tags: Classes, cells: HostArray, top: int | None, title: str | None, destination: Destination
+    spec: Spec, cells: HostArray, top: int | None, title: str | None, destination: Destination
 ) -> Axes:
+    tags = spec.reported
     counts = np.stack([cells[:, 1, 1], cells[:, 0, 1], cells[:, 1, 0]])
     shown, most = np.arange(tags.size), _USUAL_BARS if top is None else as_count(top, "top")
     if most < tags.size:
@@ -53,4 +54,5 @@ def draw_labels(
         else f"The {shown.size} of {tags.size:,} labels with the most errors"
     )
     set_title(ax, usual if title is None else title, pad=28)
+    canvas.note(spec)
     return canvas.finish()

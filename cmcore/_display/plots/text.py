@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from matplotlib import font_manager
 from matplotlib.font_manager import FontProperties
 
 from cmcore._display.text_table import with_visible_spaces
+from cmcore._model.errors import warn
 
 UNDEFINED = "\N{EN DASH}"
 _LONGEST_NAME = 80
@@ -35,11 +35,10 @@ def lettering(
     if missing and _register_new_fonts():
         missing = _add_fallbacks(families, missing)
     if missing:
-        warnings.warn(
+        warn(
             f"no installed font has {''.join(sorted(missing)[:8])!r}, so code points are drawn "
             "instead. For Chinese, Japanese and Korean install Noto Sans CJK (on Debian and "
-            "Ubuntu: apt install fonts-noto-cjk)",
-            stacklevel=5,
+            "Ubuntu: apt install fonts-noto-cjk)"
         )
         spelled = {ord(character): ascii(character)[1:-1] for character in missing}
         names = [name.translate(spelled) for name in names]

@@ -15,6 +15,7 @@ from cmcore._display.reports.figures import (
     parse_metrics,
 )
 from cmcore._display.reports.report import MOST_ROWS, WORST_ROWS, Column, Report, Row, note_on_worst
+from cmcore._meaning.positive import warn_of_unsaid_average
 from cmcore._model.arrays import Array
 from cmcore._model.classes import Classes
 from cmcore._model.kinds import MATRIX
@@ -35,7 +36,7 @@ from cmcore.metrics._define import (
 )
 from cmcore.metrics._from_counts import outcomes_of, outcomes_of_tally, total_of
 from cmcore.metrics._outcomes import Outcomes
-from cmcore.metrics._resolve import resolve, resolve_for
+from cmcore.metrics._resolve import MetricCall, resolve, resolve_for
 
 DEFAULT_METRICS = MATRIX.reported  # which stands for each kind's own
 
@@ -66,60 +67,49 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
     outcomes = outcomes_for(spec, tally.cells, True) if by_group else pooled
     classes = spec.groups if by_group else pooled.classes
     assert classes is not None
-    support, total = (
-        _support(spec, x, is_of_all) for x, is_of_all in ((outcomes, by_group), (pooled, True))
-    )
+    support, total = _support(spec, outcomes, by_group), _support(spec, pooled, True).item()
+    within_groups = averages[0] if by_group and by_class else None
+    if within_groups and wishes.average is None:
+        warn_of_unsaid_average(spec)
 
     def row_of(name: str, measures: list[Measure]) -> Row:
-        return Row(name, [as_figure(figures.of(m, pooled)) for m in measures], total.item())
+        return Row(name, [as_figure(figures.of(m, pooled)) for m in measures], total)
 
     if by_group:
         shown = [*overall, *(_within_groups(m, averages[0], exclude) for m in by_class)]
         footer = [row_of("pooled", shown)]
         headline = resolve("f1", average="micro") if spec.has_background else shown[0].metric
-        badness = -headline.given(zero_division=np.nan).of(outcomes)
     else:
         shown = by_class
         footer = [row_of(x, [m.averaged(x, exclude) for m in shown]) for x in averages]
         headline = resolve(next(x for x in ("f1", "recall", "roc_auc") if _has(spec, x)))
-        badness = np.where(DEFINITIONS["f1"].included(outcomes, ()), -headline.of(outcomes), np.nan)
-    if wishes.sort_by is not None:
-        badness = np.where(
-            np.isnan(badness), np.nan, _badness(wishes.sort_by, shown, outcomes, support)
-        )
-    badness = badness[: classes.proper]
+    badness = _badness(wishes.sort_by, shown, headline, outcomes, support)[: classes.proper]
     is_shortened = only_worst and classes.proper > MOST_ROWS
     is_sorted = wishes.sort_by is not None or is_shortened
     order = _worst(badness, is_shortened) if is_sorted else np.arange(classes.proper)
     if spec.is_sweep and spec.asks is None and not by_group:  # its one class is in `overall`
         order, footer = order[:0], []
-
     columns = [figures.of(measure, outcomes)[order] for measure in shown]
-    for column in columns if by_group else ():  # a group without samples has no figures
-        column[~(outcomes.support + np.nan_to_num(outcomes.tn))[order].any(axis=-1)] = np.nan
+    for measure, column in zip(shown, columns, strict=True) if by_group else ():
+        is_empty = ~(outcomes.support + np.nan_to_num(outcomes.tn + outcomes.fp)).any(axis=-1)
+        column[(is_empty | measure.metric.is_undefined(outcomes))[order]] = np.nan
     names = _names(classes, order, ["pooled"] if by_group else [*usual, *averages])
     cells = [list(map(tuple, column.tolist())) for column in columns]
     lines = zip(names, support[order].tolist(), *cells, strict=True)
     rows = [Row(name, line, count) for name, count, *line in lines]
     above = {measure.column: as_figure(figures.of(measure, pooled)) for measure in overall}
     if k is not None and k > 1:
-        first, top_1 = hits_at(ranks, 1), Column("top_1_accuracy", "Top-1 accuracy")
-        above[top_1] = as_figure(
-            Figures(first, wishes.request).of(overall[0], outcomes_of_tally(first))
-        )
-
+        first = hits_at(ranks, 1)
+        top_1 = Figures(first, wishes.request).of(overall[0], outcomes_of_tally(first))
+        above[Column("top_1_accuracy", "Top-1 accuracy")] = as_figure(top_1)
     notes = [note_on_worst(classes.proper, by_group)] if is_shortened else []
     notes += [f"A sample is a hit if its class is among the {k} best."] if k else []
-    said = averages[0] if by_group and by_class else wishes.average
-    notes += _notes_on_averages(spec.reported, pooled, said, exclude, by_group)
+    notes += notes_on_averages(
+        spec.reported, pooled, within_groups or wishes.average, exclude, by_group
+    )
+    noun = "Label" if spec.is_multilabel else "Class" if shown or rows else "Figure"
     return Report(
-        "Group"
-        if by_group
-        else "Label"
-        if spec.is_multilabel
-        else "Class"
-        if shown or rows
-        else "Figure",
+        "Group" if by_group else noun,
         [measure.column for measure in shown],
         rows,
         footer,
@@ -128,6 +118,7 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
         np.argsort(-badness[order], kind="stable").tolist(),
         wishes.digits,
         notes + figures.notes(),
+        within_groups,
     )
 
 
@@ -140,9 +131,8 @@ def _support(spec: Spec, outcomes: Outcomes, is_of_all: bool) -> Array:
     if not is_of_all:
         return outcomes.support
     is_binary = spec.is_sweep and spec.asks is None
-    return (outcomes.support + outcomes.tn if is_binary else outcomes.support)[
-        ..., : spec.reported.proper
-    ].sum(-1)
+    every = outcomes.support + outcomes.tn if is_binary else outcomes.support
+    return every[..., : spec.reported.proper].sum(-1)
 
 
 def _within_groups(measure: Measure, average: str, exclude: Exclude) -> Measure:
@@ -177,16 +167,22 @@ def _measures(
     return [accuracy, *covered, *(m for m in others if m.column.key != "accuracy")], by_class
 
 
-def _badness(sort_by: str, shown: list[Measure], outcomes: Outcomes, support: Array) -> Array:
+def _badness(
+    sort_by: str | None, shown: list[Measure], usual: MetricCall, outcomes: Outcomes, support: Array
+) -> Array:
+    """NaN, which comes last, where the metric is undefined."""
     metrics = {measure.column.key: measure.metric for measure in shown}
     if sort_by == "support":
-        return support
-    if sort_by not in metrics:
+        return np.where(support > 0, support, np.nan)
+    if sort_by is not None and sort_by not in metrics:
         raise ValueError(
             f"sort_by must be one of {', '.join([*metrics, 'support'])}, not {sort_by!r}"
         )
-    values = np.asarray(metrics[sort_by].of(outcomes), np.float64)
-    return values if metrics[sort_by].lower_is_better else -values
+    metric = usual if sort_by is None else metrics[sort_by]
+    values = np.where(metric.is_undefined(outcomes), np.nan, metric.of(outcomes))
+    if outcomes.included is not None and outcomes.tp.ndim == 1:
+        values[~outcomes.included] = np.nan
+    return values if metric.lower_is_better else -values
 
 
 def _worst(badness: Array, only_a_few: bool) -> Array:
@@ -204,7 +200,7 @@ def _names(classes: Classes, positions: Array, reserved: list[str]) -> list[str]
     return [names[position] for position in positions.tolist()]
 
 
-def _notes_on_averages(
+def notes_on_averages(
     classes: Classes, outcomes: Outcomes, average: str | None, exclude: Exclude, by_group: bool
 ) -> list[str]:
     notes = []

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from cmcore._display.reports.by_class import notes_on_averages
 from cmcore._display.reports.figures import Figures, Metrics, as_figure, parse_metrics
 from cmcore._display.reports.report import Column, Figure, Report, Row
+from cmcore._meaning.positive import warn_of_unsaid_average
+from cmcore._model.options import UnsaidText
 from cmcore._model.tally import Tally
 from cmcore._statistics.comparison import differences
 from cmcore._statistics.distributions import mcnemar_p
@@ -29,10 +32,13 @@ def comparison_report(
 ) -> Report:
     figures, outcomes = Figures(tallies[0], request), outcomes_of_tally(tallies[0])
     measures, averaged = parse_metrics(metrics), []
+    is_unsaid, average = isinstance(average, UnsaidText), cast(Average, average and str(average))
     for place, measure in enumerate(measures):
         if average is not None and measure.has_class_axis(outcomes):
             measures[place] = measure.averaged(average, ())
             averaged.append(measure.column.key)
+    if averaged and is_unsaid:
+        warn_of_unsaid_average(tallies[0].spec)
     found = differences(tallies, pairing, [measure.metric for measure in measures], request)
 
     rows, classes = [], tallies[0].spec.reported
@@ -40,9 +46,7 @@ def comparison_report(
         key = measure.column.key
         for name, ends in zip((key, key, "differences"), intervals, strict=True):
             figures.note(ends, name)
-        table = [_with_ends(*pair) for pair in zip(estimates, intervals, strict=True)] + [
-            p[..., None]
-        ]
+        table = [*map(_with_ends, estimates, intervals), p[..., None]]
         if p.ndim == 0:
             rows.append(Row(key, list(map(as_figure, table))))
         for position, name in enumerate(
@@ -52,8 +56,8 @@ def comparison_report(
 
     overall: dict[Column, Figure] = {}
     notes = [f"{', '.join(averaged)}: {average} average."] if averaged else []
-    units = request.units or request.over
-    notes.append(f"p: from {request.draws:,} random swaps of the two models within {units}.")
+    notes += notes_on_averages(classes, outcomes, average if averaged else None, (), False)
+    notes.append("p: the least error rate at which the interval of the difference leaves out 0.")
     if isinstance(pairing, Triples):
         fixed, broken = pairing.changes()
         overall = {Column("fixed", "Fixed"): (fixed,), Column("broken", "Broken"): (broken,)}
@@ -61,8 +65,10 @@ def comparison_report(
         notes[-1] += " For accuracy it is McNemar's."
     difference = f"{titles[1]} \N{MINUS SIGN} {titles[0]}"
     columns = list(map(Column, ("a", "b", "difference", "p"), (*titles, difference, "p")))
+    notes += figures.notes()
+    said = average if averaged else None
     return Report(
-        "Metric", columns, rows, _overall=overall, _digits=digits, _notes=notes + figures.notes()
+        "Metric", columns, rows, _overall=overall, _digits=digits, _notes=notes, _average=said
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cmcore._display.assumptions import assumptions
 from cmcore._display.reports.report import Column, Figure
 from cmcore._model.arrays import HOST_OPS, Array
 from cmcore._model.errors import warn
@@ -110,7 +111,7 @@ class Figures:
 
     def notes(self) -> list[str]:
         """It also warns of each doubt."""
-        notes, counts = [], self.counts(0)
+        notes, counts = assumptions(self._tally.spec), self.counts(0)
         if (request := self._request) is not None:
             units = (
                 f"resampling whole {request.units or request.over}"

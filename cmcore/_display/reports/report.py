@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cmcore._display.corner import format_count
 from cmcore._display.reports.logger_keys import safe_names, safe_part
-from cmcore._display.text_table import TextTable, spreadsheet_text, visible
+from cmcore._display.text_table import TextTable, spreadsheet_text
 from cmcore._io.atomic import replacing
 from cmcore._model.options import FilePath, as_count
 from cmcore._model.public_paths import exported_from
@@ -50,6 +51,7 @@ class Report:
     _worst_first: Sequence[int] = ()
     _digits: int = 3
     _notes: Sequence[str] = ()
+    _average: str | None = None  # that its metrics by class hold, where their keys do not say
 
     def __post_init__(self) -> None:
         vars(self).update(_digits=as_count(self._digits, "digits", least=0))
@@ -103,22 +105,25 @@ class Report:
         index = pandas.Index([row.name for row in rows], name=self._row_title.lower())
         frame = pandas.DataFrame([table._record(row) for row in rows], index=index)
         frame.attrs = dict(_named(list(self._overall), list(self._overall.values()))) | self._counts
+        frame.attrs |= self._said()
         return frame
 
     def to_csv(self, path: FilePath | None = None) -> str:
         """The unrounded table, which is also written to `path` if there is one.
 
-        A name that a spreadsheet would run as a formula gets a leading apostrophe.
+        A name that a spreadsheet would run as a formula gets a leading apostrophe. By group, and
+        in a comparison, a last column says which average the figures are.
         """
         table = self._as_table()
         rows = [*table._rows, *table._averages]
         keys = list(dict.fromkeys(key for row in rows for key in table._record(row)))
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow([self._row_title.lower(), *map(spreadsheet_text, keys)])
+        said = self._said()
+        writer.writerow([self._row_title.lower(), *map(spreadsheet_text, keys), *said])
         for row in rows:
             writer.writerow(
-                [spreadsheet_text(visible(row.name)), *map(table._record(row).get, keys)]
+                [spreadsheet_text(row.name), *map(table._record(row).get, keys), *said.values()]
             )
         if path is not None:
             with replacing(path) as file:
@@ -152,6 +157,9 @@ class Report:
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         vars(self).update(pickled | _with_parts(pickled, Column._make, Row._make))
 
+    def _said(self) -> dict[str, str]:
+        return {} if self._average is None else {"average": self._average}
+
     def _shortened(self) -> "Report":
         if len(self._rows) <= MOST_ROWS or not self._worst_first:
             return self
@@ -172,6 +180,8 @@ class Report:
 
     def _table(self) -> TextTable:
         def text(column: Column, figure: Figure) -> str:
+            if math.isnan(figure[0]):
+                return "undefined"
             smallest = 10.0 ** -max(self._digits, 1)
             if column.key in _P_VALUES and figure[0] < smallest:
                 return f"<{smallest:.{max(self._digits, 1)}f}"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cmcore._display.assumptions import assumptions
 from cmcore._display.reports.figures import as_figure
 from cmcore._display.reports.report import Column, Report, Row
 from cmcore._model.errors import warn
@@ -34,6 +35,7 @@ def stratified_report(
         f"Estimated for the whole area, from a sample stratified by the {strata}.",
         f"In parentheses: {100 * level:g}% confidence intervals, by the normal approximation.",
     ]
+    notes += assumptions(spec)
     errors = np.concatenate([estimate.error for estimate in estimates.values()])
     if np.isnan(estimates["accuracy"].error).any():
         notes.append("A stratum has only one sample, so intervals that depend on it are NaN.")

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Hashable
 
 from cmcore._backend.locks import new_lock
+from cmcore._model.errors import CmcoreWarning, warn
+
+
+class KernelWarning(CmcoreWarning, RuntimeWarning):
+    pass
 
 
 class Verdict:
@@ -25,11 +29,10 @@ class Verdict:
                 if self.fault is None:
                     self.passed.add(variant)
                 elif not is_forced:
-                    warnings.warn(
+                    warn(
                         f"cmcore does not use its Triton kernel, since {self.fault}. The portable "
                         "path gives the same counts; CMCORE_KERNEL=portable chooses it at once.",
-                        RuntimeWarning,
-                        stacklevel=2,
+                        category=KernelWarning,
                     )
 
     def describe(self) -> str:

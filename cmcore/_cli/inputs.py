@@ -1,0 +1,137 @@
+"""The files that the command is given, and the options that its flags stand for."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from cmcore._cli.progress import showing_progress
+from cmcore._functions.load import AnyAccumulator, load
+from cmcore._ingest.files import open_files
+from cmcore._io.paths import copied, find_files
+from cmcore._io.tables.headers import listed
+from cmcore._io.tables.rows import Tables
+from cmcore._io.tables.source import FileOptions
+from cmcore._meaning.identity import is_word
+from cmcore._model.errors import InputError
+from cmcore._model.labels import as_number_if_spelt
+from cmcore._model.messages import advice, file_named
+from cmcore._model.presets import changed
+
+
+@contextlib.contextmanager
+def input_files(arguments: Namespace) -> Iterator[list[Path]]:
+    others = [name for name in arguments.files if name != "-"]
+    paths = find_files(others) if others else []
+    if "-" not in arguments.files:
+        check_outputs(arguments, paths)
+        yield paths
+        return
+    check_outputs(arguments, [*paths, 0])
+    with tempfile.TemporaryDirectory(prefix="cmcore-") as folder:
+        piped = copied(sys.stdin.buffer, Path(folder, "input.csv"))
+        arguments.file_names = {piped: "standard input"}
+        yield [*paths, piped]
+
+
+def check_outputs(arguments: Namespace, inputs: Iterable[Path | int]) -> None:
+    """Before anything is read or written. An input may be a file's descriptor."""
+    taken = {_identity(path): "an input" for path in inputs}
+    for flag in ("save", "plot", "html"):
+        if (name := getattr(arguments, flag, None)) is not None:
+            name += ".png" if flag == "plot" and not Path(name).suffix else ""
+            if (other := taken.get(identity := _identity(Path(name)))) and not _is_stream(name):
+                raise InputError(
+                    f"--{flag} would overwrite "
+                    + file_named(name)
+                    + f", which is {other}; give another path"
+                )
+            taken[identity] = f"the path of --{flag} too"
+
+
+def _identity(path: Path | int) -> object:
+    try:
+        return os.stat(path)[1:3]
+    except OSError:
+        return path if isinstance(path, int) else path.resolve()
+
+
+def _is_stream(name: str) -> bool:
+    return os.path.exists(name) and not os.path.isfile(name)
+
+
+@contextlib.contextmanager
+def tables_of(
+    paths: list[Path], roles: Mapping[str, str | None], arguments: Namespace
+) -> Iterator[Tables]:
+    options = FileOptions(arguments.encoding, arguments.sheet)
+    if roles["pred"] is None or roles["true"] is None:
+        with contextlib.closing(Tables(paths, {}, options)) as tables, tables.source(0) as source:
+            said = f", name its columns with --pred and --true; {listed(source.names)}"
+        raise InputError("to read " + file_named(paths[0]) + said)
+    with (
+        open_files(paths, roles, options, arguments.threshold) as tables,
+        showing_progress(tables.progress),
+    ):
+        yield tables
+
+
+def counting_options(arguments: Namespace) -> dict[str, Any]:
+    names = arguments.labels if any(map(is_word, arguments.labels or ())) else ()
+
+    def label(text: str | None) -> Any:
+        return text or None if text in names else as_number_if_spelt(text or None)
+
+    return {
+        "labels": arguments.labels and (names or list(map(label, arguments.labels))),
+        "catch_all": arguments.catch_all,
+        "ignore_index": arguments.ignore and list(map(label, arguments.ignore)),
+        "on_invalid": "skip" if getattr(arguments, "skip_invalid", False) else "raise",
+        "threshold": arguments.threshold,
+        "positive": label(arguments.positive),
+    }
+
+
+def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
+    """With the flags that can still apply to them. The others must hold for them already."""
+    counts, options = load(path), counting_options(arguments)
+    spec, changes = counts._spec, dict[str, Any]()
+    if arguments.skip_invalid:
+        changes["on_invalid"] = "skip"
+    if arguments.positive is not None and spec.cuts is None and "positive" in spec.arguments:
+        is_name = arguments.positive in (spec.classes.names or ())
+        changes["positive"] = arguments.positive if is_name else options["positive"]
+    second = spec.classes.label(
+        min(1, spec.classes.size - 1) if spec.positive is None else spec.positive
+    )
+    ignored = []
+    if options["ignore_index"] and "ignore_index" in spec.arguments:
+        ignored = changed(spec, ignore_index=options["ignore_index"]).arguments["ignore_index"]
+    holds = {
+        "positive": "positive" in changes
+        or (spec.asks is None and arguments.positive == str(second)),
+        "labels": arguments.labels == [str(x) for x in counts.labels[: spec.reported.proper]],
+        "ignore": bool(ignored)
+        and set(map(str, ignored)) <= set(map(str, spec.arguments["ignore_index"])),
+        "catch_all": arguments.catch_all == spec.arguments.get("catch_all"),
+        "threshold": not spec.is_sweep and (arguments.threshold,) == spec.cuts,
+        "group": spec.groups is not None,
+        "id": spec.keep_samples,
+    }
+    for name in (
+        name for name, does in holds.items() if getattr(arguments, name) is not None and not does
+    ):
+        raise InputError(
+            advice("{}", name)
+            + " cannot apply to "
+            + file_named(path)
+            + ", which was counted without it; "
+            "count the predictions again, or leave it out"
+        )
+    return counts._over(counts._holder.copy(**changes)) if changes else counts

@@ -1,0 +1,305 @@
+"""The wanted columns of users' files, as arrays: of distinct rows with their counts, or of each."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from cmcore._inputs.coded import Codebook, Coded
+from cmcore._io.paths import folder_keys, format_of, unpacked
+from cmcore._io.tables.delimited import Delimited
+from cmcore._io.tables.engine import Engine, EngineError
+from cmcore._io.tables.source import Cell, FileOptions, Source
+from cmcore._io.tables.typed import Json, Parquet
+from cmcore._io.tables.workbook import WORKBOOKS, Workbook
+from cmcore._model.arrays import HostArray
+from cmcore._model.errors import InputError, warn
+from cmcore._model.messages import Message, file_named, message_of
+from cmcore._model.samples import TEXT
+
+HEAD_ROWS = 20_000
+_NO_SCORE = r"|n/?a|<na>|null|none|missing|[-.?]|#.*"
+_LARGE_FILE, _CHUNK = 2**19, 2**20
+
+
+class Wanted(NamedTuple):
+    name: str
+    form: Literal["label", "score", "id"] = "label"
+    threshold: float | None = None  # of scores: only the side matters, so distinct rows stay few
+
+
+class FileRows(NamedTuple):
+    """Labels are `Coded`, as `_meaning/cell_texts.py` reads them."""
+
+    columns: dict[str, Any]  # by role
+    counts: HostArray
+    files: HostArray
+    is_unreadable: dict[str, HostArray]  # where a score is text that is no number
+
+
+class Tables:
+    """`progress` can be asked from another thread."""
+
+    def __init__(
+        self, paths: Sequence[Path], wanted: Mapping[str, Wanted], options: FileOptions
+    ) -> None:
+        self.paths, self.wanted, self._options = paths, wanted, options
+        self._engine, self._done = Engine(), 0
+        self._open: tuple[int, Source] | None = None
+        self._names = [f"c{number}" for number in range(len(wanted))]
+        self._are_distinct = all(x.form != "id" for x in wanted.values())
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def progress(self) -> float:
+        return (self._done + self._engine.percent_done() / 100) / len(self.paths)
+
+    @contextlib.contextmanager
+    def source(self, file: int) -> Iterator[Source]:
+        path = self.paths[file]
+        try:
+            if self._open is None or self._open[0] != file:
+                plain, names = (
+                    unpacked(path, self._engine.folder),
+                    [x.name for x in self.wanted.values()],
+                )
+                self._open = (
+                    file,
+                    _format(plain)(self._engine, plain, names, folder_keys(path), self._options),
+                )
+            yield self._open[1]
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError("cannot read " + file_named(path) + ": " + message_of(error)) from None
+
+    def head(self) -> FileRows | None:
+        """Of the first rows of the first file, if it is so large that a look at them pays."""
+        with self.source(0) as source, contextlib.suppress(EngineError):
+            if source.path.stat().st_size > _LARGE_FILE:
+                return self._fetch(f"({self._query(source, 0, limit=HEAD_ROWS)})")
+        return None
+
+    def load(self) -> tuple[int, int]:
+        """Reads all files. Gives the number of rows, and that of those which `fetch` would give."""
+        empty = []
+        for file, path in enumerate(self.paths):
+            self._done = file
+            with self.source(file) as source:
+                empty += [] if self._load_part(source, file) else [path]
+            self._engine.rows(
+                "INSERT INTO found FROM part" if self._done else "ALTER TABLE part RENAME TO found"
+            )
+        if empty:
+            others = f", nor have {len(empty) - 1:,} other files" if len(empty) > 1 else ""
+            warn(file_named(empty[0]) + f" has no rows{others}")
+        [[rows, size]] = self._engine.rows("SELECT coalesce(sum(n), 0), count(*) FROM found")
+        self._size = size
+        return rows, size
+
+    def _load_part(self, source: Source, file: int) -> int:
+        engine, cells = self._engine, zip(self._names, self.wanted.values(), strict=True)
+        is_empty = " AND ".join(
+            f"coalesce(isnan({c}), false)" if x.form == "score" else f"{c} = ''" for c, x in cells
+        )
+        while True:
+            try:
+                engine.rows(f"CREATE OR REPLACE TABLE part AS {self._query(source, file)}")
+            except EngineError as error:
+                source.mend(error)
+                continue
+            [[rows, has_empty]] = engine.rows(
+                f"SELECT coalesce(sum(n), 0), bool_or({is_empty}) FROM part"
+            )
+            if source.is_whole(rows):
+                break
+        if has_empty and source.blank() != "false":  # only now are the other columns read
+            engine.rows(
+                f"CREATE OR REPLACE TABLE part AS {self._query(source, file, drops_blanks=True)}"
+            )
+            [[rows]] = engine.rows("SELECT coalesce(sum(n), 0) FROM part")
+        return int(rows)
+
+    def _query(self, source: Source, file: int, limit: int = 0, drops_blanks: bool = False) -> str:
+        """Cells become text after they are counted, when they are few."""
+        rows = f"SELECT {self._picked(source)} FROM {source.table}"
+        rows += f" WHERE NOT {source.blank()}" * drops_blanks + f" LIMIT {limit}" * bool(limit)
+        counted = (
+            f"SELECT *, count(*) AS n FROM ({rows}) GROUP BY ALL"
+            if self._are_distinct
+            else f"SELECT *, 1 AS n FROM ({rows})"
+        )
+        return f"SELECT {self._converted(source)}, n, {file} AS file FROM ({counted})"
+
+    def _picked(self, source: Source) -> str:
+        cells = zip(self._names, self.wanted.values(), source.cells, strict=True)
+        return ", ".join(
+            f"{_score(x, cell, source) if x.form == 'score' else cell.sql} AS {c}"
+            for c, x, cell in cells
+        )
+
+    def _converted(self, source: Source) -> str:
+        forms = {"score": lambda cell, _: cell.sql, "label": _label, "id": _id}
+        cells = zip(self._names, self.wanted.values(), source.cells, strict=True)
+        return ", ".join(
+            f"{forms[x.form](cell._replace(sql=c), source)} AS {c}" for c, x, cell in cells
+        )
+
+    def distinct_values(self, roles: Sequence[str]) -> list[int]:
+        counts = (f"count(DISTINCT {self._column(role)})" for role in roles)
+        return list(self._engine.rows(f"SELECT {', '.join(counts)} FROM found")[0])
+
+    def _column(self, role: str) -> str:
+        return self._names[list(self.wanted).index(role)]
+
+    def fetch(self) -> FileRows:
+        """What was loaded. Rows with ids are in the order of those."""
+        if not self._are_distinct:
+            column = self._column("id")
+            is_integer = (
+                f"TRY_CAST({column} AS BIGINT)::VARCHAR IS NOT DISTINCT FROM {column} AND "
+                f"length(ltrim({column}, '-')) < 19"
+            )
+            [[are_integers]] = self._engine.rows(f"SELECT bool_and({is_integer}) FROM found")
+            ids = f"{column}::BIGINT" if are_integers else column
+            self._engine.rows(
+                f"CREATE OR REPLACE TABLE found AS SELECT * REPLACE ({ids} AS {column}) FROM "
+                f"found ORDER BY {ids}, rowid"
+            )
+        starts = range(0, max(self._size, 1), _CHUNK)
+        return self._fetch(*(f"found WHERE rowid >= {x} AND rowid < {x + _CHUNK}" for x in starts))
+
+    def _fetch(self, *parts: str) -> FileRows:
+        """A part at a time, since each text is an object until it has a code."""
+        books = {role: Codebook() for role, x in self.wanted.items() if x.form == "label"}
+        chunks = []
+        for part in parts:
+            *columns, counts, files = self._engine.columns(f"SELECT * FROM {part}")
+            pairs = zip(self.wanted, columns, strict=True)
+            plain = [
+                books[role].codes(x)
+                if role in books
+                else x.astype(TEXT)
+                if x.dtype == object
+                else x
+                for role, x in pairs
+            ]
+            chunks.append([*plain, counts, files])
+        *columns, counts, files = (
+            (np.ma if any(map(np.ma.isMaskedArray, x)) else np).concatenate(x)
+            for x in zip(*chunks, strict=True)
+        )
+        found, is_unreadable = dict(zip(self.wanted, columns, strict=True)), {}
+        for role, x in self.wanted.items():
+            if x.form == "score":
+                is_unreadable[role], found[role] = (
+                    np.ma.getmaskarray(found[role]),
+                    np.ma.filled(found[role], np.nan),
+                )
+            elif x.form == "label":
+                found[role] = Coded(found[role], list(books[role]))
+        return FileRows(found, counts.astype(np.int64), files, is_unreadable)
+
+    def place_of(self, rows: FileRows, row: int) -> Message:
+        return self.first_like(rows, row)[0]
+
+    def first_like(self, rows: FileRows, row: int) -> tuple[Message, dict[str, str | None]]:
+        """Where the first such row is in its file, and its cells as they are written there."""
+        file, bind, conditions = int(rows.files[row]), self._engine.bind, []
+        for c, (role, x) in zip(self._names, rows.columns.items(), strict=True):
+            value = (
+                x.categories[x.codes[row]] if isinstance(x, Coded) else x[row : row + 1].tolist()[0]
+            )
+            if role in rows.is_unreadable:
+                is_null = rows.is_unreadable[role][row]
+                conditions.append(
+                    f"{c} IS NULL" if is_null else f"{c} = {bind(repr(value))}::DOUBLE"
+                )
+            else:
+                conditions.append(f"{c} = {bind(str(value))}")
+        is_settled = self._open is not None and self._open[0] == file
+        with self.source(file) as source:
+            if not is_settled:
+                self._load_part(source, file)
+            texts = f"[{', '.join(f'{cell.sql}::VARCHAR' for cell in source.cells)}] AS texts"
+            numbered = (
+                f"SELECT {self._picked(source)}, {texts}, {source.numbering} AS place, "
+                f"{source.blank()} AS blank FROM {source.table}"
+            )
+            converted = (
+                f"SELECT {self._converted(source)}, texts, place FROM ({numbered}) WHERE NOT blank"
+            )
+            [[number, cells]] = self._engine.rows(
+                f"SELECT place, texts FROM ({converted}) WHERE {' AND '.join(conditions)} LIMIT 1"
+            )
+            place = file_named(self.paths[file]) + ", " + source.row_words(number)
+        return place, dict(zip(self.wanted, cells, strict=True))
+
+
+def _format(path: Path) -> Callable[..., Source]:
+    suffix = format_of(path)
+    with path.open("rb") as file:
+        if suffix in (".parquet", ".pq") or file.read(4) == b"PAR1":
+            return Parquet
+    return (
+        Workbook
+        if suffix in WORKBOOKS
+        else Json
+        if suffix in (".jsonl", ".ndjson", ".json")
+        else Delimited
+    )
+
+
+def _text(cell: Cell) -> str:
+    return f"({cell.sql} ->> '$')" if cell.form == "json" else f"{cell.sql}::VARCHAR"
+
+
+def _label(cell: Cell, source: Source) -> str:
+    """Its text after a letter for its type, or nothing if it is empty."""
+    text, kind = _text(cell), f"'{cell.form[0]}'"
+    text = f"trim({text})" if source.is_padded else text
+    if source.has_decimal_commas:
+        text = rf"regexp_replace({text}, '^(-?\d+),(\d\d?|\d{{4,}})$', '\1.\2')"
+    if cell.form == "json":
+        first = f"left({cell.sql}::VARCHAR, 1)"
+        kind = (
+            f"CASE WHEN {first} = '\"' THEN 's' WHEN {first} IN ('[', "
+            f"'{{') THEN 'j' WHEN {first} IN ('t', 'f') THEN 'u' ELSE 'n' END"
+        )
+    return f"CASE WHEN trim({text}) <> '' THEN {kind} || {text} ELSE '' END"
+
+
+def _id(cell: Cell, source: Source) -> str:
+    """A float that is a whole number is that number."""
+    return rf"substr(regexp_replace({_label(cell, source)}, '^(n-?\d+)\.0$', '\1'), 2)"
+
+
+def _score(wanted: Wanted, cell: Cell, source: Source) -> str:
+    """A double: NaN if the cell says that it is missing, and NULL if it holds no clear number."""
+    if cell.form == "number":
+        score = f"coalesce({cell.sql}::DOUBLE, 'nan')"
+    else:
+        text = _text(cell)
+        is_clear = (
+            "true"
+            if source.has_decimal_commas
+            else rf"NOT regexp_matches({text}, '^\s*[-+]?[1-9]\d?\d?,\d\d\d\s*$')"
+        )
+        score = (
+            f"coalesce(TRY_CAST({text} AS DOUBLE), CASE WHEN "
+            f"regexp_full_match(lower(coalesce(trim({text}), '')), '{_NO_SCORE}') THEN "
+            "'nan'::DOUBLE "
+            f"WHEN {is_clear} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) END)"
+        )
+    if wanted.threshold is None:
+        return score
+    return (
+        f"CASE WHEN isnan({score}) THEN 'nan'::DOUBLE WHEN {score} >= "
+        f"'{wanted.threshold!r}'::DOUBLE THEN 'inf' "
+        f"WHEN {score} >= 0 THEN 0 WHEN {score} < 0 THEN '-inf' END"
+    )

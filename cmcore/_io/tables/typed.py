@@ -1,0 +1,130 @@
+"""Parquet and JSON, whose values have types."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from cmcore._io.tables.engine import EngineError
+from cmcore._io.tables.source import Cell, Source
+from cmcore._model.messages import row_named
+
+_NUMBERS = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
+_LONGEST_RECORD = 2**24
+
+
+class Parquet(Source):
+    def open(self, wanted: Sequence[str]) -> None:
+        path = self.engine.bind_path(self.path)
+        self.table = f"read_parquet({path}, hive_partitioning = false)"
+        try:
+            self._types = [
+                row[1] for row in self.engine.rows(f"DESCRIBE SELECT * FROM {self.table}")
+            ]
+            # DuckDB renames columns that differ only in case.
+            schema = self.engine.rows(f"SELECT name, num_children FROM parquet_schema({path})")
+        except EngineError as error:
+            self.mend(error)
+        self.names = list(_children(iter(schema), 1, is_root=True))
+
+    def cell(self, place: int) -> Cell:
+        kind, column = self._types[place], f"#{place + 1}"
+        if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
+            return Cell(f"to_json({column})", "json")
+        return Cell(
+            column,
+            "number" if _NUMBERS.fullmatch(kind) else "string" if kind == "VARCHAR" else "untyped",
+        )
+
+
+def _children(schema: Iterator[Any], count: int, is_root: bool = False) -> Iterator[str]:
+    """The schema lists each field before its own."""
+    for _ in range(count):
+        name, children = next(schema)
+        own = list(_children(schema, children or 0))
+        yield from own if is_root else [name]
+
+
+class Json(Source):
+    def open(self, wanted: Sequence[str]) -> None:
+        self._is_lines, self._is_copy, self._pointers = (
+            self.path.suffix.lower() != ".json",
+            False,
+            list[str](),
+        )
+        self._bound: dict[str, int] = {}
+        self._use(self.path) if self.is_utf_8 else self._copy()
+        while True:
+            try:
+                found = self.engine.rows(f"SELECT json_keys(json) FROM {self._records} LIMIT 1000")
+                break
+            except EngineError as error:
+                self.mend(error)
+        self.names = list(dict.fromkeys(key for (keys,) in found for key in keys or ()))
+        if len(found) == 1 and not self._is_lines and (records := self._as_records()):
+            path, self._is_lines = self.engine.folder / "records.jsonl", True
+            path.write_text("".join(json.dumps(record) + "\n" for record in records))
+            self.names = list(records[0])
+            self._use(path)
+
+    def _use(self, path: Path) -> None:
+        self._path, layout = path, "newline_delimited" if self._is_lines else "auto"
+        self._records = (
+            f"read_json_objects({self.engine.bind_path(path)}, format = '{layout}', "
+            f"maximum_object_size = {_LONGEST_RECORD}, hive_partitioning = false)"
+        )
+        values = f"json_extract(json, [{', '.join(self._pointers)}])"
+        self.table = (
+            "(SELECT CASE WHEN ltrim(json) LIKE "
+            f"'{{%' THEN {values} ELSE error('a record is no object') END "
+            f"AS v FROM {self._records})"
+        )
+
+    def _copy(self) -> None:
+        path, self._is_copy = self.engine.folder / "text.json", True
+        with self.text() as file, path.open("w", encoding="utf-8") as copy:
+            shutil.copyfileobj(file, copy)
+        self._use(path)
+
+    def _as_records(self) -> list[dict[str, Any]] | None:
+        """From one object that holds a whole table, in any of the ways that pandas has."""
+        whole = json.loads(self.engine.rows(f"SELECT json FROM {self._records}")[0][0])
+        if not isinstance(whole, dict):
+            return None
+        if isinstance(data := whole.get("data"), list) and whole.keys() & {"columns", "schema"}:
+            return (
+                [dict(zip(whole["columns"], row, strict=True)) for row in data]
+                if "columns" in whole
+                else data
+            )
+        columns = {n: dict(enumerate(x)) if isinstance(x, list) else x for n, x in whole.items()}
+        columns = {name: x for name, x in columns.items() if isinstance(x, dict)}
+        rows = dict.fromkeys(row for column in columns.values() for row in column)
+        return [{name: column.get(row) for name, column in columns.items()} for row in rows]
+
+    def cell(self, place: int) -> Cell:
+        pointer = "/" + self.names[place].replace("~", "~0").replace("/", "~1")
+        if not (bound := self._bound.get(pointer)):
+            self._pointers.append(self.engine.bind(pointer))
+            bound = self._bound[pointer] = len(self._pointers)
+            self._use(self._path)
+        return Cell(f"v[{bound}]", "json")
+
+    def mend(self, error: EngineError) -> None:
+        if "maximum_object_size" in str(error):
+            raise ValueError(f"a record is longer than the limit of {_LONGEST_RECORD:,} bytes")
+        if not self._is_copy:  # it may start with a byte order mark
+            return self._copy()
+        with self.text() as file:  # DuckDB's own line numbers may be one off
+            for number, line in enumerate(file if self._is_lines else (), 1):
+                try:
+                    if line.strip() and not isinstance(json.loads(line), dict):
+                        raise ValueError("a record must be an object with named fields")
+                except ValueError as fault:
+                    cause = f"it is not JSON ({fault.msg})" if hasattr(fault, "msg") else str(fault)
+                    raise ValueError(row_named(number, f"line {number}") + ": " + cause) from None
+        return super().mend(EngineError(re.sub(r' in file ".*?"', "", str(error))))
