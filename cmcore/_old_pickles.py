@@ -31,7 +31,7 @@ class _OldSpec:
     def __setstate__(self, old: dict[str, Any]) -> None:
         classes, groups, cuts, ignore = old["classes"], old["groups"], old["cuts"], old["ignore"]
         named = groups if old["kind"] == "multilabel" else classes
-        candidates = old | {
+        candidates: dict[str, Any] = old | {
             "labels": named.as_argument(),
             "num_labels": named.size,
             "num_classes": None

@@ -220,4 +220,9 @@ def test_an_interrupt_during_a_read_is_quiet(run, monkeypatch):
         tables._engine.rows("SELECT sum(hash(range)) FROM range(1000000000000000)")
 
     monkeypatch.setattr("cmcore._io.tables.rows.Tables.load", endless)
-    assert run("report", "a.csv", *COLUMNS, status=130) == ""
+    # A process that was started in the background inherits the order to ignore interrupts.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert run("report", "a.csv", *COLUMNS, status=130) == ""
+    finally:
+        signal.signal(signal.SIGINT, inherited)
