@@ -28,7 +28,6 @@ from cmcore._model.classes import Classes, parse_classes
 from cmcore._model.errors import CmcoreWarning, InputError, InvalidLabelError
 from cmcore._model.kinds import MATRIX
 from cmcore._model.labels import number_in
-from cmcore._model.messages import advice
 from cmcore._model.options import one_or_several
 from cmcore._model.presets import Options
 from cmcore._model.samples import check_room
@@ -134,7 +133,7 @@ def _read(tables: Tables, options: Options) -> FileRows:
     if any(cells.get(role) == cells["true"] for role in _MODELS):
         raise InputError(
             f"the column {tables.wanted['true'].name!r} cannot be both the predictions and "
-            "the truth" + advice("; if the truth is in a file of its own, give {}", "truth=")
+            "the truth"
         )
     sides = {"true": TARGETS} | {
         x: PREDS for x in _MODELS if x in cells and tables.wanted[x].form == "label"

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import keras
-from keras.src.backend import get_keras_mask  # which has no public path
+from keras.src.backend.common.masking import get_keras_mask  # which has no public path
 
 from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._backend.registry import backend_named

@@ -34,7 +34,9 @@ def outcomes_of(spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
     if (origin := spec.kind.origin) is not None:
         outcomes = with_fields(outcomes, tn=ops.as_float(outcomes.tn) * math.nan, origin=origin)
     included = without(ops, spec.reported.size, spec.unaveraged, outcomes.tp)
-    positive = 1 if spec.is_sweep and spec.asks is None else spec.positive
+    # A sweep has put its positive class second; only among labels could that be in doubt.
+    is_settled = spec.is_sweep and spec.asks is None and spec.arguments["labels"] is not None
+    positive = 1 if is_settled else spec.positive
     return with_fields(outcomes, included=included, classes=spec.reported, positive=positive)
 
 

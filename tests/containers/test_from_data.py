@@ -125,7 +125,7 @@ def test_two_spellings_are_not_merged():
     [
         (np.linspace(0, 1, 5000), "probabilities"),
         (np.arange(5000), "ids"),
-        ([f"id {i}" for i in range(5000)], "numbers and the other names"),
+        ([f"id {i}" for i in range(5000)], "ids"),
         (np.tile([0.1, 0.9], 2500), "probabilities"),
     ],
 )

@@ -85,7 +85,7 @@ def test_intervals_are_those_of_the_hits():
 
 def test_refusals():
     for call, words in (
-        (lambda: TopK(3), "only 3 classes"),
+        (lambda: TopK(3, 5), "only 3 classes"),
         (lambda: TopK(7).accuracy(6), "reach k=5"),
         (lambda: TopK(7).recall(0), "at least 1"),
         (lambda: TopK(7).update(TARGETS, TARGETS), "must be scores"),

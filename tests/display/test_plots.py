@@ -280,7 +280,7 @@ def test_multilabel_pictures():
     ax = cm.plot(top=2)
     assert (names(ax.get_yticklabels()), names(ax.texts)) == (
         ["sky", "sea"],
-        ["0 / 1 / 2", "2 / 1 / 0"],
+        ["0 / 1 / 2", "2 / 1 / 0", "Threshold: 0.5."],
     )
     assert [bar.get_width() for bar in ax.patches] == pytest.approx(
         np.array([0, 2, 1, 1, 2, 0]) / 3

@@ -115,7 +115,7 @@ def test_compare(run, tmp_path):
 
 def test_ids_from_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rows = ["n,name,p,t,score", "10,007,b,a,0.7", "9,7,b,a,0.9", "9,7,b,a,0.9", "3,x,a,b,0.1"]
+    rows = ["n,name,p,t,score,q", "10,007,b,a,0.7,a", *["9,7,b,a,0.9,a"] * 2, "3,x,a,b,0.1,b"]
     (tmp_path / "a.csv").write_text("\n".join(rows))
     assert cmcore.read("a.csv", pred="p", true="t", id="n").examples(true="a") == [9, 9, 10]
     assert cmcore.read("a.csv", pred="p", true="t", id="name").examples() == ["007", "7", "7", "x"]
@@ -124,9 +124,9 @@ def test_ids_from_files(tmp_path, monkeypatch):
     flags = ["--true", "t", "--pred", "p", "--html", "a.html"]
     assert main(["report", "a.csv", *flags, "--id", "name"]) == 0
     assert '"007"' in (tmp_path / "a.html").read_text()
-    assert main(["compare", "a.csv", *flags, "--pred", "t"]) == 0
-    assert "<h1>t against p</h1>" in (tmp_path / "a.html").read_text()
-    (tmp_path / "a.csv").write_text("\n".join([*rows, ",y,a,a,0"]))
+    assert main(["compare", "a.csv", *flags, "--pred", "q"]) == 0
+    assert "<h1>q against p</h1>" in (tmp_path / "a.html").read_text()
+    (tmp_path / "a.csv").write_text("\n".join([*rows, ",y,a,a,0,a"]))
     with pytest.raises(ValueError, match="row 5: the id is missing"):
         cmcore.read("a.csv", pred="p", true="t", id="n")
     with pytest.raises(ValueError, match="no ids"):

@@ -257,6 +257,7 @@ def test_lists_are_no_labels(saved):
         read(saved('{"p": ["a", "b"], "t": ["b", "a"]}', "a.jsonl"))
 
 
+@pytest.mark.filterwarnings("ignore:'1' and '1.0' are counted as different")
 @pytest.mark.parametrize("write", ["write_parquet", "write_ndjson"])
 def test_types_are_taken_from_typed_files(tmp_path, write):
     frame = pl.DataFrame(

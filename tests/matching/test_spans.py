@@ -130,7 +130,6 @@ def test_other_forms():
         ("S-PER", {"scheme": "IOB2"}, "in IOB2"),
         (1, {}, "tags=id2label"),
         (9, {"tags": TAGS}, "no such id"),
-        (1, {"tags": ["O", "[PAD]"]}, r"'\[PAD\]'"),
         (math.nan, {}, "missing"),
     ],
 )
@@ -141,6 +140,13 @@ def test_invalid_tags(tag, options, words):
             counted(*batch, **options)
         cm = counted(*batch, **options, on_invalid="skip")
         assert (cm.total, cm.invalid) == (1, 1)
+
+
+def test_padding_is_outside_as_a_prediction_and_invalid_as_a_target():
+    tags = ["O", "[PAD]", "B-PER"]
+    assert counted([[2, 1]], [[2, 0]], tags=tags) == counted([[2, 0]], [[2, 0]], tags=tags)
+    with pytest.raises(InvalidLabelError, match=r"1 invalid target.*'\[PAD\]'"):
+        counted([[2, 0]], [[2, 1]], tags=tags)
 
 
 def test_refusals():

@@ -60,14 +60,12 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
     ]
     for number, row in enumerate(rows if wanted else ()):
         if has_all(wanted, row):
-            if (
-                (above := sum(is_full[:number]))
-                and width > 2
-                and any(is_full[max(number - 1, 0) : number])
-            ):
+            # A title with an open quotation mark runs on into the table, and is no row of it.
+            above = [is_full[n] and "\n" not in rows[n][0] for n in range(number)]
+            if width > 2 and any(above[-1:]):
                 warn(
-                    f"the header is taken to be {list(row)[:8]}, and {above} full rows above it "
-                    "are passed over"
+                    f"the header is taken to be {list(row)[:8]}, and {sum(above)} full rows above "
+                    "it are passed over"
                 )
             return number
     return is_full.index(True) if any(is_full) else 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import json
 import re
 import shutil
@@ -57,7 +58,12 @@ class Json(Source):
             list[str](),
         )
         self._bound: dict[str, int] = {}
-        self._use(self.path) if self.is_utf_8 else self._copy()
+        with self.path.open("rb") as file:
+            is_marked = file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8  # DuckDB finds no rows
+        if self.is_utf_8 and not is_marked:
+            self._use(self.path)
+        else:
+            self._copy()
         while True:
             try:
                 found = self.engine.rows(f"SELECT json_keys(json) FROM {self._records} LIMIT 1000")
@@ -117,7 +123,7 @@ class Json(Source):
     def mend(self, error: EngineError) -> None:
         if "maximum_object_size" in str(error):
             raise ValueError(f"a record is longer than the limit of {_LONGEST_RECORD:,} bytes")
-        if not self._is_copy:  # it may start with a byte order mark
+        if not self._is_copy:  # which names a wrong encoding
             return self._copy()
         with self.text() as file:  # DuckDB's own line numbers may be one off
             for number, line in enumerate(file if self._is_lines else (), 1):

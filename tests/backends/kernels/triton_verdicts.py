@@ -44,7 +44,9 @@ def assert_falls_back(reason, capsys):
         warnings.simplefilter("always")
         count(SCORES, SCORES, PREDS)
         count(SCORES)
-    [message] = [str(warning.message) for warning in caught if warning.category is RuntimeWarning]
+    [message] = [
+        str(warning.message) for warning in caught if issubclass(warning.category, RuntimeWarning)
+    ]
     assert reason in message
     assert reason in config(capsys).partition("CUDA: portable path")[2]
 
