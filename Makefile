@@ -7,7 +7,7 @@ BIOME := .venv/biome/node_modules/.bin/biome
 # Compiling the frameworks anew in each child process would add minutes to the tests.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-tools lint test-slow test-oldest test-torch docs bench gallery gpu gpu-rehearsal clean
+.PHONY: demo test test-quick test-tools lint test-slow test-oldest test-triton test-torch docs bench gallery gpu gpu-rehearsal clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
@@ -43,6 +43,10 @@ OLDEST_TESTS := $(addprefix tests/,model counting metrics statistics io display 
 test-oldest: .venv-oldest/installed
 	CMCORE_TEST_FRAMEWORKS=numpy,jax XDG_DATA_HOME=$(abspath .venv/share) \
 		.venv-oldest/bin/pytest -n 2 --dist worksteal -m "not torch" $(OLDEST_TESTS)
+
+# The kernel on the oldest Triton that is allowed; `test` and `test-slow` have the newest.
+test-triton: .venv/installed .venv-triton/installed
+	PYTHONPATH=$(abspath .venv-triton) .venv/bin/pytest -n 2 --dist worksteal tests/backends/kernels/test_triton.py
 
 # Another PyTorch, whose compiler follows less Python. It takes several GB, so CI leaves it out.
 TORCH ?= 2.6
@@ -88,6 +92,10 @@ clean:
 .venv-oldest/installed: tests/requirements-oldest.txt $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/pip install --quiet --no-compile --requirement $< --editable .
+	touch $@
+
+.venv-triton/installed: .venv/dependencies
+	.venv/bin/pip install --quiet --no-compile --no-deps --upgrade --target .venv-triton "triton==3.6.*"
 	touch $@
 
 .venv/dependencies: tests/requirements.txt

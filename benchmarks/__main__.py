@@ -22,6 +22,7 @@ from benchmarks import (
     counting,
     coverage,
     false_alarms,
+    gpu,
     memory,
     neighbours,
     other_jobs,
@@ -65,9 +66,12 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "drop-ins": columns.drop_ins,
     "plot": other_jobs.plot,
     "scaling": counting.scaling,
-    "gpu": counting.gpu,
+    "gpu": gpu.headline,
+    "gpu-neighbours": gpu.neighbours,
+    "gpu-reads": gpu.reads,
+    "gpu-skewed": counting.skewed,
 }
-_ON_GPU = ("gpu", "scores", "small")
+_ON_GPU = ("gpu", "small", "gpu-reads", "gpu-neighbours", "gpu-skewed")
 _BATCH_OPTIONS = ("size", "classes", "dtype", "distribution")
 _DTYPES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _VERSIONED = {*FRAMEWORKS, "triton", "torchmetrics", "torcheval", "sklearn", "keras", "matplotlib"}
@@ -136,6 +140,11 @@ def describe_machine(settings: Settings) -> dict[str, Any]:
     return machine | {"python": platform.python_version()} | versions
 
 
+def save(results: dict[str, Any], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "benchmarks.json").write_text(json.dumps(results, indent=1))
+
+
 def main() -> None:
     arguments = parse_arguments()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -152,7 +161,7 @@ def main() -> None:
 
     suites = dict(SUITES)
     names = arguments.only or (
-        [*(n for n in SUITES if n != "gpu"), "memory", "sizes"] if is_cpu else _ON_GPU
+        [*(n for n in SUITES if "gpu" not in n), "memory", "sizes"] if is_cpu else _ON_GPU
     )
     if is_cpu and not arguments.only and is_installed("playwright") and find_chromium():
         names = [*names, "explorer"]
@@ -195,12 +204,12 @@ def main() -> None:
                     ratio["target"] = None
                 results["races"].append(result)
                 progress.write(output.race_text(result, read_speed))
+                save(results, arguments.out)  # so that a run that is cut short leaves them
 
     if settings.has_triton:
         results["machine"]["triton kernel"] = triton.KERNEL.describe()
         print(results["machine"]["triton kernel"])
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    (arguments.out / "benchmarks.json").write_text(json.dumps(results, indent=1))
+    save(results, arguments.out)
     if results["races"]:
         output.save_chart(results["races"], arguments.out / "benchmarks.png")
     print(f"\nThe results are in {arguments.out}")

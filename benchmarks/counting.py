@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -152,16 +153,12 @@ def scaling(settings: Settings) -> Iterator[Race]:
             yield race
 
 
-def gpu(settings: Settings) -> Iterator[Race]:
-    """Beside these targets, the aim on an H100 is 70% of the memory bandwidth."""
-    size = 2**28 // settings.shrink
-    for classes, distribution in ((10, "uniform"), (10, "hot"), (1000, "uniform"), (1000, "hot")):
-        field = Field(settings, *labels(size, classes, distribution), classes)
-        contenders = [*field.ours(), *field.one_liners(["torch", "jax"]), *field.torchmetrics()]
-        targets = [
-            Target("cmcore, torch", "torch.bincount", 5),
-            Target("cmcore, torch", "torchmetrics", 20),
-            Target("cmcore, torch, portable", "torch.bincount"),
-        ]
+def skewed(settings: Settings) -> Iterator[Race]:
+    """Each framework's portable path, where skewed labels make atomics queue."""
+    size = 2**25 // settings.shrink
+    for classes, distribution in itertools.product((2, 19, 1000), ("correct", "hot")):
+        field = Field(settings, *labels(size, classes, distribution), classes, repeats=4)
+        contenders = [*field.ours(), *field.one_liners(["torch", "jax"])]
+        targets = [Target(f"cmcore, torch{x}", "torch.bincount") for x in ("", ", portable")]
         title = f"{size:,} int64 labels, {DISTRIBUTIONS[distribution]}, K={classes}"
         yield _race(title, field, contenders, *targets, Target("cmcore, jax", "jnp.bincount"))

@@ -28,7 +28,7 @@ READING = "only reading its bytes"
 def read_speed(settings: Settings) -> float:
     """Bytes each second: the best of a few maxima over an array far larger than any cache."""
     is_cpu = settings.device == "cpu"
-    values = np.ones(2**26 if is_cpu else 2**30, np.int64 if is_cpu else np.float32)
+    values = np.ones(2**26 if is_cpu else 2**31, np.int64 if is_cpu else np.float32)
     if is_cpu:
         parts = np.array_split(values, thread_limit())
     else:

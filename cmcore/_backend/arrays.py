@@ -59,6 +59,10 @@ class Arrays(Protocol):
         """Whether NumPy data moves to `device` with nothing lost."""
         return dtype.kind in "biuf" and dtype.itemsize <= 8
 
+    def is_captured(self, x: Any) -> bool:
+        """Whether eager work on `x` is being recorded in a graph, to run later and often."""
+        return False
+
     def is_readable(self, x: Array) -> bool:
         """Whether Python can look at the values now, if need be by waiting for a device."""
         return self.place(x).residence != "traced"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from cmcore._backend.registry import backend_of, on_host
 from cmcore._inputs.advice import late_error
@@ -50,6 +51,19 @@ def cells_for_algebra(state: State) -> Cells:
     if not is_readable(state):
         return spoilt_cells(state)
     return exact_cells(state) or _cells(state, backend_of(state).readout.rounded(state))
+
+
+def figure_of(state: State, read: Callable[[Cells], Array]) -> Array:
+    """As `read(cells_for_algebra(state))`. Spoiling the figure costs less than all the cells."""
+    backend, spec = backend_of(state), state.spec
+    if is_readable(state) or (counts := backend.readout.exact(state)) is None:
+        return read(cells_for_algebra(state))
+    figure = read(_cells(state, counts))
+    if spec.on_invalid == "raise":
+        invalid = counts[spec.cells + BAD_TARGET : spec.cells + BAD_WEIGHT + 1]
+        is_spoilt = backend.ops.xp.any(invalid)
+        figure = backend.ops.filled(figure, is_spoilt, math.nan)
+    return figure
 
 
 def spoilt_cells(state: State) -> Cells:

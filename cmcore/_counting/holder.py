@@ -13,10 +13,10 @@ from cmcore._backend.locks import holding, new_lock
 from cmcore._backend.registry import backend_for, backend_named, backend_of
 from cmcore._backend.tracing import python_is_traced, runs_as_written
 from cmcore._counting.checks import (
-    cells_for_algebra,
     check,
     check_tally,
     exact_cells,
+    figure_of,
     is_readable,
     sides_of,
 )
@@ -127,6 +127,11 @@ class Holder:
         self._check_eager(batch)
         if not self.is_placed:
             backend = backend_for(batch[PREDS])
+            if backend.arrays.is_captured(batch[PREDS]):  # each replay would start from zero
+                raise RuntimeError(
+                    "the counts must exist before a CUDA graph is captured; make one update "
+                    "before the capture, and then reset()"
+                )
             tally = None if isinstance(store, NoStore) else store.view().copy()
             store = self._new_store(backend, backend.arrays.place(batch[PREDS]).device, tally)
         store = suited_to(store, batch)
@@ -139,9 +144,10 @@ class Holder:
             python_is_traced()
             or any(backend_for(x).arrays.place(x).residence == "traced" for x in batch)
             or any(backend_for(x).keeper.is_tracing() for x in batch)
+            or any(backend_for(x).arrays.is_captured(x) for x in batch)
             or self.store.location()[0].keeper.is_tracing()
         ):
-            self.options.check_fixed_size("compiled steps")
+            self.options.check_fixed_size("compiled steps or CUDA graphs")
 
     def reset(self) -> None:
         with self.guard():
@@ -233,10 +239,10 @@ class Holder:
         """A figure, as an array where the counts live. On the host, NumPy computes it."""
         with self.guard():
             if not self.store.is_read_on_host():
-                cells = cells_for_algebra(state := self._state())
+                figure = figure_of(state := self._state(), lambda cells: read(self.options, cells))
                 if self.options.cells <= _MOST_TO_LOOK_AT and is_readable(state):
                     self._look_at()
-                return read(self.options, cells)
+                return figure
             with self.reading() as tally:
                 return self.native(read(tally.spec, tally.cells))
 

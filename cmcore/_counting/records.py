@@ -74,7 +74,7 @@ def tally_of_entries(spec: Spec, entries: Sequence[Entry]) -> Tally:
     amounts = _joined([x.amounts for x in records]) if spec.weighted else None
     samples = _samples(spec, codes, entries) if spec.keep_samples else None
     tally = tally_of_codes(spec, codes, amounts)
-    for witness in (x.witness for x in records if x.witness is not None):
+    for witness in {id(x.witness): x.witness for x in records if x.witness is not None}.values():
         is_used = tally.sides[1:-1] > 0
         np.maximum(tally.witness, on_host(witness), out=tally.witness, where=is_used)
     return tally._replace(samples=samples)

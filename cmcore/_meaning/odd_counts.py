@@ -120,9 +120,11 @@ def _of_ignoring(spec: Spec, support: HostArray, ignored: int) -> str | None:
     strays = [x for x in spec.ignore.values if x != _PADDING and spec.classes.find(x) is None]
     if not (strays and ignored and spec.classes.size <= 2 and np.count_nonzero(support) == 1):
         return None
+    seen = int(support.argmax())
+    other = spec.classes.value(1 - seen) if spec.classes.size == 2 else 1
     return (
-        f"every target that was counted is {spec.reported.label(int(support.argmax()))!r}, and the "
-        f"rest were ignored; if {strays[0]} is the other class, map it to 1"
+        f"every target that was counted is {spec.reported.label(seen)!r}, and the "
+        f"rest were ignored; if {strays[0]} is the other class, map it to {other}"
         + advice(" and leave out {}", f"ignore_index={strays[0]}", strays[0])
     )
 

@@ -40,6 +40,13 @@ def positive_among(classes: Classes, said: int | None) -> int:
     return 1
 
 
+def said_positive(spec: Spec) -> int | None:
+    """For `positive_among`. A sweep has put its positive class second, and has warned already."""
+    if not (spec.is_sweep and spec.asks is None):
+        return spec.positive
+    return 1 if not python_is_traced() and _is_unclear(spec.reported) else None
+
+
 def _is_unclear(classes: Classes) -> bool:
     if classes.by_alphabet:
         return not _EVIDENT.fullmatch(" ".join(map(loosely, classes.labels()[:2])))

@@ -77,6 +77,18 @@ class ArrayOps:
         """0..length-1 on the device of `like`."""
         return self.xp.arange(length, device=like.device)
 
+    def filled(self, x: Array, where: Array, value: float) -> Array:
+        return self.xp.where(where, value, x)
+
+    def quotient(self, numerator: Array, denominator: Array, over_zero: float) -> Array:
+        is_zero = denominator == 0
+        return self.filled(numerator / self.filled(denominator, is_zero, 1.0), is_zero, over_zero)
+
+    def mean_where(self, x: Array, where: Array, of_none: float) -> Array:
+        """Of finite values, along the last axis."""
+        xp, weight = self.xp, self.as_float(where)
+        return self.quotient(xp.sum(x * weight, axis=-1), xp.sum(weight, axis=-1), of_none)
+
     def diagonal(self, matrix: Array) -> Array:
         """The diagonal of the last two axes."""
         size = matrix.shape[-1]

@@ -57,10 +57,15 @@ def false_omission_rate(o: Outcomes) -> Fraction:
     return o.fn, o.fn + o.tn
 
 
+def _overlap(o: Outcomes) -> Fraction:
+    twice = 2 * o.tp
+    return twice, twice + o.fp + o.fn
+
+
 @by_class("[0.842 0.727]", "F1")
 def f1(o: Outcomes) -> Fraction:
     """2 TP / (2 TP + FP + FN): the harmonic mean of precision and recall."""
-    return 2 * o.tp, 2 * o.tp + o.fp + o.fn
+    return _overlap(o)
 
 
 def _fbeta(o: Outcomes, beta: float) -> Fraction:
@@ -86,7 +91,7 @@ def fbeta(
 @by_class("[0.842 0.727]")
 def dice(o: Outcomes) -> Fraction:
     """2 TP / (2 TP + FP + FN): the overlap of a predicted and a true region. It equals F1."""
-    return 2 * o.tp, 2 * o.tp + o.fp + o.fn
+    return _overlap(o)
 
 
 @by_class("[0.727 0.571]", "IoU", proportion=True)

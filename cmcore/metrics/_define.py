@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
+import numpy as np
+
 from cmcore._backend.registry import ops_for
 from cmcore._backend.tracing import runs_as_written
 from cmcore._meaning.positive import positive_among
@@ -18,7 +20,7 @@ from cmcore._model.classes import Classes, Label
 from cmcore._model.kinds import KIND_OF_ORIGIN
 from cmcore._model.options import check_choice
 from cmcore._model.public_paths import exported_from
-from cmcore.metrics._outcomes import Outcomes, proper_classes, with_fields, without
+from cmcore.metrics._outcomes import Outcomes, proper_classes, with_later, without
 
 Average: TypeAlias = Literal["micro", "macro", "weighted", "binary"] | None
 Exclude: TypeAlias = Label | Iterable[Label]
@@ -73,12 +75,20 @@ class Definition:
         ops = ops_for(outcomes.tp)
         zero_division = _as_number(zero_division)
         numerator, denominator = self.terms(outcomes, average, exclude, **parameters)
-        value = divide(ops, numerator, denominator, zero_division)
-        if average in ("macro", "weighted"):
+        is_finite = not (self.unbounded or math.isnan(zero_division) or math.isinf(zero_division))
+        if self.unbounded:
+            value = divide(ops, numerator, denominator, zero_division)
+        else:
+            value = ops.quotient(numerator, denominator, zero_division)
+        if average == "macro" and is_finite:
+            value = ops.mean_where(value, self.included(outcomes, exclude), zero_division)
+        elif average in ("macro", "weighted"):
             weight = ops.as_float(self.included(outcomes, exclude))
             if average == "weighted":
                 weight = weight * ops.as_float(outcomes.support)
             value = weighted_mean(ops, value, weight, zero_division)
+        if ops.xp.isdtype(outcomes.tp.dtype, "integral"):
+            return value[()] if type(value) is np.ndarray else value
         # Traced counts with invalid samples are NaN, and no rule for 0/0 may hide that.
         tp = ops.as_float(outcomes.tp)
         return value + 0.0 * (tp if len(value.shape) == len(tp.shape) else tp[..., 0])
@@ -89,20 +99,25 @@ class Definition:
         """The fraction, for each class unless `average` pools the counts or picks a class."""
         check_choice("average", average, (None, "micro", "macro", "weighted", "binary"))
         check_defined(self.name, outcomes.origin)
-        included = self.included(outcomes, exclude)
+        _excluded(outcomes, exclude)  # which refuses a class that there is not
         has_class_axis = self.by_class or not outcomes.exclusive
         if not has_class_axis and (average is not None or _is_given(exclude)):
             raise ValueError(f"{self.name} is one number for all classes: no average or exclude")
 
         ops = ops_for(outcomes.tp)
-        counts = [ops.as_float(x) for x in (outcomes.tp, outcomes.fp, outcomes.fn, outcomes.tn)]
-        if average == "micro":
-            counts = [ops.xp.sum(ops.xp.where(included, x, 0.0), axis=-1) for x in counts]
-        elif average == "binary":
-            positive = positive_position(outcomes)
-            counts = [x[..., positive] for x in counts]
-        tp, fp, fn, tn = counts
-        floats = with_fields(outcomes, tp=tp, fp=fp, fn=fn, tn=tn)
+        included = self.included(outcomes, exclude) if average == "micro" else None
+        positive = positive_position(outcomes) if average == "binary" else None
+
+        def count(name: str) -> Callable[[], Array]:
+            def as_floats() -> Array:
+                x = ops.as_float(getattr(outcomes, name))
+                if included is not None:
+                    return ops.xp.sum(ops.xp.where(included, x, 0.0), axis=-1)
+                return x if positive is None else x[..., positive]
+
+            return as_floats
+
+        floats = with_later(outcomes, **{name: count(name) for name in ("tp", "fp", "fn", "tn")})
         if has_class_axis and not self.by_class:
             floats = floats.each_against_rest()
         return self.fraction(floats, **parameters)
@@ -112,13 +127,17 @@ class Definition:
         seen = outcomes.tp + outcomes.fp + outcomes.fn
         # A label that never occurs still has an accuracy, but no precision or recall.
         included = seen > 0 if self.by_class else seen >= 0
-        excluded = (outcomes.classes or Classes(size)).positions(() if exclude is None else exclude)
-        for mask in (outcomes.included, without(ops, size, excluded, seen)):
+        for mask in (outcomes.included, without(ops, size, _excluded(outcomes, exclude), seen)):
             included = included if mask is None else included & mask
         return included
 
 
 DEFINITIONS: dict[str, Definition] = {}
+
+
+def _excluded(outcomes: Outcomes, exclude: Exclude) -> list[int]:
+    classes = outcomes.classes or Classes(outcomes.tp.shape[-1])
+    return classes.positions(() if exclude is None else exclude)
 
 
 def check_defined(name: str, origin: str | None) -> None:
@@ -218,10 +237,8 @@ def coverage(outcomes: Outcomes) -> Array:
 
 def divide(ops: ArrayOps, numerator: Array, denominator: Array, zero_division: float) -> Array:
     """0/0 is `zero_division`; anything more over 0, as in a likelihood ratio, is infinite."""
-    xp, is_zero = ops.xp, denominator == 0
-    quotient = numerator / xp.where(is_zero, 1.0, denominator)
-    quotient = xp.where(is_zero, zero_division, quotient)
-    return xp.where(is_zero & (numerator > 0), math.inf, quotient)
+    quotient = ops.quotient(numerator, denominator, zero_division)
+    return ops.xp.where((denominator == 0) & (numerator > 0), math.inf, quotient)
 
 
 def weighted_mean(ops: ArrayOps, value: Array, weight: Array, zero_division: float) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from cmcore._meaning.positive import said_positive
 from cmcore._model.arrays import Array, ArrayOps
 from cmcore._model.cells import Cells, DenseCells
 from cmcore._model.options import Rows
@@ -12,9 +13,10 @@ from cmcore._model.tally import Tally
 from cmcore.metrics._outcomes import (
     Outcomes,
     outcomes_of_matrix,
+    settled,
     sums_to_end,
-    true_negatives,
     with_fields,
+    with_true_negatives,
     without,
 )
 
@@ -24,6 +26,11 @@ def outcomes_of_tally(tally: Tally, by_group: bool = False) -> Outcomes:
 
 
 def outcomes_of(spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
+    return settled(lazy_outcomes_of(spec, cells, by_group))
+
+
+def lazy_outcomes_of(spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
+    """Only for cmcore's own metrics, while the cells do not change."""
     ops = cells.ops
     if spec.is_square and not isinstance(cells, DenseCells):
         cells = _pooled_unless(by_group, spec, cells)
@@ -34,9 +41,7 @@ def outcomes_of(spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
     if (origin := spec.kind.origin) is not None:
         outcomes = with_fields(outcomes, tn=ops.as_float(outcomes.tn) * math.nan, origin=origin)
     included = without(ops, spec.reported.size, spec.unaveraged, outcomes.tp)
-    # A sweep has put its positive class second; only among labels could that be in doubt.
-    is_settled = spec.is_sweep and spec.asks is None and spec.arguments["labels"] is not None
-    positive = 1 if is_settled else spec.positive
+    positive = said_positive(spec)
     return with_fields(outcomes, included=included, classes=spec.reported, positive=positive)
 
 
@@ -83,7 +88,7 @@ def _of_tables(ops: ArrayOps, spec: Spec, tables: Array) -> Outcomes:
 
 def _of_margins(ops: ArrayOps, margins: Array, rows: Rows) -> Outcomes:
     tp, fp, fn = margins[..., 0, :], margins[..., 1, :], margins[..., 2, :]
-    return Outcomes(tp, fp, fn, true_negatives(ops, tp, fp, fn), rows=rows)
+    return with_true_negatives(ops, Outcomes(tp, fp, fn, None, rows=rows))
 
 
 def _at_each_threshold(ops: ArrayOps, spec: Spec, tables: Array) -> Outcomes:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cmcore._backend.registry import ops_for
-from cmcore._backend.tracing import CONTAINERS
+from cmcore._backend.tracing import CONTAINERS, python_is_traced
 from cmcore._model.arrays import Array, ArrayOps
 from cmcore._model.cells import LARGE, SparseCells, as_cells
 from cmcore._model.classes import Classes
@@ -53,7 +53,7 @@ class Outcomes:
         if len(matrix.shape) < 2 or matrix.shape[-1] != matrix.shape[-2]:
             raise ValueError(f"a confusion matrix is square, not of shape {tuple(matrix.shape)}")
         is_wide = matrix.dtype == ops.xp.int64  # sums of narrower integers could overflow
-        return outcomes_of_matrix(ops, matrix if is_wide else ops.as_float(matrix), rows)
+        return settled(outcomes_of_matrix(ops, matrix if is_wide else ops.as_float(matrix), rows))
 
     @property
     def support(self) -> Array:
@@ -101,10 +101,48 @@ def proper_classes(outcomes: Outcomes) -> int:
     return outcomes.tp.shape[-1] if outcomes.classes is None else outcomes.classes.proper
 
 
+class _Lazy(Outcomes):
+    """Computes a count when it is first asked for: on a device, each operation is a launch."""
+
+    def __init__(self, known: dict[str, Any], later: dict[str, Callable[[], Array]]) -> None:
+        vars(self).update(known, _later=later)
+
+    def __getattr__(self, name: str) -> Array:
+        if name not in self._later:
+            raise AttributeError(name)
+        return vars(self).setdefault(name, self._later[name]())
+
+
 def with_fields(outcomes: Outcomes, **changes: Any) -> Outcomes:
     """`dataclasses.replace`, which torch.compile 2.6 cannot follow."""
-    fields = {name: getattr(outcomes, name) for name in _ARRAYS + _STATIC}
-    return Outcomes(**{**fields, **changes})
+    if not isinstance(outcomes, _Lazy):
+        fields = {name: getattr(outcomes, name) for name in _ARRAYS + _STATIC}
+        return Outcomes(**{**fields, **changes})
+    return _Lazy({**vars(outcomes), **changes}, outcomes._later)
+
+
+def with_later(outcomes: Outcomes, **later: Callable[[], Array]) -> Outcomes:
+    """Some counts replaced by functions that give them. They must be `settled` for a user."""
+    if python_is_traced():
+        return with_fields(outcomes, **{name: count() for name, count in later.items()})
+    known = {name: x for name, x in vars(outcomes).items() if name not in later}
+    pending = known.get("_later", {})
+    return _Lazy(known, pending | {name: _once(count) for name, count in later.items()})
+
+
+def _once(compute: Callable[[], Array]) -> Callable[[], Array]:
+    kept: list[Array] = []
+
+    def get() -> Array:
+        if not kept:
+            kept.append(compute())
+        return kept[0]
+
+    return get
+
+
+def settled(outcomes: Outcomes) -> Outcomes:
+    return Outcomes(**{name: getattr(outcomes, name) for name in _ARRAYS + _STATIC})
 
 
 def with_arrays(outcomes: Outcomes, convert: Callable[[Array], Array]) -> Outcomes:
@@ -117,17 +155,27 @@ def with_arrays(outcomes: Outcomes, convert: Callable[[Array], Array]) -> Outcom
 
 def outcomes_of_matrix(ops: ArrayOps, matrix: Array, rows: Rows) -> Outcomes:
     xp, tp = ops.xp, ops.diagonal(matrix)
+    known = Outcomes(tp, None, None, None, matrix=matrix, rows=rows)
+    of_fp, of_fn = (-1, -2) if rows == "pred" else (-2, -1)
     if xp.isdtype(matrix.dtype, "integral"):
-        by_row, by_column = xp.sum(matrix, axis=-1) - tp, xp.sum(matrix, axis=-2) - tp
+        known = with_later(
+            known,
+            fp=lambda: xp.sum(matrix, axis=of_fp) - tp,
+            fn=lambda: xp.sum(matrix, axis=of_fn) - tp,
+        )
     elif isinstance(matrix, np.ndarray) and matrix.shape[-1] ** 2 > LARGE:
         margins = as_cells(matrix, "pred").margins()
-        by_row, by_column = (margins[:, row].reshape(tp.shape) for row in (1, 2))
+        fp, fn = (margins[:, -axis].reshape(tp.shape) for axis in (of_fp, of_fn))
+        known = with_fields(known, fp=fp, fn=fn)
     else:  # subtracting floats would lose small errors beside a large diagonal
         position = ops.positions(matrix.shape[-1], matrix)
         errors = xp.where(position[:, None] == position[None, :], 0.0, matrix)
-        by_row, by_column = xp.sum(errors, axis=-1), xp.sum(errors, axis=-2)
-    fp, fn = (by_row, by_column) if rows == "pred" else (by_column, by_row)
-    return Outcomes(tp, fp, fn, true_negatives(ops, tp, fp, fn), matrix=matrix, rows=rows)
+        known = with_fields(known, fp=xp.sum(errors, axis=of_fp), fn=xp.sum(errors, axis=of_fn))
+    return with_true_negatives(ops, known)
+
+
+def with_true_negatives(ops: ArrayOps, known: Outcomes) -> Outcomes:
+    return with_later(known, tn=lambda: true_negatives(ops, known.tp, known.fp, known.fn))
 
 
 def true_negatives(ops: ArrayOps, tp: Array, fp: Array, fn: Array) -> Array:

@@ -15,7 +15,7 @@ from cmcore._model.options import check_choice, check_options, nearest
 from cmcore._model.spec import Spec
 from cmcore.metrics._areas import AREAS, histograms_of
 from cmcore.metrics._define import DEFINITIONS, Average, Definition
-from cmcore.metrics._from_counts import outcomes_of
+from cmcore.metrics._from_counts import lazy_outcomes_of, outcomes_of
 from cmcore.metrics._outcomes import Outcomes
 
 MetricLike: TypeAlias = str | Callable[..., Any]
@@ -77,7 +77,9 @@ class MetricCall(NamedTuple):
         )
 
     def on(self, spec: Spec, cells: Cells, by_group: bool = False) -> Array:
-        return self.of(self.outcomes(spec, cells, by_group))
+        if self.definition is None or self.is_area:
+            return self.of(self.outcomes(spec, cells, by_group))
+        return self.of(lazy_outcomes_of(spec, cells, by_group))
 
 
 def resolve(metric: MetricLike, /, **options: Any) -> MetricCall:

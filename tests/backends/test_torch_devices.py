@@ -232,3 +232,43 @@ def test_samples_are_kept_without_waiting_in_24_bytes(options):
     assert 20_000 < meter.held <= 24 * 1000 + 32
     with pytest.raises(Exception, match="eager only"):
         torch.compile(lambda: cm.update(*batch), fullgraph=True, backend="eager")()
+
+
+@pytest.mark.parametrize("classes", [2, 1000])
+def test_budget_of_a_read(classes):
+    cm = ConfusionMatrix(classes, framework="torch", device="meta")
+    for read, budget in ((cm.accuracy, 12), (lambda: cm.f1(average="macro"), 24)):
+        with Meter() as meter:
+            read()
+        assert len(meter.calls) <= budget, [name for name, _ in meter.calls]
+
+
+@pytest.fixture
+def capture(monkeypatch):
+    """Starts what looks like the capture of a CUDA graph."""
+    play_accelerator("torch", monkeypatch)
+    return lambda: monkeypatch.setattr(constants, "is_capturing", lambda device: True)
+
+
+def test_a_capture_cannot_make_counts_or_tables(capture):
+    labels = torch.tensor([70, 30, 30])
+    fresh = ConfusionMatrix(labels=[70, 30, 51])
+    placed = ConfusionMatrix(labels=[70, 30, 52], framework="torch")
+    growing = ConfusionMatrix(99, keep_samples=True, framework="torch")
+    with mock.patch.dict("os.environ", CMCORE_KERNEL="portable"):
+        capture()
+        for cm in (fresh, placed):
+            with pytest.raises(RuntimeError, match="before the capture, and then reset"):
+                cm.update(labels, labels)
+        with pytest.raises(TypeError, match="CUDA graphs"):
+            growing.update(labels, labels)
+
+
+def test_a_captured_read_is_nan_after_an_invalid_sample(capture):
+    good, bad = ConfusionMatrix(3), ConfusionMatrix(3)
+    good.update(torch.tensor([0, 1]), torch.tensor([0, 0]))
+    bad.update(torch.tensor([0, 1]), torch.tensor([0, 7]))
+    capture()
+    assert good.accuracy() == 0.5
+    for figure in (bad.accuracy(), bad.f1(), bad.f1(average="macro"), bad.normalized("all")):
+        assert figure.isnan().all()

@@ -257,11 +257,10 @@ def test_lists_are_no_labels(saved):
         read(saved('{"p": ["a", "b"], "t": ["b", "a"]}', "a.jsonl"))
 
 
-@pytest.mark.filterwarnings("ignore:'1' and '1.0' are counted as different")
 @pytest.mark.parametrize("write", ["write_parquet", "write_ndjson"])
 def test_types_are_taken_from_typed_files(tmp_path, write):
     frame = pl.DataFrame(
-        {"y": ["1", "1.0", " a"], "Y": ["1", "1", " a"], "n": [1.5, 2.0, 1e-7], "t": [1, 1, 0]}
+        {"y": ["1", "2.0", " a"], "Y": ["1", "1", " a"], "n": [1.5, 2.0, 1e-7], "t": [1, 1, 0]}
     )
     getattr(frame, write)(path := tmp_path / f"a.{write[6:]}")
     for pred, true in ("yY", "nn"):

@@ -6,6 +6,7 @@ import pytest
 from benchmarks.devices import assert_on
 from cmcore import ConfusionMatrix, InvalidLabelError
 from cmcore import functional as F
+from cmcore_backends.kernels.triton import verdict
 from tests import oracle
 from tests.backends.set_ups import PREDS, SCORES, SET_UPS, TARGETS
 from tests.frameworks import DEVICE, FRAMEWORKS, Backend
@@ -82,6 +83,29 @@ def test_graph_capture_after_a_side_stream(name):
     for _ in range(3):
         graph.replay()
     assert cm == sum([expected] * 3)
+
+
+@real_gpu
+@pytest.mark.parametrize("name", SET_UPS)
+def test_a_capture_without_an_update_before_it_is_right_or_refused(name, monkeypatch):
+    monkeypatch.setattr(verdict, "VERDICT", verdict.Verdict())
+    make, preds, targets, others = SET_UPS[name]
+    expected = Backend("numpy").update(make(), preds, targets, **others)
+    batch, named = (cuda(preds), cuda(targets)), {k: cuda(x) for k, x in others.items()}
+    for cm in (make(), make().to("torch", "cuda")):
+        cm._spec.routes.clear()
+        graph, refusal = torch.cuda.CUDAGraph(), ""
+        with torch.cuda.graph(graph):
+            batch[0].clone()  # an empty graph gives a warning
+            try:
+                cm.update(*batch, **named)
+            except RuntimeError as error:
+                refusal = str(error)
+        cm.update(*batch, **named)
+        graph.replay()
+        graph.replay()
+        assert not refusal or "before the capture" in refusal
+        assert cm == sum([expected] * (1 if refusal else 3))
 
 
 def test_invalid_samples_are_reported_at_the_next_read():

@@ -117,7 +117,7 @@ def meaning(name, x):
         ]
         return values, np.asarray(cmcore.metrics.recall(x)).tolist()
     if isinstance(x, cmcore.Report):
-        return specimens.shown(x)
+        return json.loads(json.dumps(specimens.shown(x)), parse_constant=str)  # NaN equals nothing
     if isinstance(x, Exception):
         return type(x), x.args
     if isinstance(x, functools.partial):
@@ -132,7 +132,8 @@ def meaning(name, x):
 def assert_same_meaning(stored, fresh, release=None):
     """A stored report says what it said at its release, whatever a new one would."""
     assert stored.keys() <= fresh.keys()
-    reports = json.loads((release / "reports.json").read_text()) if release else {}
+    text = (release / "reports.json").read_text() if release else "{}"
+    reports = json.loads(text, parse_constant=str)
     for name, x in stored.items():
         assert meaning(name, x) == reports.get(name, meaning(name, fresh[name])), name
 

@@ -25,6 +25,7 @@ from cmcore._model.tally import Tally
 from cmcore_backends.jax_adapter import wide
 from cmcore_backends.jax_adapter.meshes import mesh_of, on_any_mesh
 from cmcore_backends.jax_adapter.ops import OPS
+from cmcore_backends.spread import spread_for
 
 _current_trace = getattr(jax.extend.core, "find_top_trace", None) or jax.core.find_top_trace
 
@@ -168,8 +169,11 @@ def _added(state: State, located: Located, is_sharded: bool = False) -> State:
     spec, witness = state.spec, state.witness
     if located.index.size > wide.MAX_BATCH:
         raise ValueError(f"in JAX, one batch may add to {wide.MAX_BATCH:,} counters at most")
-    whole_table = is_sharded or located.index.size >= spec.bins
-    words = wide.scatter(state.words, located.index, located.amounts, whole_table)
+    index, amounts = located.index, located.amounts
+    if is_sharded or index.size >= spec.bins:
+        words = wide.add_to_all(state.words, index, amounts, spread_for(spec, index.size))
+    else:
+        words = wide.add_to_some(state.words, index, amounts)
     if located.suspects:
         witness = jnp.maximum(witness, _witness(spec, located).astype(witness.dtype))
     return JaxState(spec, words, witness)

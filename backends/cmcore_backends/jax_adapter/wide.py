@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cmcore._model.arrays import Array
+from cmcore_backends.spread import Spread
 
 Words = tuple[Array, ...]
 LOW_BITS = 31
@@ -58,15 +59,32 @@ def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     return total, (a - (total - b_part)) + (b - b_part)
 
 
-def scatter(words: Words, index: Array, amounts: Array | None, whole_table: bool) -> Words:
-    """Adds at `index`, dropping indices past the end. Sharded indices stay where they are if
-    `whole_table` is set; otherwise only the touched counters are read or written."""
-    low, high = words
-    if amounts is None and whole_table:
-        zeros = jnp.zeros_like(low)
+def add_to_all(words: Words, index: Array, amounts: Array | None, spread: Spread | None) -> Words:
+    """Adds at `index`, dropping indices past the end. Sharded indices stay where they are."""
+    zeros = jnp.zeros_like(words[0])
+
+    def plainly(index: Array, length: int = zeros.size) -> Array:
+        if amounts is not None:
+            return _totals(index, amounts.astype(zeros.dtype), length)
         # No index is negative, and allowing for one would cost a copy of them all.
-        totals = zeros.at[index].add(1, mode="drop", wrap_negative_indices=False)
-        return add_words(words, (totals, zeros))
+        table = jnp.zeros(length, zeros.dtype)
+        return table.at[index].add(1, mode="drop", wrap_negative_indices=False)
+
+    def by_copies(index: Array) -> Array:
+        assert spread is not None
+        position = jnp.arange(index.size, dtype=index.dtype).reshape(index.shape)
+        return spread.totals(jnp, plainly(spread.place(jnp, index, position), spread.length))
+
+    if spread is None:
+        totals = plainly(index)
+    else:
+        totals = jax.lax.platform_dependent(index, cuda=by_copies, default=plainly)
+    return add_words(words, (totals, zeros) if amounts is None else (zeros, totals))
+
+
+def add_to_some(words: Words, index: Array, amounts: Array | None) -> Words:
+    """As `add_to_all`, but only the counters at `index` are read or written."""
+    low, high = words
     if amounts is None:
         # Reading the low word before the scatter would make XLA copy it.
         low = low.at[index].add(1, mode="drop")
@@ -74,10 +92,7 @@ def scatter(words: Words, index: Array, amounts: Array | None, whole_table: bool
         high = high.at[index].set(high[index] + (touched >> LOW_BITS), mode="drop")
         return low.at[index].set(touched & LOW_MASK, mode="drop"), high
 
-    amounts = amounts.astype(low.dtype)
-    if whole_table:
-        return add_words(words, (jnp.zeros_like(low), _totals(index, amounts, low.size)))
-    index, amounts = index.ravel(), amounts.ravel()
+    index, amounts = index.ravel(), amounts.astype(low.dtype).ravel()
     slot = jnp.searchsorted(jnp.sort(index), index)
     totals = _totals(slot, amounts, index.size)[slot]
     new_low, new_high = add_words((low[index], high[index]), (jnp.zeros_like(totals), totals))

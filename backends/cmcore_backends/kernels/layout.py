@@ -1,4 +1,4 @@
-"""What every kernel needs of a batch: the loops over its memory, and tables for its labels."""
+"""What every kernel needs of a batch: the loops over its memory, and tables for its values."""
 
 from __future__ import annotations
 
@@ -61,3 +61,22 @@ def dense_table(classes: Classes) -> tuple[int, HostArray] | None:
     table = np.full(span, -1, np.int32)
     table[np.array(values) - lowest] = np.arange(classes.size)
     return lowest, table
+
+
+def rounded_cuts(cuts: Sequence[float], fits_float: bool) -> HostArray:
+    """A float32 score reaches a cut exactly when it reaches it rounded up."""
+    exact = np.array(cuts, np.float64)
+    if not fits_float:
+        return exact
+    with np.errstate(all="ignore"):
+        nearest = exact.astype(np.float32)
+        return np.where(nearest < exact, np.nextafter(nearest, np.float32(np.inf)), nearest)
+
+
+def even_density(cuts: HostArray) -> HostArray | None:
+    """How many cuts there are to a unit, if that is enough to guess a score's nearest."""
+    with np.errstate(all="ignore"):
+        density: HostArray = (cuts.size - 1) / (cuts[-1:] - cuts[0])
+        # If the guess is right at every cut, then between two it can only be one of them.
+        is_even = (abs((cuts - cuts[0]) * density - np.arange(cuts.size)) < 0.25).all()
+    return density if is_even else None

@@ -16,9 +16,11 @@ from cmcore._model.options import Framework
 from cmcore._model.presets import spec_from_text
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
+from cmcore_backends.spread import Spread, spread_for
 from cmcore_backends.tensorflow_adapter.replicas import local_part
 
 _SMALL_TABLE = 2**12  # where a graph does not know its batch size, this many bins are cheap to add
+_USUAL_BATCH = 2**18
 _spec_from_text = functools.lru_cache(maxsize=256)(spec_from_text)
 
 
@@ -74,8 +76,9 @@ class TensorFlowCounters(Counters):
             amounts = tf.reshape(amounts, [-1])
 
         is_held = isinstance(counts, tf.Variable)
-        if bins <= (_SMALL_TABLE if size is None else size // 8):
-            totals = _totals(index, amounts, bins)
+        spread = spread_for(state.spec, size or _USUAL_BATCH) if _sees_gpu() else None
+        if bins <= (_SMALL_TABLE if size is None else size if spread else size // 8):
+            totals = self._totals(index, amounts, bins, spread)
             counts = counts.assign_add(totals, read_value=False) if is_held else counts + totals
         elif is_held:  # of the scatters, only this one locks out other threads
             tf.raw_ops.ResourceScatterNdAdd(ref=counts.handle, indices=index, updates=amounts)
@@ -83,6 +86,16 @@ class TensorFlowCounters(Counters):
             counts = tf.tensor_scatter_nd_add(counts, index, amounts)
         seen = witness_of(self.ops, state.spec, located) if located.suspects else None
         return self._with(state, counts, seen)
+
+    def _totals(self, index: Array, amounts: Array, bins: int, spread: Spread | None) -> Array:
+        if not _sees_gpu():  # where a segment sum of int64 has no kernel
+            return tf.math.unsorted_segment_sum(amounts, index[:, 0], bins)
+        if spread is None:
+            return tf.scatter_nd(index, amounts, [bins])
+        xp, index = self.ops.xp, tf.cast(index, tf.int64)
+        position = tf.range(tf.size(index, tf.int64))[:, None]
+        scratch = tf.scatter_nd(spread.place(xp, index, position), amounts, [spread.length])
+        return spread.totals(xp, scratch)
 
     def merge(self, state: State, other: State, consume: bool) -> State:
         counts = local_part(state.words[0])
@@ -105,10 +118,8 @@ class TensorFlowCounters(Counters):
         return super().accept(state, x) if tf.executing_eagerly() else state
 
 
-def _totals(index: Array, amounts: Array, bins: int) -> Array:
-    if tf.config.get_visible_devices("GPU"):  # where a segment sum of int64 has no kernel
-        return tf.scatter_nd(index, amounts, [bins])
-    return tf.math.unsorted_segment_sum(amounts, index[:, 0], bins)  # the quicker one on a CPU
+def _sees_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
 
 
 def sum_over_replicas(state: State, _: Any) -> State:

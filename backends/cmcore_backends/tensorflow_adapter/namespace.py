@@ -11,7 +11,7 @@ from cmcore._model.arrays import Array
 bool, float32, float64 = tf.bool, tf.float32, tf.float64
 int32, int64, uint8 = tf.int32, tf.int64, tf.uint8
 
-any, max, sum = tf.reduce_any, tf.reduce_max, tf.reduce_sum
+max, sum = tf.reduce_max, tf.reduce_sum
 floor, log, log1p, maximum, sqrt = tf.floor, tf.math.log, tf.math.log1p, tf.maximum, tf.sqrt
 argmax, broadcast_to, clip, isnan = tf.argmax, tf.broadcast_to, tf.clip_by_value, tf.math.is_nan
 concat, expand_dims, reshape, squeeze = tf.concat, tf.expand_dims, tf.reshape, tf.squeeze
@@ -66,3 +66,7 @@ def searchsorted(ascending: Array, x: Array, side: str) -> Array:
 def where(condition: Array, a: Any, b: Any) -> Array:
     dtype = (a if tf.is_tensor(a) else b).dtype
     return tf.where(condition, tf.convert_to_tensor(a, dtype), tf.convert_to_tensor(b, dtype))
+
+
+def any(x: Array, axis: int | None = None, keepdims: Any = False) -> Array:
+    return tf.reduce_any(tf.cast(x, tf.bool), axis, keepdims)

@@ -10,6 +10,7 @@ from torch.compiler import is_compiling
 
 from cmcore._backend.arrays import Arrays, Glance, Place
 from cmcore._model.arrays import Array, Device
+from cmcore_backends.torch_adapter import constants
 from cmcore_backends.torch_adapter.ops import widest_float
 
 
@@ -67,7 +68,10 @@ class TorchArrays(Arrays):
     def is_readable(self, x: Array) -> bool:
         if self.place(x).residence == "traced" or x.is_meta:
             return False
-        return not (x.is_cuda and torch.cuda.is_current_stream_capturing())
+        return not self.is_captured(x)
+
+    def is_captured(self, x: Any) -> bool:
+        return not is_compiling() and constants.is_capturing(x.device)
 
 
 def _is_plain_subclass(x: Array) -> bool:

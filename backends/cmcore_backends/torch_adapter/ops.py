@@ -26,6 +26,15 @@ class TorchOps(BatchOps):
             return kept_constant(tuple(values), dtype, like.device).get()
         return torch.tensor(values, dtype=dtype, device=like.device)
 
+    def filled(self, x: Array, where: Array, value: float) -> Array:
+        return x.masked_fill(where, value)  # torch.where would make a tensor of the value first
+
+    def quotient(self, numerator: Array, denominator: Array, over_zero: float) -> Array:
+        return self.filled(numerator / denominator, denominator == 0, over_zero)
+
+    def mean_where(self, x: Array, where: Array, of_none: float) -> Array:
+        return self.quotient((x * where).sum(-1), where.sum(-1), of_none)
+
     def running_sums(self, x: Array) -> Array:
         return x.cumsum(-1)  # array-api-compat's makes torch.compile warn
 

@@ -15,6 +15,7 @@ from cmcore._backend.registry import backend_of, place_of
 from cmcore._counting.records import Entry, Notes, checked_notes, tally_of_entries
 from cmcore._counting.router import Router
 from cmcore._counting.routes import Batch
+from cmcore._counting.shortcut import no_shortcut
 from cmcore._counting.stores.store import Store
 from cmcore._inputs.locate import Record
 from cmcore._model.arrays import Device
@@ -53,7 +54,7 @@ class SparseStore(Store):
         self._cells = self._anchor.spec.cells
         # Samples are all needed anyway, so they stay on an accelerator until a read.
         self._settles = not spec.keep_samples or place_of(self._anchor).residence == "host"
-        self.replace(tally)
+        self._books = _Books(tally or empty_tally(spec), [])
 
     def location(self) -> tuple[Backend, Device]:
         return backend_of(self._anchor), place_of(self._anchor).device
@@ -93,6 +94,8 @@ class SparseStore(Store):
         return self._books.tally
 
     def replace(self, tally: Tally | None) -> None:
+        # A kernel leaves the invalid values of all records in the anchor's witness.
+        self._anchor, self.shortcut = anchor(self.spec, *self.location()), no_shortcut
         self._books = _Books(tally or empty_tally(self.spec), [])
 
     def widened(self, spec: Spec) -> Store:

@@ -11,18 +11,30 @@ import triton
 
 import cmcore
 from cmcore import ConfusionMatrix, InvalidLabelError
-from cmcore_backends.kernels.triton import launch, program, self_check, verdict
+from cmcore_backends.kernels.triton import (
+    counters,
+    launch,
+    locate,
+    program,
+    scans,
+    self_check,
+    tiles,
+    values,
+    variant,
+    verdict,
+)
 from tests import oracle
 
 PREDS, TARGETS = map(torch.from_numpy, oracle.labels(50, 4))
-SCORES = torch.eye(4)[PREDS]
+SCORES = torch.eye(4)[PREDS].T.contiguous().T  # so that it takes a class at a time
 ONCE = torch.tensor(oracle.count(PREDS, TARGETS, 4)[0])
 
 
 @pytest.fixture(autouse=True)
 def launches(monkeypatch):
     monkeypatch.setattr(verdict, "VERDICT", verdict.Verdict())
-    with mock.patch.object(self_check, "run", wraps=self_check.run) as run:
+    ConfusionMatrix(4, ignore_index=255)._spec.routes.clear()
+    with mock.patch.object(variant, "_interpret", wraps=variant._interpret) as run:
         yield run
 
 
@@ -55,8 +67,8 @@ def test_each_variant_is_checked_once_before_it_counts(launches, capsys):
     assert "none has run yet" in config(capsys)
     count(PREDS, PREDS)
     count(PREDS)
-    sizes = [call.args[0].sizes for call in launches.call_args_list]
-    assert sizes[0] != sizes[1] == sizes[2] == sizes[3] == (1, 1, 50)
+    samples = [call.args[6][0] for call in launches.call_args_list]
+    assert samples[0] != samples[1] == samples[2] == samples[3] == 50
     count(SCORES, torch.cat([PREDS[:1], PREDS])[1:])  # the second is not aligned
     assert "passed the self-check: 3" in config(capsys)
 
@@ -68,30 +80,39 @@ def test_a_batch_on_the_host_is_still_refused_whole():
     assert torch.equal(cm.matrix, ONCE)
 
 
-@pytest.mark.parametrize(
-    ("right", "wrong"),
-    [
-        ("tl.where(top > best, earliest", "tl.where(top > best, earliest * 0"),
-        (
-            "tl.min(tl.where(scores == top[:, None], classes[None, :], CLASSES)",
-            "tl.max(tl.where(scores == top[:, None], classes[None, :], 0)",
-        ),
-        ("nans > 0", "nans < 0"),
-        ("target < 0, cells + _BAD_TARGET", "target < 0, cells + _BAD_PRED"),
-        ("number == IGNORED_VALUES[i]", "number == IGNORED_VALUES[i] + 1"),
-        ("= column < columns", "= column < columns - columns % TILE_COLUMNS"),
-        ("tile += tl.num_programs(0)", "tile += tiles"),
-    ],
-    ids=["argmax", "ties", "nan", "invalid", "ignored", "ragged", "later tiles"],
-)
-def test_a_wrong_kernel_counts_nothing(right, wrong, launches, tmp_path, monkeypatch, capsys):
-    source = inspect.getsource(program)
+FAULTS = {
+    "argmax": (scans, "tl.where(chunk > best, first, found_in)", "found_in"),
+    "ties": (scans, "tl.where(chunk > best, first", "tl.where(chunk >= best, first"),
+    "nan": (scans, "is_nan, position = best != best", "is_nan, position = best < best"),
+    "invalid": (locate, "fate, FORM.cells + _BAD_TARGET", "fate, FORM.cells + _BAD_PRED"),
+    "witness": (
+        locate,
+        "_quote(witness, fate, _BAD_TARGET, raw_target",
+        "_quote(witness, fate, _BAD_TARGET, row",
+    ),
+    "ignored": (values, "number == LABELS.ignored[i]", "number == LABELS.ignored[i] + 1"),
+    "ragged": (
+        tiles,
+        "tl.arange(0, FORM.tiles.samples) < tile[2]",
+        "tl.arange(0, FORM.tiles.samples) <= tile[2]",
+    ),
+    "a lost cell": (counters, "(lanes == slot) &", "(lanes == slot) & (slot != 5) &"),
+    "later tiles": (program, "tl.num_programs(0)", "2**20"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_wrong_kernel_counts_nothing(fault, launches, tmp_path, monkeypatch, capsys):
+    module, right, wrong = FAULTS[fault]
+    source = inspect.getsource(module)
     assert source.count(right) == 1
     (tmp_path / "wrong.py").write_text(source.replace(right, wrong))
     found = importlib.util.spec_from_file_location("wrong", tmp_path / "wrong.py")
-    module = importlib.util.module_from_spec(found)
-    found.loader.exec_module(module)
-    monkeypatch.setattr(program, "count_kernel", module.count_kernel)
+    found.loader.exec_module(changed := importlib.util.module_from_spec(found))
+    for name, function in vars(changed).items():
+        if isinstance(function, type(program.count_kernel)):
+            monkeypatch.setattr(module, name, function)
+    monkeypatch.setattr(program, "locate", locate.locate)
     assert_falls_back("miscounted a known batch", capsys)
     assert launches.call_count == 1
 
@@ -146,6 +167,7 @@ def cuda(monkeypatch):
         monkeypatch.setattr(torch.cuda, name, getattr(cuda, name))
     for module in (launch, self_check):
         monkeypatch.setattr(module, "has_streams", lambda device: True)
+    monkeypatch.setattr(launch, "is_capturing", lambda device: cuda.is_current_stream_capturing())
     self_check._stream_for_checks.cache_clear()
     return cuda
 

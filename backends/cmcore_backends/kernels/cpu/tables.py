@@ -10,7 +10,7 @@ from cmcore._inputs.shapes import GROUP, PREDS, TARGETS
 from cmcore._inputs.values import label_rules
 from cmcore._model.arrays import HostArray
 from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, IGNORED, SPARE, Spec
-from cmcore_backends.kernels.layout import dense_table
+from cmcore_backends.kernels.layout import dense_table, even_density, rounded_cuts
 
 # These mirror csrc/plan.h.
 NO_CUTS, _ONE_CUT, _LABEL_CUTS, _EVEN_CUTS, _ANY_CUTS = range(5)
@@ -93,16 +93,10 @@ def cut_table(spec: Spec, fits_float: bool) -> tuple[int, bytes]:
     """The kind of cuts, and the cuts as csrc/cuts.h wants them."""
     if spec.cuts is None:
         return NO_CUTS, b""
-    cuts = exact = np.array(spec.cuts)
-    with np.errstate(all="ignore"):
-        if fits_float:  # a float32 score reaches a cut exactly when it reaches it rounded up
-            cuts = exact.astype(np.float32)
-            cuts = np.where(cuts < exact, np.nextafter(cuts, np.float32(np.inf)), cuts)
-        if cuts.size == 1 or spec.has_cut_for_each_label:
-            return _ONE_CUT if cuts.size == 1 else _LABEL_CUTS, cuts.tobytes()
-        scale = (cuts.size - 1) / (cuts[-1:] - cuts[0])
-        # If the guess is right at every cut, then between two it can only be one of them.
-        if (abs((cuts - cuts[0]) * scale - np.arange(cuts.size)) < 0.25).all():
-            return _EVEN_CUTS, cuts.tobytes() + scale.tobytes()
+    cuts = rounded_cuts(spec.cuts, fits_float)
+    if cuts.size == 1 or spec.has_cut_for_each_label:
+        return _ONE_CUT if cuts.size == 1 else _LABEL_CUTS, cuts.tobytes()
+    if (density := even_density(cuts)) is not None:
+        return _EVEN_CUTS, cuts.tobytes() + density.tobytes()
     padding = np.full((1 << cuts.size.bit_length()) - 1 - cuts.size, np.nan, cuts.dtype)
     return _ANY_CUTS, cuts.tobytes() + padding.tobytes()

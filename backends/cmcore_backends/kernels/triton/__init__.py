@@ -18,13 +18,11 @@ class TritonKernel(Kernel):
         is_beside = all(other is None or other == place for other in job.places)
         if not (is_beside and (place.device.type == "cuda" or is_interpreted)):
             return None
-        if job.records or (choice == "auto" and not _is_installed()):
+        if choice == "auto" and not _is_installed():
             return None
-        from cmcore_backends.kernels.triton.call import describe
-        from cmcore_backends.kernels.triton.launch import TritonLaunch
+        from cmcore_backends.kernels.triton.launch import launch_for
 
-        call = describe(job.spec, job.arrangement, job.layouts)
-        return None if call is None else TritonLaunch(job, call, is_forced=choice == "triton")
+        return launch_for(job, is_forced=choice == "triton")
 
     def describe(self) -> str:
         if kernel_choice() == "portable":

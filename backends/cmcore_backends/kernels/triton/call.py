@@ -2,185 +2,176 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
-
-import torch
+from typing import Any, TypeAlias
 
 from cmcore._backend.arrays import Layout
-from cmcore._inputs.shapes import GROUP, MASK, PREDS, TARGETS, Arrangement, sample_shape
-from cmcore._inputs.values import round_up_to_float32
-from cmcore._model.arrays import Array
-from cmcore._model.classes import Classes
+from cmcore._inputs.shapes import GROUP, PREDS, TARGETS, Arrangement, Placement, sample_shape
 from cmcore._model.spec import Spec
-from cmcore_backends.kernels.layout import dense_table, label_positions, nested_loops
+from cmcore_backends.kernels.layout import label_positions, nested_loops
+from cmcore_backends.kernels.triton import lookups, tuning
+from cmcore_backends.kernels.triton.form import (
+    CLASS,
+    COLUMN,
+    ITEM_SIZES,
+    PLANE,
+    ROW,
+    VECTOR_BYTES,
+    Access,
+    Form,
+    Labels,
+)
+from cmcore_backends.kernels.triton.lookups import Lookup
 
-OPERANDS = (PREDS, TARGETS, MASK, GROUP)  # those that the kernel takes, in its order
-
-_INTEGERS = ("bool", "uint8", "int8", "int16", "int32", "int64")
-_FLOATS = ("float16", "bfloat16", "float32", "float64")
-_MOST_BINS = 2**24  # the self-check needs a table of its own; and so many cells hardly contend
-_MOST_PRIVATE_BINS = 1024
-_TILE = 2048  # values that a program loads at a time
-_MOST_PROGRAMS = 2048  # enough to fill a large GPU several times
-
-Strides: TypeAlias = tuple[int, int, int]  # of planes, rows and columns, in elements
-
-
-class Lookup(NamedTuple):
-    values: tuple[float, ...]
-    dtype: Any
+RECORD, _LABEL = 5, 6  # after a batch's own operands
+Strides: TypeAlias = tuple[int, ...]  # of planes, rows, columns and classes, in elements
 
 
 @dataclass(frozen=True)
 class Call:
-    """A launch, but for its tensors. Fields with an entry for each operand follow OPERANDS."""
+    """A launch, but for its addresses."""
 
     spec: Spec
-    dtypes: tuple[str | None, ...]
+    form: Form
     sizes: tuple[int, int, int]  # planes, rows and columns
-    strides: tuple[Strides, ...]
-    class_stride: int
-    tables: tuple[Lookup | None, ...]  # classes, groups and cuts
-    constants: Mapping[str, Any]
-    most_programs: int = _MOST_PROGRAMS
-
-    @cached_property
-    def _tiles(self) -> tuple[int, int, int]:
-        """Along rows, along columns, and in all."""
-        planes, rows, columns = self.sizes
-        down = -(-rows // self.constants["TILE_ROWS"])
-        across = -(-columns // self.constants["TILE_COLUMNS"])
-        return down, across, planes * down * across
+    strides: tuple[Strides, ...]  # of each operand, and of the record
+    tables: tuple[Lookup | None, ...]
 
     @property
-    def grid(self) -> tuple[int]:
-        return (min(self._tiles[2], self.most_programs),)
+    def entries(self) -> int:
+        return math.prod(self.sizes) * self.spec.streams
 
-    def arguments(
-        self, state: Sequence[Array], operands: Sequence[Any], tables: Sequence[Any]
-    ) -> list[Any]:
-        """All but the constants. `state` is the counts and the witness."""
-        addressable = [
-            x.view(torch.uint8) if x is not None and x.dtype == torch.bool else x for x in operands
-        ]
-        return [
-            *state,
-            *addressable,
-            *tables,
-            *self.strides,
-            self.class_stride,
-            *self.sizes[1:],
-            *self._tiles,
-        ]
+    def extents(self) -> tuple[int, int, int, int]:
+        """The kernel's `sizes`."""
+        planes, rows, columns = self.sizes
+        tiles_in_plane = -(-rows * columns // self.form.tiles.samples)
+        return rows * columns, columns, tiles_in_plane, planes * tiles_in_plane
 
-    def variant(self) -> Hashable:
-        """With the operands' alignment, all that Triton compiles a kernel for."""
-        numbers = [
-            *(stride for strides in self.strides for stride in strides),
-            self.class_stride,
-            self.sizes[2],
-        ]
-        kinds = tuple((number == 1, number % 16 == 0) for number in numbers)
-        table_types = tuple(table and table.dtype for table in self.tables)
-        return self.dtypes, kinds, table_types, tuple(self.constants.items())
+    def programs(self, processors: int) -> int:
+        """As many as run at once, or more if a private counter could overflow."""
+        at_once = processors * self.form.tiles.at_once
+        return min(self.extents()[3], max(at_once, self.entries // 2**30))
 
 
-def describe(spec: Spec, arrangement: Arrangement, given: Sequence[Layout | None]) -> Call | None:
+def describe(
+    spec: Spec,
+    arrangement: Arrangement,
+    given: Sequence[Layout | None],
+    records: bool = False,
+    is_aligned: bool = True,
+) -> Call | None:
     """None where only the portable path reads such a batch."""
-    if spec.streams > 1 or spec.weighted or spec.one_hot or spec.bins > _MOST_BINS:
+    if not all(map(_is_readable, given, arrangement.placements)):
         return None
-    if spec.most_rank or (spec.is_multilabel and (spec.is_sweep or spec.groups)):
+    loops = _loops(spec, arrangement, given, records)
+    if loops is None:
         return None
-    has_fractions = spec.ignore.reals or not (
-        spec.classes.is_whole and (spec.groups or spec.classes).is_whole
-    )
-    if has_fractions or spec.catch_all is not None or (spec.cuts and spec.positive == 0):
-        return None
-    layouts, placements = list(given), list(arrangement.placements)
+    sizes = loops[PLANE][0], loops[ROW][0], loops[COLUMN][0]
+    strides, operands = [], []
+    for operand, (layout, placement) in enumerate(zip(given, arrangement.placements, strict=True)):
+        axis = placement and placement.class_axis
+        along_classes = 0 if axis is None else layout.strides[axis]  # type: ignore[union-attr,index]
+        strides.append((*(steps[operand] for _, steps in loops), along_classes))
+        classes = 0 if axis is None else spec.classes.size
+        operands.append(
+            layout and _access(layout.dtype_name, classes, strides[-1], sizes, is_aligned)
+        )
+    strides.append((*(steps[RECORD] for _, steps in loops), 1))
+    record = _access("int64", 0, strides[RECORD], sizes, False) if records else None
+    label_axis = next((axis for axis, (_, steps) in enumerate(loops) if steps[_LABEL]), None)
+    found = _form(spec, [*operands, record], label_axis, sizes[PLANE] > 1)
+    return found and Call(spec, found[0], sizes, tuple(strides), found[1])
+
+
+def _is_readable(layout: Layout | None, placement: Placement | None) -> bool:
+    if layout is None or placement is None:
+        return True
+    is_compared_as_float = layout.dtype_name == "uint64" and placement.class_axis is not None
+    return not (layout.strides is None or is_compared_as_float) and layout.dtype_name in ITEM_SIZES
+
+
+def _loops(
+    spec: Spec, arrangement: Arrangement, given: Sequence[Any], records: bool
+) -> list[tuple[int, list[int]]] | None:
+    """Over planes, rows and columns."""
+    shape: Any = sample_shape(given[TARGETS].shape, arrangement.target)
+    layouts = [x and x._replace(stride_unit=1) for x in given] + [None, None]
+    placements = [*arrangement.placements, None, None]
+    if records:
+        layouts[RECORD], placements[RECORD] = _record_layout(spec, shape, arrangement.label_axis)
     if arrangement.label_axis is not None:
-        positions, placements[GROUP] = label_positions(spec, arrangement)
-        layouts[GROUP] = positions._replace(strides=(1,))
-    layouts = [layout and layout._replace(stride_unit=1) for layout in layouts]
-    preds, targets, class_axis = layouts[PREDS], layouts[TARGETS], arrangement.pred.class_axis
-    assert preds and targets  # noqa: PT018
-    has_scores = class_axis is not None or spec.cuts is not None
-    is_plain = all(
-        x is None or (x.strides is not None and x.dtype_name in _INTEGERS + _FLOATS)
-        for x in layouts
-    )
-    if not is_plain or preds.strides is None or (has_scores and preds.dtype_name not in _FLOATS):
-        return None
-
-    shape: Any = sample_shape(targets.shape, arrangement.target)
+        layouts[_LABEL], placements[_LABEL] = label_positions(spec, arrangement)
     loops = nested_loops(shape, layouts, placements)
-    class_stride = 0 if class_axis is None else preds.strides[class_axis]
-    if len(loops) > 3 or max(class_stride, *(max(steps) for _, steps in loops)) >= 2**31:
+    single = (1, [0] * len(layouts))
+    if len(loops) == 2 and loops[1][0] >= tuning.LARGEST_TILE:
+        loops.insert(ROW, single)
+    if len(loops) > 3:
         return None
-    (planes, by_plane), (rows, by_row), (columns, by_column) = [(1, [0] * len(layouts))] * (
-        3 - len(loops)
-    ) + loops
-
-    classes, class_table = spec.derived(_labels, TARGETS)
-    groups, group_table = spec.derived(_labels, GROUP)
-    class_block = 0
-    if class_axis is not None:  # a tile lies along whichever axis is contiguous
-        class_block = min(_power_of_two(spec.classes.size), 256) if class_stride == 1 else 2
-    block = _TILE // max(class_block, 1)
-    tile_columns = block if rows == 1 else min(_power_of_two(columns), block)
-    constants = {
-        "SHAPE": spec.shape,
-        "CLASSES": classes,
-        "GROUPS": groups,
-        "IGNORED_VALUES": tuple(value for value in spec.ignore.values if value < 2**63),
-        "IGNORES_NAN": spec.ignore.nan and targets.dtype_name in _FLOATS,
-        "CUT_STEPS": 0 if spec.has_cut_for_each_label else len(spec.cuts or ()).bit_length(),
-        "CLASS_BLOCK": class_block,
-        "HISTOGRAM": max(_power_of_two(spec.bins), 32) if spec.bins <= _MOST_PRIVATE_BINS else 0,
-        "TILE_ROWS": block // tile_columns,
-        "TILE_COLUMNS": tile_columns,
-    }
-    return Call(
-        spec,
-        tuple(
-            None if (layout := layouts[operand]) is None else layout.dtype_name
-            for operand in OPERANDS
-        ),
-        (planes, rows, columns),
-        tuple((by_plane[operand], by_row[operand], by_column[operand]) for operand in OPERANDS),
-        class_stride,
-        (class_table, group_table, _cuts(spec, preds.dtype_name)),
-        constants,
-    )
+    loops = [single] * (3 - len(loops)) + loops
+    is_too_long = loops[ROW][0] > 1 and loops[ROW][0] * loops[COLUMN][0] >= 2**31 - 2**16
+    return None if is_too_long else loops
 
 
-def _labels(spec: Spec, operand: int) -> tuple[tuple[int, int, int, int], Lookup | None]:
-    """(size, lowest value, highest value, steps of a search), and a table unless values are 0..K-1.
-
-    Without steps, the table has a position for each value from the lowest on. With them, it has
-    the sorted values and then their positions.
-    """
-    classes = spec.classes if operand == TARGETS else spec.groups or Classes(spec.shape[0])
-    if classes.values is None:
-        return (classes.size, 0, classes.size - 1, 0), None
-    ends = classes.size, min(classes.values), max(classes.values)
-    if (dense := dense_table(classes)) is not None:
-        return (*ends, 0), Lookup(tuple(dense[1].tolist()), torch.int32)
-    order = sorted(range(classes.size), key=classes.value)
-    return (*ends, classes.size.bit_length()), Lookup(
-        (*sorted(classes.values), *order), torch.int64
-    )
+def _record_layout(
+    spec: Spec, shape: Sequence[int], label_axis: int | None
+) -> tuple[Layout, Placement]:
+    """In C order, but that each sample's entries lie side by side."""
+    strides, stride = [0] * len(shape), spec.streams
+    for axis in sorted(range(len(shape)), key=lambda axis: (axis != label_axis, -axis)):
+        strides[axis], stride = stride, stride * shape[axis]
+    return Layout(None, tuple(shape), tuple(strides), 1, None), Placement(tuple(range(len(shape))))
 
 
-def _cuts(spec: Spec, dtype: str) -> Lookup | None:
-    if spec.cuts is None:
+def _access(
+    dtype: str, classes: int, strides: Strides, sizes: Sequence[int], is_aligned: bool
+) -> Access:
+    step, adjoin = strides[COLUMN], classes > 0 and strides[CLASS] == 1
+    is_split = sizes[ROW] > 1 and strides[ROW] != step * sizes[COLUMN]
+    vector = 1
+    if is_aligned and (adjoin or (step == 1 and not is_split)):
+        others = strides[:CLASS] if adjoin else (strides[PLANE], strides[CLASS])
+        vector = math.gcd(VECTOR_BYTES // ITEM_SIZES[dtype], *others)
+    is_usual = not is_split and step in (0, classes if adjoin else 1)
+    return Access(dtype, step if is_usual else None, is_split, vector, classes, adjoin)
+
+
+def _form(
+    spec: Spec, operands: Sequence[Any], label_axis: int | None, has_planes: bool
+) -> tuple[Form, tuple[Lookup | None, ...]] | None:
+    preds, targets, mask, weights, group, record = operands
+    labels: dict[int, Any] = dict.fromkeys((PREDS, TARGETS, GROUP), (None, None))
+    for operand in labels:
+        access = operands[operand]
+        if access and not (access.classes or (operand == PREDS and spec.cuts is not None)):
+            labels[operand] = spec.derived(lookups.labels_of, operand, access.dtype)
+    if targets.classes:
+        ignored, ignores_nan = spec.ignored_positions, spec.ignore.nan
+        labels[TARGETS] = Labels(32, 0, 0, ignored=ignored, ignores_nan=ignores_nan), None
+    if None in labels.values():
         return None
-    if dtype == "float64":
-        return Lookup(spec.cuts, torch.float64)
-    return Lookup(tuple(map(round_up_to_float32, spec.cuts)), torch.float32)
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()
+    cuts = cut_table = private = tags = None
+    if spec.cuts is not None:
+        cuts, cut_table = spec.derived(lookups.cuts_of, preds.is_float and preds.item_size < 8)
+    tiles = tuning.tiles_for([x for x in operands[:RECORD] if x], record is not None)
+    if record is None:
+        private, tags = spec.derived(lookups.private_counters, tiles.samples == 1 and not spec.asks)
+    has_scores = bool(preds.classes) or cuts is not None
+    form = Form(
+        spec.shape,
+        spec.tables,
+        "each class" if spec.asks == "classes" else "classwise" if spec.is_classwise else "one",
+        *(preds, targets, mask, weights, group, record),
+        *(labels[PREDS][0], labels[TARGETS][0], labels[GROUP][0]),
+        cuts=cuts,
+        most_rank=spec.most_rank,
+        catch_all=spec.catch_all,
+        is_weighted=spec.weighted,
+        keeps_scores=bool(record and has_scores and spec.keep_samples and not spec.is_multilabel),
+        label_axis=label_axis,
+        has_planes=has_planes,
+        tiles=tiles,
+        private=private,
+    )
+    return form, (labels[PREDS][1], labels[TARGETS][1], labels[GROUP][1], cut_table, tags)

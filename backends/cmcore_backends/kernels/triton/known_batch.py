@@ -1,153 +1,158 @@
-"""A small batch with a known answer, which Triton compiles exactly as it does a real one.
+"""A small batch for a variant of the kernel, and its answer by the portable path in NumPy.
 
 It has ties, NaN, infinities, invalid and ignored labels, a hot cell, and ragged last tiles.
 """
 
 from __future__ import annotations
 
-import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from cmcore._backend.registry import backend_named
+from cmcore._inputs.locate import Locator, Record
+from cmcore._inputs.shapes import GROUP, MASK, PREDS, WEIGHTS, Arrangement, Placement
+from cmcore._inputs.values import label_rules
+from cmcore._inputs.witness import witness_of
 from cmcore._model.arrays import HostArray
-from cmcore._model.classes import Classes
-from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, IGNORED
+from cmcore._model.spec import Spec
+from cmcore._model.state import no_witness
 from cmcore_backends.kernels.triton.call import Call, Strides
+from cmcore_backends.kernels.triton.form import CLASS, COLUMN, PLANE, ROW, Access, Form
+
+_MOST_VALUES = 2**20
+_FEWEST_SAMPLES = 8
+_KINDS_OF_ROW = 61  # a prime, so that rows fall on every lane
 
 
 class KnownBatch(NamedTuple):
     call: Call
-    buffers: list[Any]  # flat, on the host, for each operand
-    offsets: list[int]  # where in its buffer each operand starts
-    counters: list[int]  # the right one for each sample
+    buffers: Sequence[Any]  # flat tensors on the host, for each operand
+    answer: Record
 
 
-def known_batch(real: Call, is_aligned: Sequence[bool]) -> KnownBatch:
-    spec, rng = real.spec, np.random.default_rng(0)
-    tile_rows, tile_columns = real.constants["TILE_ROWS"], real.constants["TILE_COLUMNS"]
-    columns = real.sizes[2] if tile_rows > 1 else _like(real.sizes[2], tile_columns + 1)
-    sizes = (2, tile_rows + 1, columns)
-    has_class_axis = real.constants["CLASS_BLOCK"] > 0
+def known_batch(real: Call) -> KnownBatch:
+    spec, form, rng = real.spec, real.form, np.random.default_rng(0)
+    sizes = _sizes(form)
+    made = [
+        _operand(rng, real, operand, access, sizes) if access else ((0, 0, 0, 0), None, None)
+        for operand, access in enumerate(form.operands)
+    ]
+    strides, buffers, views = zip(*made, strict=True)
+    # The record is in C order, whatever the real one's.
+    record = [step * spec.streams for step in (sizes[ROW] * sizes[COLUMN], sizes[COLUMN], 1)]
+    call = replace(real, sizes=sizes, strides=(*strides, (*record, 1)))
+    return KnownBatch(call, buffers, _answer(spec, form, views))
 
-    strides: list[Strides] = []
-    class_stride, buffers, views = 0, [], []
-    offsets = [0 if aligned else 1 for aligned in is_aligned]
-    for operand, dtype in enumerate(real.dtypes):
-        shape, steps = list(sizes), list(real.strides[operand])
-        if operand == 0 and has_class_axis:
-            shape, steps = [*shape, spec.classes.size], [*steps, real.class_stride]
-        steps, extent = _small_strides(shape, steps)
-        strides.append((steps[0], steps[1], steps[2]))
-        class_stride = steps[3] if len(steps) > 3 else class_stride
-        buffer = view = None
-        if dtype is not None:
-            values = _VALUES[operand](rng, real, extent + 1, "float" in dtype)
-            buffer = torch.from_numpy(values).to(getattr(torch, dtype))
-            view = buffer.as_strided(shape, steps, offsets[operand]).flatten(0, 2).tolist()
-        buffers.append(buffer)
-        views.append(view or [None] * math.prod(sizes))
 
-    # Fewer programs than tiles, so that each takes several.
-    call = replace(
-        real, sizes=sizes, strides=tuple(strides), class_stride=class_stride, most_programs=3
+def _operand(
+    rng: np.random.Generator, real: Call, operand: int, access: Access, sizes: tuple[int, int, int]
+) -> tuple[Strides, Any, HostArray]:
+    """Its strides, its memory, and its values for NumPy."""
+    strides, extent = _strides(access, real.strides[operand], sizes)
+    classes = (access.classes,) if access.classes else ()
+    own = [size if stride else 1 for size, stride in zip(sizes, strides, strict=False)]
+    values = torch.from_numpy(_values(rng, real.spec, operand, access, math.prod(own)))
+    buffer = torch.zeros(extent, dtype=getattr(torch, access.dtype), device="cpu")
+    used = strides[: CLASS + len(classes)]
+    buffer.as_strided((*own, *classes), used).copy_(values.reshape(*own, *classes))
+    readable = buffer.float() if access.is_float and access.item_size == 2 else buffer
+    return strides, buffer, np.from_dlpack(readable.as_strided((*sizes, *classes), used))
+
+
+def _sizes(form: Form) -> tuple[int, int, int]:
+    """Over two tiles for each plane, unless that would take too many values."""
+    planes = form.tables if form.label_axis == PLANE else 1 + form.has_planes
+    values = max(form.preds.classes, form.targets.classes, 1)
+    wanted = max(form.tiles.samples * 9 // 4 + 1, 2 * _KINDS_OF_ROW)
+    length = max(min(wanted, _MOST_VALUES // (values * planes)), _FEWEST_SAMPLES)
+    if form.label_axis == ROW:
+        return planes, form.tables, max(length // form.tables, 2)
+    columns = form.tables if form.label_axis == COLUMN else 7
+    return planes, -(-length // columns), columns
+
+
+def _strides(access: Access, real: Strides, sizes: tuple[int, int, int]) -> tuple[Strides, int]:
+    """Such as the access allows, and 0 where it repeats; and how many elements they span."""
+
+    def aligned(elements: int) -> int:
+        return -(-elements // access.vector) * access.vector
+
+    column = aligned(access.classes + 1) if access.classes_adjoin else 2
+    column = column if access.step is None else access.step
+    row = column * (sizes[COLUMN] + access.is_split)
+    span = aligned(row * sizes[ROW] + 1)
+    along_classes = 1 if access.classes_adjoin else span * bool(access.classes)
+    plane = (
+        aligned(span + access.classes) if access.classes_adjoin else span * (access.classes or 1)
     )
-    return KnownBatch(call, buffers, offsets, list(map(_counter_of(real), *views)))
+    return (plane * bool(real[PLANE]), row, column, along_classes), plane * sizes[PLANE]
 
 
-def _like(real: int, at_least: int) -> int:
-    """A small number that Triton takes for `real`: 1, a multiple of 16, or neither."""
-    if real in (0, 1):
-        return real
-    if real % 16 == 0:
-        return -(-at_least // 16) * 16
-    return at_least + 1 if at_least % 16 == 0 or at_least == 1 else at_least
-
-
-def _small_strides(shape: list[int], real: list[int]) -> tuple[list[int], int]:
-    """Strides like the real ones and in their order, and how many elements they span."""
-    strides, extent = list(real), 1
-    for axis in sorted(range(len(shape)), key=real.__getitem__):
-        strides[axis] = _like(real[axis], extent)
-        extent += strides[axis] * (shape[axis] - 1)
-    return strides, extent
-
-
-def _labels(
-    rng: np.random.Generator, classes: Classes, odd: list[int], size: int, floats: bool
+def _values(
+    rng: np.random.Generator, spec: Spec, operand: int, access: Access, samples: int
 ) -> HostArray:
-    valid = np.array([classes.value(position) for position in rng.integers(classes.size, size=64)])
-    beside = [end + step for end in (int(valid.min()), int(valid.max())) for step in (-1, 1)]
-    others = [x for x in (*odd, *beside, -1, classes.size, 2**32) if -(2**63) <= x < 2**63]
-    faults = [*others, 0.5, math.nan, math.inf] if floats else others
-    labels = np.where(rng.random(size) < 0.4, valid[0], rng.choice(valid, size))
-    return np.where(rng.random(size) < 0.1, rng.choice(faults, size), labels)
+    if access.classes:
+        rows = min(samples, _KINDS_OF_ROW)
+        return _rows(rng, operand, access, rows)[np.arange(samples) % rows]
+    usual: Any = [1, 1, 0, 1, 2, 1, 1]
+    odd: list[Any] = []
+    if operand == WEIGHTS:
+        usual, odd = [1, 0, 2, 0.25, 3], [-1]
+    elif operand == PREDS and spec.cuts is not None:
+        cuts = rng.choice(spec.cuts, 32)
+        usual = np.concatenate([cuts, cuts - 0.004, cuts + 0.004, [-9, 9]])
+    elif operand != MASK:
+        classes, ignore = label_rules(spec, operand)
+        valid = [classes.value(int(x)) for x in rng.integers(classes.size, size=32)]
+        usual = np.array(valid + valid[:1] * 32)
+        odd = [min(valid) - 1, max(valid) + 1, *ignore.values * 2]
+        odd = [x for x in odd if -(2**63) <= x < 2**63]
+    if access.is_float and operand != MASK:
+        usual, odd = np.array(usual, np.float64), [*odd, math.nan, math.inf, -math.inf, 0.5]
+    values: HostArray = rng.choice(usual, samples)
+    if odd and samples > 2 and not (operand == GROUP and samples < _FEWEST_SAMPLES):
+        places = rng.choice(samples, samples // 8 + 1)
+        values[places] = np.resize(np.array(odd).astype(values.dtype), places.size)
+    return values if access.is_float else values.astype(np.int64)
 
 
-def _preds(rng: np.random.Generator, call: Call, size: int, floats: bool) -> HostArray:
-    spec = call.spec
-    if spec.cuts is not None:
-        cuts = rng.choice(spec.cuts, size)
-        scores, share = (
-            cuts + rng.integers(-1, 2, size) * rng.random(size) * (abs(cuts) + 1) / 64,
-            0.1,
-        )
-    elif call.constants["CLASS_BLOCK"]:
-        scores, share = (rng.normal(-1, 1, size) * 2).round() / 2, 0.3 / spec.classes.size
-    else:
-        return _labels(rng, spec.classes, [], size, floats)
-    special = rng.choice([math.nan, math.inf, -math.inf], size)
-    return np.where(rng.random(size) < share, special, scores)
+def _rows(rng: np.random.Generator, operand: int, access: Access, number: int) -> HostArray:
+    """Most have one largest value, some two; where the dtype allows, some have NaN or infinity."""
+    rows = np.zeros((number, access.classes), np.float32)
+    if operand == PREDS:
+        rows[:] = np.resize(rng.integers(16, size=4099, dtype=np.uint8) / 16, rows.shape)
+
+    def put(chosen: slice, value: float) -> None:
+        which = np.arange(number)[chosen]
+        rows[which, rng.integers(access.classes, size=which.size)] = value
+
+    put(slice(None), 1)
+    put(slice(1, None, 3 if operand == PREDS else 9), 1)
+    rows[2::13], rows[3::13, -1] = 0, 2
+    if access.is_float:
+        put(slice(4, None, 11), math.nan)
+        put(slice(5, None, 17), math.inf)
+        rows[6::19] = -math.inf
+    return rows
 
 
-def _targets(rng: np.random.Generator, call: Call, size: int, floats: bool) -> HostArray:
-    return _labels(rng, call.spec.classes, list(call.spec.ignore.values), size, floats)
-
-
-def _mask(rng: np.random.Generator, call: Call, size: int, floats: bool) -> HostArray:
-    # Not by chance, since a mask that repeats has only a few entries.
-    return np.resize([1, 1, 0, 1, 1, 1, 1], size)
-
-
-def _groups(rng: np.random.Generator, call: Call, size: int, floats: bool) -> HostArray:
-    groups = call.spec.groups or Classes(call.spec.shape[0])
-    labels = _labels(rng, groups, [], size, floats)
-    labels[:2] = groups.value(groups.size - 1)  # it may be the only one that is read
-    return labels
-
-
-_VALUES = (_preds, _targets, _mask, _groups)
-
-
-def _counter_of(call: Call) -> Callable[..., int]:
-    """The rules once more, for one sample, in Python's own numbers."""
-    spec, cuts = call.spec, call.spec.cuts
-    classes, groups = (
-        {labels.value(position): position for position in range(labels.size)}
-        for labels in (spec.classes, spec.groups or Classes(spec.shape[0]))
+def _answer(spec: Spec, form: Form, operands: Sequence[Any]) -> Record:
+    ops = backend_named("numpy").ops
+    placements = tuple(
+        Placement((PLANE, ROW, COLUMN), CLASS if access.classes else None) if access else None
+        for access in form.operands
     )
-
-    def predicted(pred: Any, lead: int) -> int | None:
-        if isinstance(pred, list):
-            return None if any(map(math.isnan, pred)) else pred.index(max(pred))
-        if cuts is None:
-            return classes.get(pred)
-        own = cuts if call.constants["CUT_STEPS"] else cuts[lead : lead + 1]
-        return None if math.isnan(pred) else bisect.bisect_right(own, pred)
-
-    def counter(pred: Any, target: Any, mask: Any, group: Any) -> int:
-        if mask == 0 or target in spec.ignore.values or (spec.ignore.nan and math.isnan(target)):
-            return spec.cells + IGNORED
-        lead = 0 if group is None else groups.get(group)
-        row, column = predicted(pred, lead or 0), classes.get(target)
-        if column is None:
-            return spec.cells + BAD_TARGET
-        if row is None or lead is None:
-            return spec.cells + (BAD_PRED if row is None else BAD_GROUP)
-        return (lead * spec.shape[1] + row) * spec.shape[2] + column
-
-    return counter
+    dtypes = [None if x is None else ops.dtype_name(x) for x in operands]
+    locator = Locator(ops, spec, Arrangement(placements, form.label_axis, None), dtypes)
+    with np.errstate(all="ignore"):
+        located = locator.locate(operands)
+        witness = witness_of(ops, spec, located) if located.suspects else no_witness()
+    amounts, scores = [
+        None if x is None else np.ravel(x) for x in (located.amounts, located.scores)
+    ]
+    return Record(np.ravel(located.index), amounts, scores, witness)

@@ -4,45 +4,66 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 
-from cmcore._model.arrays import Array, Device
+from cmcore._inputs.locate import Record
+from cmcore._model.arrays import Array, Device, HostArray
+from cmcore._model.spec import INVALID_BINS, SPARE
 from cmcore._model.state import no_witness
 from cmcore_backends.kernels.triton.call import Call
-from cmcore_backends.kernels.triton.known_batch import known_batch
-from cmcore_backends.torch_adapter.constants import has_streams, send
+from cmcore_backends.kernels.triton.known_batch import KnownBatch, known_batch
+from cmcore_backends.torch_adapter.constants import current_stream, has_streams, send
 
-OLDEST_TRITON = (3, 6)  # before it, tl.histogram miscounts some layouts
+if TYPE_CHECKING:
+    from cmcore_backends.kernels.triton.variant import Variant
 
-
-def run(call: Call, state: Sequence[Array], operands: Sequence[Any], tables: Sequence[Any]) -> None:
-    """One launch, on the current device and stream."""
-    from cmcore_backends.kernels.triton import program
-
-    arguments = call.arguments(state, operands, tables)
-    # There is nothing to fuse, but Triton warns unless it is told.
-    program.count_kernel[call.grid](*arguments, **call.constants, enable_fp_fusion=False)
+OLDEST_TRITON = (3, 6)
+_FOLD = 2**16 - 1
+_PROGRAMS = 2  # fewer than the tiles, so that each takes several
 
 
-def find_fault(real: Call, is_aligned: Sequence[bool], device: Device) -> str | None:
-    """Why this variant cannot be trusted; None if it can."""
+def checked_variant(real: Call, device: Device) -> Variant | str:
+    """The compiled variant, or why it cannot be trusted."""
     try:
         import triton
 
         if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_TRITON:
             return f"Triton {triton.__version__} is older than 3.6"
+        from cmcore_backends.kernels.triton.variant import Variant
+
+        variant, known = Variant(real.form, device), known_batch(real)
         with _own_stream(device) as wait:
-            is_wrong = _count_known_batch(real, is_aligned, device).to("cpu", non_blocking=True)
+            found = [
+                x if x is None else x.to("cpu", non_blocking=True)
+                for x in _run(variant, known, device)
+            ]
             wait()
     except torch.cuda.OutOfMemoryError:
         raise  # it says nothing about the kernel
     except Exception as error:  # a compiler can fail in any way
         last_line = str(error).strip().rpartition("\n")[2]
         return f"it could not be compiled or run ({type(error).__name__}: {last_line})"
-    return f"it miscounted a known batch on {device}" if is_wrong.item() else None
+    is_right = _is_right(known, *(x if x is None else np.from_dlpack(x) for x in found))
+    return variant if is_right else f"it miscounted a known batch on {device}"
+
+
+def empty_record(call: Call, device: Device) -> tuple[Array, Array | None, Array | None]:
+    """Room for its codes, weights and scores."""
+    form, codes = call.form, torch.empty(call.entries, dtype=torch.int64, device=device)
+    amounts = torch.empty_like(codes, dtype=torch.float64) if form.is_weighted else None
+    return (
+        codes,
+        amounts,
+        torch.empty_like(codes, dtype=torch.float32) if form.keeps_scores else None,
+    )
+
+
+def addresses_of(tensors: Any) -> tuple[int, ...]:
+    return tuple([0 if x is None else x.data_ptr() for x in tensors])
 
 
 @contextlib.contextmanager
@@ -62,18 +83,39 @@ def _stream_for_checks(device: Device) -> Any:
     return torch.cuda.Stream(device, priority=-1)
 
 
-def _count_known_batch(real: Call, is_aligned: Sequence[bool], device: Device) -> Array:
-    """Whether any counter is wrong, as a tensor on the device."""
-    call, buffers, offsets, index = known_batch(real, is_aligned)
-
-    def on_device(values: Sequence[float], dtype: Any) -> Array:
-        return send(torch.tensor(values, dtype=dtype, device="cpu"), device)
-
-    operands = [
-        None if x is None else send(x, device)[start:]
-        for x, start in zip(buffers, offsets, strict=True)
+def _run(variant: Variant, known: KnownBatch, device: Device) -> list[Array | None]:
+    """The kernel's three outputs and its witness."""
+    call = known.call
+    operands = [x if x is None else send(x, device) for x in known.buffers]
+    tables = [
+        x and send(torch.tensor(x.values, dtype=x.dtype, device="cpu"), device) for x in call.tables
     ]
-    tables = [None if table is None else on_device(*table) for table in call.tables]
-    counts = torch.zeros(call.spec.bins, dtype=torch.int64, device=device)
-    run(call, (counts, on_device(no_witness().tolist(), torch.float64)), operands, tables)
-    return counts.scatter_(0, on_device(index, torch.int64), -1, reduce="add").any()
+    witness = send(torch.from_numpy(no_witness()), device)
+    if call.form.record is None:
+        dtype = torch.float64 if call.form.is_weighted else torch.int64
+        outputs: Any = torch.zeros(_FOLD + 1, dtype=dtype, device=device), None, None
+    else:
+        outputs = empty_record(call, device)
+    start = variant.bind(call, addresses_of(tables), _PROGRAMS, _FOLD)
+    start(current_stream(device), addresses_of(operands), addresses_of(outputs), witness.data_ptr())
+    return [*outputs, witness]
+
+
+def _is_right(known: KnownBatch, *outputs: Any) -> bool:
+    form, answer, found = known.call.form, known.answer, Record(*outputs)
+    is_used = np.isin(form.cells + np.array(INVALID_BINS), answer.codes)
+    if not np.array_equal(found.witness, np.where(is_used, answer.witness, -np.inf)):  # type: ignore[arg-type]
+        return False
+    if form.record is None:
+        is_kept = answer.codes != form.cells + SPARE
+        amounts = None if answer.amounts is None else answer.amounts[is_kept]
+        expected = np.bincount(answer.codes[is_kept] & _FOLD, amounts, _FOLD + 1)
+        return np.array_equal(found.codes, expected)
+
+    def agree(mine: HostArray | None, right: Any) -> bool:
+        is_counted = (answer.codes < form.cells) & ~np.isnan(0 if right is None else right)
+        return mine is None or np.array_equal(
+            mine[is_counted], right[is_counted].astype(mine.dtype)
+        )
+
+    return np.array_equal(found.codes, answer.codes) and all(map(agree, found[1:3], answer[1:3]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from cmcore._backend.locks import new_lock
 from cmcore._model.errors import CmcoreWarning, warn
@@ -16,19 +17,20 @@ class Verdict:
     """One fault ends all trust: it may depend on the data in ways that no known batch shows."""
 
     def __init__(self) -> None:
-        self.passed: set[Hashable] = set()
+        self.passed: dict[Hashable, Any] = {}  # the compiled variants
         self.fault: str | None = None
         self._lock = new_lock()
 
-    def judge(
-        self, variant: Hashable, find_fault: Callable[[], str | None], is_forced: bool
-    ) -> None:
+    def judge(self, key: Hashable, check: Callable[[], Any], is_forced: bool) -> None:
+        """`check` gives the variant, or its fault in words."""
         with self._lock:
-            if self.fault is None and variant not in self.passed:
-                self.fault = find_fault()
-                if self.fault is None:
-                    self.passed.add(variant)
-                elif not is_forced:
+            if self.fault is None and key not in self.passed:
+                found = check()
+                if not isinstance(found, str):
+                    self.passed[key] = found
+                    return
+                self.fault = found
+                if not is_forced:
                     warn(
                         f"cmcore does not use its Triton kernel, since {self.fault}. The portable "
                         "path gives the same counts; CMCORE_KERNEL=portable chooses it at once.",
