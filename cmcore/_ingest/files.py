@@ -123,7 +123,7 @@ def count_models(tables: Tables, options: Options) -> tuple[list[Tally], Triples
         tally_of_codes(both, *model).under(both) for model in zip(codes, repeats, strict=True)
     ]
     pred, true = np.divmod(codes % size**2, size)
-    return tallies, Triples(true[0], pred[0], pred[1], repeats[0])
+    return tallies, Triples(true[0], pred[0], pred[1], repeats[0]).in_order()
 
 
 def _read(tables: Tables, options: Options) -> FileRows:

@@ -97,6 +97,7 @@ def _by_image(path: FilePath, noun: str, entries: Any, ids: list[Any], last: str
         if image_id not in images:
             raise ValueError(
                 f"{path}: {noun} {number} is in the image {image_id!r}, which the truth lacks"
+                + "; one file has its ids as text" * (str(image_id) in map(str, images))
             )
         for listed, value in zip(images[image_id].values(), values, strict=True):
             listed.append(value)

@@ -73,7 +73,7 @@ def find_labels(given: Any, plural: str) -> tuple[Coded, list[Label]]:
     if odd := [x for x in _used(group) if not is_label(x) and not is_missing(x)][:1]:
         raise TypeError(f"{plural} must be numbers, text or dates, not {odd[0]!r}")
     if not found:
-        raise ValueError(f"the {plural} are only missing values")
+        raise ValueError(f"the {plural} are only missing values, or there are no samples")
     labels = _in_order(found, [group])
     _warn_of_spellings(labels, plural)
     return group, labels

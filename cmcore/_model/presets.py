@@ -118,6 +118,7 @@ def _matrix(options: Options) -> Options:
             cure = "see MultilabelConfusionMatrix and ThresholdSweep"
             raise InputError(
                 f"threshold is one number, for exactly 2 classes, and there are {classes.size}"
+                + (f": {classes.describe()}" if classes.as_argument() else "")
                 + (
                     advice("; name both with {}", "labels=[...]")
                     if classes.size == 1

@@ -32,6 +32,14 @@ class Triples(NamedTuple):
     second: HostArray
     counts: HostArray
 
+    def in_order(self) -> Triples:
+        """Each once, so that a bootstrap's draws do not depend on how the rows came."""
+        distinct, place = np.unique(np.stack(self[:3]), axis=1, return_inverse=True)
+        counts = np.zeros(distinct.shape[1], np.int64)
+        np.add.at(counts, place.ravel(), self.counts)
+        true, first, second = distinct[:, counts > 0]
+        return Triples(true, first, second, counts[counts > 0])
+
     def changes(self) -> tuple[int, int]:
         """The samples that the second model fixed, and those that it broke."""
         was_right, is_right = self.first == self.true, self.second == self.true

@@ -6,6 +6,7 @@ import sys
 import threading
 import warnings
 
+import numpy as np
 import pytest
 
 import cmcore
@@ -226,3 +227,13 @@ def test_an_interrupt_during_a_read_is_quiet(run, monkeypatch):
         assert run("report", "a.csv", *COLUMNS, status=130) == ""
     finally:
         signal.signal(signal.SIGINT, inherited)
+
+
+def test_compare_does_not_depend_on_the_order_of_rows(tmp_path, capsys):
+    rng, printed = np.random.default_rng(0), set()
+    rows = [",".join(row) for row in rng.choice(["a", "b", "c"], (200, 3))]
+    for _ in range(3):
+        (path := tmp_path / "a.csv").write_text("\n".join(["t,p,q", *rng.permutation(rows)]))
+        assert main(["compare", str(path), "--true", "t", "--pred", "p", "--pred", "q"]) == 0
+        printed.add(capsys.readouterr().out)
+    assert len(printed) == 1
