@@ -80,7 +80,7 @@ def simulate(
                 [_run(null, model, metric, draws, rng) for _ in range(runs)]
             )
             figures = {"alarms": alarm.mean(), "unwarned_alarms": (alarm > warned).mean()}
-            figures |= {"warned": warned.mean(), "disagreements": disagrees.sum()}
+            figures |= {"warned": warned.mean(), "disagreements": int(disagrees.sum())}
             title = f"{name}, quadratic" if "weights" in options else name
             results.append({"metric": title, **null._asdict(), **figures})
     return results
@@ -94,7 +94,7 @@ def _run(
     for model in (null.first(), second):
         luck = np.where(rng.random(null.samples) < 0.5, shared, rng.random(null.samples))
         preds = (model.cumsum(1)[targets, :-1] < luck[:, None]).sum(1)
-        counts.append(cmcore.ConfusionMatrix(null.classes, keep_samples=True))
+        counts.append(cmcore.ConfusionMatrix(null.classes, keep_samples=True, rows="true"))
         counts[-1].update(preds, targets)
     with warnings.catch_warnings(record=True, action="always") as caught:
         found = cmcore.compare(

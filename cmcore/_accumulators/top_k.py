@@ -13,17 +13,14 @@ from cmcore._methods import of_batches, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._model.arguments import Groups, IgnoreIndex
 from cmcore._model.arrays import Array, Device
-from cmcore._model.cells import Cells
 from cmcore._model.classes import Label, Labels
 from cmcore._model.kinds import TOP_K, USUAL_K
 from cmcore._model.options import Framework, OnInvalid, Resampled, as_count
 from cmcore._model.public_paths import exported_from
 from cmcore._model.rearranging import hits_at
-from cmcore._model.spec import Spec
 from cmcore._statistics.intervals import Bound
 from cmcore.metrics._define import Average, Exclude
-from cmcore.metrics._from_counts import outcomes_of
-from cmcore.metrics._outcomes import with_fields
+from cmcore.metrics._from_counts import at_rank, outcomes_of
 from cmcore.metrics._resolve import MetricCall, resolve
 
 
@@ -176,14 +173,10 @@ class TopK(Accumulator):
         return self.k if k is None else int(k)
 
     def _at(self, k: int | None, metric: MetricCall, by_group: bool) -> Array:
-        row = self._checked(k) - 1
-
-        def read(spec: Spec, cells: Cells) -> Array:
-            outcomes = outcomes_of(spec, cells, by_group)
-            own = {name: getattr(outcomes, name)[..., row, :] for name in ("tp", "fp", "fn", "tn")}
-            return metric.of(with_fields(outcomes, **own))
-
-        return self._holder.measure(read)
+        rank = self._checked(k)
+        return self._holder.measure(
+            lambda spec, cells: metric.of(at_rank(outcomes_of(spec, cells, by_group), rank))
+        )
 
     def __repr__(self) -> str:
         return f"<TopK: {self.num_classes:,} classes, k up to {self.k}>"

@@ -54,10 +54,14 @@ def cells_for_algebra(state: State) -> Cells:
 
 
 def figure_of(state: State, read: Callable[[Cells], Array]) -> Array:
-    """As `read(cells_for_algebra(state))`. Spoiling the figure costs less than all the cells."""
+    return read(cells_for_algebra(state)) if is_readable(state) else unchecked_figure(state, read)
+
+
+def unchecked_figure(state: State, read: Callable[[Cells], Array]) -> Array:
+    """NaN after an invalid sample, which costs less than to spoil all cells. It does not wait."""
     backend, spec = backend_of(state), state.spec
-    if is_readable(state) or (counts := backend.readout.exact(state)) is None:
-        return read(cells_for_algebra(state))
+    if (counts := backend.readout.exact(state)) is None:
+        return read(spoilt_cells(state))
     figure = read(_cells(state, counts))
     if spec.on_invalid == "raise":
         invalid = counts[spec.cells + BAD_TARGET : spec.cells + BAD_WEIGHT + 1]

@@ -86,6 +86,7 @@ def _p_value(draws: Draws, change: Array, worse: Array, wider: float, request: R
 
     def leaves_out_zero(tail: Array) -> Array:
         unseen = change + (worse[2:] - change) * np.log(tail) / np.log(own)
+        unseen = np.where(np.isfinite(unseen), unseen, worse[2:])  # a ratio may be infinite
         low, high = draws.hull(change, np.concatenate([worse[:2], unseen]), tail, wider)
         return (low < high) & ((np.minimum(low, change) > 0) | (np.maximum(high, change) < 0))
 

@@ -10,22 +10,25 @@ import keras
 from keras.src.backend.common.masking import get_keras_mask  # which has no public path
 
 from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
+from cmcore._accumulators.top_k import TopK
 from cmcore._backend.registry import backend_named
 from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.checks import spoilt_cells
 from cmcore._counting.operands import prepare
 from cmcore._counting.router import Router
 from cmcore._model.classes import Labels
-from cmcore._model.kinds import MATRIX
-from cmcore._model.options import check_choice, one_or_several
-from cmcore._model.presets import changed, check_known, matrix_spec, spec_from_text
+from cmcore._model.kinds import MATRIX, MULTILABEL, TOP_K
+from cmcore._model.options import one_or_several
+from cmcore._model.presets import changed, check_known, make_spec, spec_from_text
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
 from cmcore.metrics._define import Average
-from cmcore.metrics._from_counts import outcomes_of
-from cmcore.metrics._resolve import resolve
+from cmcore.metrics._logged import logged_figures, logged_metrics
 
 __all__ = ["Metric"]
+
+_ACCUMULATORS: Any = {MATRIX: ConfusionMatrix, MULTILABEL: MultilabelConfusionMatrix, TOP_K: TopK}
 
 
 @keras.saving.register_keras_serializable("cmcore")
@@ -40,8 +43,11 @@ class Metric(keras.metrics.Metric):
     `weighted=True` for use in `weighted_metrics`.
 
     Args:
-        metrics: the names of the metrics to log.
+        metrics: the names of the metrics to log. One by class is logged under its name, and also
+            with its average, as in "f1/macro".
         average: how metrics by class become one number.
+        multilabel: counts as `MultilabelConfusionMatrix` does, and takes its options.
+        k: counts as `TopK` does. The keys are then such as "top_5_accuracy".
     """
 
     def __init__(
@@ -51,22 +57,26 @@ class Metric(keras.metrics.Metric):
         *,
         metrics: str | Iterable[str] = ("accuracy",),
         average: Average = "macro",
+        multilabel: bool = False,
+        k: int | None = None,
         name: str = "confusion_matrix",
         dtype: Any = None,
         **options: Any,
     ) -> None:
         super().__init__(name=name, dtype=dtype)
-        check_choice("average", average, ("micro", "macro", "weighted", "binary"))
-        check_known(MATRIX, options, "Metric")
-        self._spec = matrix_spec(num_classes, labels, **{"class_axis": -1, **options})
+        self._spec = _spec_of(num_classes, multilabel, k, {"labels": labels, **options})
         self._spec.check_fixed_size("a Keras metric")
         if self._spec.groups is not None:
             raise TypeError("Keras has no way to pass group ids to a metric")
         self._names, self._average = tuple(one_or_several(metrics)), average
+        if odd := [x for x in self._names if not isinstance(x, str)]:
+            raise TypeError(f"metrics holds names, such as 'f1', not {odd[0]!r}")
+        prefix = "" if k is None else f"top_{k}_"
+        self._calls = logged_metrics(self._spec, {prefix + x: x for x in self._names}, average)
         self._backend = backend_named(keras.backend.backend())
         # Keras builds a model by running it on made-up data, so nothing may raise in a step.
         self._sparse = changed(self._spec, on_invalid="skip")
-        self._one_hot = changed(self._sparse, one_hot=True)
+        self._one_hot = self._sparse if multilabel else changed(self._sparse, one_hot=True)
 
         # Made where Keras puts variables, since the device decides the dtypes: MPS has no float64.
         device = self._backend.arrays.place(keras.ops.zeros(1)).device
@@ -113,14 +123,11 @@ class Metric(keras.metrics.Metric):
         return self._measure(self._state(self._spec))
 
     def _measure(self, state: State) -> dict[str, Any]:
-        outcomes = outcomes_of(self._spec, spoilt_cells(state))
-        logs = {}
-        for name in self._names:
-            definition = resolve(name).definition
-            if not isinstance(name, str) or definition is None:
-                raise TypeError(f"metrics holds names, such as 'f1', not {name!r}")
-            average = self._average if definition.by_class else None
-            logs[name] = keras.ops.cast(definition.evaluate(outcomes, average=average), "float32")
+        figures, logs = logged_figures(self._calls, self._spec, spoilt_cells(state)), {}
+        for (key, call), figure in zip(self._calls.items(), figures, strict=True):
+            logs[key] = keras.ops.cast(figure, "float32")
+            if call.average is not None:
+                logs[f"{key}/{call.average}"] = logs[key]
         return logs
 
     def reset_state(self) -> None:
@@ -128,9 +135,12 @@ class Metric(keras.metrics.Metric):
         shape, dtype = self._witness.shape, self._witness.dtype
         self._witness.assign(keras.ops.full(shape, -math.inf, dtype))
 
-    def confusion_matrix(self) -> ConfusionMatrix:
-        """A copy of the counts since the last reset: after `fit`, those of its last validation."""
-        matrix = ConfusionMatrix.from_state(self._state(self._spec))
+    def confusion_matrix(self) -> Any:
+        """A copy of the counts since the last reset: after `fit`, those of its last validation.
+
+        It is a `ConfusionMatrix`, a `MultilabelConfusionMatrix` or a `TopK`.
+        """
+        matrix = _ACCUMULATORS[self._spec.kind].from_state(self._state(self._spec))
         matrix.check()
         return matrix
 
@@ -141,4 +151,17 @@ class Metric(keras.metrics.Metric):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Metric:
         config = dict(config)
-        return cls(**spec_from_text(config.pop("options")).arguments, **config)
+        spec = spec_from_text(config.pop("options"))
+        options = dict(spec.arguments)
+        if spec.is_multilabel:
+            options |= {"multilabel": True, "num_classes": options.pop("num_labels")}
+        return cls(**options, **config)
+
+
+def _spec_of(size: int | None, multilabel: bool, k: int | None, options: dict[str, Any]) -> Spec:
+    if multilabel and k is not None:
+        raise ValueError("top-k is for one true class in each sample; give k or multilabel")
+    kind = MULTILABEL if multilabel else MATRIX if k is None else TOP_K
+    check_known(kind, options, "Metric")
+    own = {"num_labels" if multilabel else "num_classes": size} | ({} if k is None else {"k": k})
+    return make_spec(kind, **{"class_axis": -1, **own, **options})

@@ -103,6 +103,12 @@ def _at_each_threshold(ops: ArrayOps, spec: Spec, tables: Array) -> Outcomes:
     return Outcomes(tp, fp, fn, tn, rows=spec.rows).each_against_rest()
 
 
+def at_rank(outcomes: Outcomes, k: int) -> Outcomes:
+    """Of top-k's, those at one k."""
+    own = {name: getattr(outcomes, name)[..., k - 1, :] for name in ("tp", "fp", "fn", "tn")}
+    return with_fields(outcomes, **own)
+
+
 def _at_each_rank(ops: ArrayOps, table: Array) -> Outcomes:
     """With an axis over k = 1, 2, ... before that of the classes."""
     turn = ops.xp.matrix_transpose

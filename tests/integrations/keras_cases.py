@@ -81,6 +81,31 @@ def check_padding():
     assert (logs["accuracy"], metric.confusion_matrix().ignored) == (1, 3)
 
 
+def check_multilabel_and_top_k():
+    scores, tags = np.random.default_rng(0).random((2, 100, 10), np.float32)
+    tags, multilabel = (tags > 0.5).astype(np.float32), {"multilabel": True, "threshold": 0.1}
+    for metric, y, loss in (
+        (Metric(10, metrics=["f1"], average="micro", **multilabel), tags, "binary_crossentropy"),
+        (Metric(10, k=3), TARGETS, "sparse_categorical_crossentropy"),
+        (Metric(10, k=3), np.eye(10)[TARGETS], "categorical_crossentropy"),
+    ):
+        model = copying_model(loss=loss, metrics=[metric])
+        logs, predicted = (
+            model.evaluate(scores, y, return_dict=True, **QUIET),
+            model.predict(scores, **QUIET),
+        )
+        if y is tags:
+            expected = dict.fromkeys(
+                ("f1", "f1/micro"), sk.f1_score(y, predicted >= 0.1, average="micro")
+            )
+        else:
+            expected = {"top_3_accuracy": sk.top_k_accuracy_score(TARGETS, predicted, k=3)}
+        assert logs == pytest.approx(expected | {"loss": logs["loss"]})
+        again = Metric.from_config(metric.get_config())
+        again.update_state(y, predicted)
+        assert again.confusion_matrix() == metric.confusion_matrix()
+
+
 def check_direct_calls():
     metric = Metric(10, weighted=True)
     metric.update_state(TARGETS.reshape(4, 5, 5), X.reshape(4, 5, 5, 10), [1.0, 0.0, 0.0, 0.5])
@@ -123,6 +148,7 @@ if __name__ == "__main__":
     check_fit_and_evaluate()
     check_invalid_samples_and_thresholds()
     check_padding()
+    check_multilabel_and_top_k()
     check_direct_calls()
     check_released_models()
     if keras.backend.backend() == "torch":

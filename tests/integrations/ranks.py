@@ -1,7 +1,10 @@
 """One rank of a job on loopback: `python -m tests.integrations.ranks JOB RANK RANKS PORT`."""
 
+import contextlib
 import datetime
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,6 +137,62 @@ def gloo(rank, ranks, port):
     dist.destroy_process_group()
 
 
+def resume(rank, ranks, port):
+    """Rank 0 is always right, and the others always wrong."""
+    import torch.distributed as dist
+
+    from cmcore.integrations.torch import MetricModule
+
+    def module(persistent, checkpoint=None, **options):
+        made = MetricModule(ConfusionMatrix(2, **options), ["accuracy"], persistent)
+        if checkpoint is None:
+            made.update([0] * 6, [int(rank > 0)] * 6)
+        else:
+            made.load_state_dict(checkpoint)
+        return made
+
+    def of_rank_0(checkpoint):
+        dist.broadcast_object_list(shared := [checkpoint])
+        return shared[0]
+
+    alone = MetricModule(ConfusionMatrix(2), persistent=True)
+    alone.update([0, 0], [0, 1])
+    whole = alone.state_dict()
+    loaded_early, added_to = module(True, whole), module(True, whole)
+    added_to.update([0], [0])
+    join_gloo(rank, ranks, port)
+    for resumed in (loaded_early, module(True, whole)):
+        assert resumed.all_reduce() == alone.cm
+    with pytest.raises(RuntimeError, match="before init") if rank else contextlib.nullcontext():
+        added_to.update([0], [0])
+
+    for options in ({}, {"store": "sparse"}):
+        summed = of_rank_0(module("sum", **options).state_dict())
+        resumed = module("sum", summed, **options)
+        resumed.update([0], [0])
+        assert resumed.compute() == {"accuracy": (6 + ranks) / (7 * ranks)}
+
+        own = module(True, **options).state_dict()
+        assert module(True, own, **options).compute() == {"accuracy": 1 / ranks}
+        first = of_rank_0(own)
+        with (
+            pytest.raises(RuntimeError, match="only the counts of rank 0")
+            if rank
+            else contextlib.nullcontext()
+        ):
+            module(True, first, **options)
+    assert module(False, first).cm.total == (0 if rank else 6)
+    with pytest.warns(cmcore.CmcoreWarning, match="which rank"):
+        assert module(True, {"cm": own["cm"]}).cm.total == 6
+    (emptied := module(True)).reset()
+    assert module(True, of_rank_0(emptied.state_dict())).all_reduce().total == 0
+
+    dist.destroy_process_group()
+    assert module(True, summed).compute() == {"accuracy": 1 / ranks}
+    with pytest.raises(RuntimeError, match="this is rank 0 of 1"):
+        module(True, own)
+
+
 def jax_processes(rank, ranks, port):
     import jax
 
@@ -173,11 +232,23 @@ def lightning_validation(rank, ranks, port):
     module = names["Classifier"](torch.nn.Linear(10, 10), dataset)
     module.model.load_state_dict({"weight": torch.eye(10), "bias": torch.zeros(10)})
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    trainer = lightning.Trainer(accelerator="cpu", devices=ranks, strategy="ddp", **quiet)
+    options = {"accelerator": "cpu", "devices": ranks, "strategy": "ddp", **quiet}
+    trainer, accuracy = lightning.Trainer(max_steps=3, **options), np.mean(PREDS == TARGETS)
     for _ in range(2):
         [logged] = trainer.validate(module, verbose=False)
-        assert logged["total"] == 499
-        assert logged["accuracy"] == pytest.approx(np.mean(PREDS == TARGETS))
+        assert logged["val/accuracy"] == pytest.approx(accuracy)
+
+    trainer.fit(module, torch.utils.data.DataLoader(dataset, 20))
+    assert 0.5 < trainer.callback_metrics["accuracy"] <= 1
+    module.train_metric.update([0], [rank])  # as in the middle of an epoch
+    before, path = module.train_metric.all_reduce(), Path(tempfile.gettempdir(), f"{port}.ckpt")
+    trainer.save_checkpoint(path)
+    module.train_metric.reset()
+    lightning.Trainer(**options).validate(module, ckpt_path=path, verbose=False)
+    assert module.train_metric.all_reduce() == before
+    assert before.total >= ranks
+    if rank == 0:
+        path.unlink()
 
     given = {"model": module.model, "dataset": dataset, "device": "cpu"}
     total = manual.run_section("recipes", "DistributedDataParallel", given)["total"]

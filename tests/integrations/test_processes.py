@@ -11,3 +11,7 @@ def test_two_jax_processes():
 
 def test_lightning_and_the_ddp_recipe_on_two_processes():
     assert ranks.launch("lightning_validation", 2) == ["done"] * 2
+
+
+def test_a_resume_is_exact_or_refused():
+    assert ranks.launch("resume", 2) == ["done"] * 2

@@ -1,10 +1,15 @@
 import copy
+import functools
+import pickle
 
+import numpy as np
 import pytest
 import torch
 
-from cmcore import ConfusionMatrix
-from cmcore.integrations.torch import ConfusionMatrixModule, EvalSampler
+import cmcore
+from cmcore import ConfusionMatrix, InvalidLabelError
+from cmcore.integrations.torch import ConfusionMatrixModule, EvalSampler, MetricModule
+from tests.gpu.stand_in import play_accelerator
 
 
 @pytest.mark.parametrize("size", [499, 2, 0])
@@ -47,3 +52,150 @@ def test_checkpoints_hold_counts_only_on_request():
     assert restored.counts.cm.total == 1
     with pytest.raises(RuntimeError, match=r"counts\.cm"):
         restored.load_state_dict(model().state_dict())
+
+
+def scored(classes, seed, size=40):
+    rng = np.random.default_rng(seed)
+    return torch.tensor(rng.random((size, classes))), torch.tensor(rng.integers(classes, size=size))
+
+
+def tagged(seed):
+    return scored(4, seed)[0], scored(4, seed + 9)[0] > 0.5
+
+
+def binary(seed):
+    return scored(2, seed)[0][:, 0], scored(2, seed)[1]
+
+
+def spanned(seed):
+    return np.random.default_rng(seed).choice(["O", "B-X", "I-X"], (2, 5, 9)).tolist()
+
+
+def boxed(seed):
+    box = {"boxes": [[0, 0, 9, 9], [20, 20, 30, 30]], "labels": [0, 1]}
+    return [box | {"labels": [0, seed], "scores": [0.9, 0.8]}], [box]
+
+
+MACRO, MICRO = {"average": "macro"}, {"average": "micro"}
+OF_MATRIX = {"accuracy": {}, "f1": MACRO}
+OF_MATCHES = dict.fromkeys(("precision", "recall", "f1"), MICRO)
+AREAS = ("roc_auc", "average_precision")
+# name -> (make, a seed's batch, the default metrics with the options that they stand for)
+KINDS = {
+    "matrix": (lambda: ConfusionMatrix(5), functools.partial(scored, 5), OF_MATRIX),
+    "many": (lambda: ConfusionMatrix(90), functools.partial(scored, 90), OF_MATRIX),
+    "kept": (
+        lambda: ConfusionMatrix(5, keep_samples=True),
+        functools.partial(scored, 5),
+        OF_MATRIX,
+    ),
+    "sparse": (
+        lambda: ConfusionMatrix(90, store="sparse"),
+        functools.partial(scored, 90),
+        OF_MATRIX,
+    ),
+    "two": (
+        lambda: ConfusionMatrix(2, threshold=0.5),
+        binary,
+        OF_MATRIX | {"f1": {"average": "binary"}},
+    ),
+    "multilabel": (
+        lambda: cmcore.MultilabelConfusionMatrix(4, threshold=0.5),
+        tagged,
+        OF_MATRIX | {"accuracy": MACRO},
+    ),
+    "top-k": (lambda: cmcore.TopK(5, 2), functools.partial(scored, 5), {"accuracy": {}}),
+    "sweep": (lambda: cmcore.ThresholdSweep("auto"), binary, {name: {} for name in AREAS}),
+    "sweeps": (
+        lambda: cmcore.ThresholdSweep("auto", 4, multilabel=True),
+        tagged,
+        dict.fromkeys(AREAS, MACRO),
+    ),
+    "spans": (lambda: cmcore.SpanConfusionMatrix(["X"]), spanned, OF_MATCHES),
+    "boxes": (lambda: cmcore.BoxConfusionMatrix(2), boxed, OF_MATCHES),
+}
+
+
+@pytest.mark.parametrize("is_accelerated", [False, True])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_call_gives_the_batchs_figures_and_compute_the_epochs(kind, is_accelerated, monkeypatch):
+    make, batch, metrics = KINDS[kind]
+
+    def figures(*seeds):
+        cm = make()
+        for seed in seeds:
+            cm.update(*batch(seed))
+        return {name: float(getattr(cm, name)(**options)) for name, options in metrics.items()}
+
+    expected = [figures(0), figures(1), figures(0, 1)]
+    if is_accelerated:
+        play_accelerator("torch", monkeypatch)
+    module = MetricModule(make())
+    for seed in (0, 1):
+        found = module(*batch(seed))
+        assert all(x.shape == () and isinstance(x, torch.Tensor) for x in found.values())
+        assert {name: float(x) for name, x in found.items()} == pytest.approx(expected[seed])
+    for same in (module, pickle.loads(pickle.dumps(module)), copy.deepcopy(module)):
+        assert same.compute() == pytest.approx(expected[2])
+    module.reset()
+    module.update(*batch(1))
+    assert module.compute(prefix="val/") == pytest.approx(
+        {f"val/{k}": x for k, x in expected[1].items()}
+    )
+
+
+@pytest.mark.parametrize(
+    "kind", ["matrix", "many", "two", "multilabel", "top-k", "sweep", "sweeps"]
+)
+def test_a_call_never_waits_for_the_device(kind, monkeypatch):
+    make, batch, metrics = KINDS[kind]
+    module = MetricModule(make()).to("meta")
+    monkeypatch.setattr("cmcore._counting.checks.is_readable", lambda state: True)  # as on CUDA
+    figures = module(*(x.to("meta") for x in batch(0)))
+    assert [x.is_meta for x in figures.values()] == [True] * len(metrics)
+
+
+def test_metrics_of_ones_own_and_other_operands():
+    def errors(outcomes):
+        return outcomes.fn.sum() * 1.0
+
+    metrics = {
+        "weighted f1": functools.partial(cmcore.metrics.f1, average="weighted"),
+        "errors": errors,
+        "v": "cramers_v",
+    }
+    given = ConfusionMatrix(70, groups="auto", keep_samples=True)
+    module, (scores, targets) = MetricModule(given, metrics), scored(70, 0)
+    figures = module(scores, targets, group=targets % 2, ids=torch.arange(40), mask=targets > 9)
+    expected = [module.cm.f1(average="weighted"), module.cm.fn.sum(), module.cm.cramers_v()]
+    assert list(map(float, figures.values())) == pytest.approx(list(map(float, expected)))
+    assert (module.cm.groups, given.total) == ([0, 1], 0)
+
+
+def test_invalid_samples(monkeypatch):
+    module, bad = MetricModule(ConfusionMatrix(3)), (torch.tensor([0, 1]), torch.tensor([0, 7]))
+    with pytest.raises(InvalidLabelError):
+        module(*bad)
+    assert module.cm.total == 0
+    play_accelerator("torch", monkeypatch)
+    module = MetricModule(ConfusionMatrix(3))
+    assert all(x.isnan() for x in module(*bad).values())
+    assert module(bad[0], bad[0])["accuracy"] == 1
+    with pytest.raises(InvalidLabelError, match="such as 7"):
+        module.compute()
+
+
+def test_what_cannot_be_logged_is_refused():
+    for *arguments, words in (
+        (cmcore.ThresholdSweep(), ["f1"], "needs one threshold"),
+        (ConfusionMatrix(3), ["roc_auc"], "only a ThresholdSweep"),
+        (cmcore.TopK(9), ["precision"], "top-k does not have"),
+        (ConfusionMatrix(3), ["f1", "f1"], "one name"),
+        (ConfusionMatrix(3), None, "all", "persistent"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            MetricModule(*arguments)
+    with pytest.raises(TypeError, match="wraps an accumulator"):
+        MetricModule(10)
+    with pytest.raises(ValueError, match="must give one number"):
+        MetricModule(ConfusionMatrix(3), [lambda outcomes: outcomes.tp])([0], [0])

@@ -23,6 +23,7 @@ from cmcore._model.spec import Spec
 from cmcore._model.state import State, no_witness
 from cmcore._model.tally import Tally
 from cmcore_backends.jax_adapter import wide
+from cmcore_backends.jax_adapter.checkpoints import tell_flax
 from cmcore_backends.jax_adapter.meshes import mesh_of, on_any_mesh
 from cmcore_backends.jax_adapter.ops import OPS
 from cmcore_backends.spread import spread_for
@@ -32,6 +33,10 @@ _current_trace = getattr(jax.extend.core, "find_top_trace", None) or jax.core.fi
 
 class JaxState(State):
     framework = "jax"
+
+    def __init__(self, spec: Spec, words: tuple[Array, ...], witness: Array) -> None:
+        super().__init__(spec, words, witness)
+        tell_flax(JaxState)
 
 
 class JaxCounters(Counters):
