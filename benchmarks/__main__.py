@@ -31,6 +31,7 @@ from benchmarks import (
     sizes,
     stores,
     tasks,
+    whole_jobs,
 )
 from benchmarks.browser import find_chromium
 from benchmarks.data import DISTRIBUTIONS, FRAMEWORKS, Settings
@@ -44,6 +45,10 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "small": counting.small_batches,
     "scores": counting.scores,
     "binary": neighbours.two_classes,
+    "sweeps": neighbours.sweeps,
+    "steps": whole_jobs.steps,
+    "exact-areas": whole_jobs.exact_areas,
+    "import": whole_jobs.importing,
     "other-labels": neighbours.other_labels,
     "other-scores": neighbours.other_scores,
     "frameworks": counting.other_frameworks,

@@ -25,6 +25,7 @@ _OF_THE_TRUTH = ("prevalence", "no_information_rate")  # which no model changes
 class Null(NamedTuple):
     classes: int
     samples: int
+    jump: int = 1  # from a class to the one that the second model mistakes it for
 
     def prevalence(self) -> Any:
         shares = np.linspace(9, 1, self.classes)
@@ -36,11 +37,11 @@ class Null(NamedTuple):
         return 0.8 * np.eye(size) + 0.2 * (1 - np.eye(size)) / (size - 1)
 
     def second(self, way: int, step: float) -> Any:
-        """Better on common classes than on rare ones, or the reverse. It errs to a neighbour."""
+        """Better on common classes than on rare ones, or the reverse."""
         size = self.classes
         odds = np.exp(step + way * np.linspace(1.2, -1.2, size))
         right = (odds / (1 + odds))[:, None]
-        return right * np.eye(size) + (1 - right) * np.roll(np.eye(size), 1, axis=1)
+        return right * np.eye(size) + (1 - right) * np.roll(np.eye(size), self.jump, axis=1)
 
 
 NULLS = [Null(2, 100), Null(2, 400), Null(10, 200), Null(10, 1000)]
@@ -73,7 +74,9 @@ def simulate(
         if name in _OF_THE_TRUTH or (names is not None and name not in names):
             continue
         metric = functools.partial(DEFINITIONS[name].function, **options)
-        models = [x for way in (1, -1) if (x := _equal_model(null, metric, way)) is not None]
+        # With errors next to the truth, quadratic kappa would be higher at any accuracy.
+        own = null._replace(jump=3) if "weights" in options else null
+        models = [x for way in (1, -1) if (x := _equal_model(own, metric, way)) is not None]
         for model in models:
             rng = np.random.default_rng(0)
             alarm, warned, disagrees = np.transpose(

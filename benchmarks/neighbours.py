@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 import cmcore
 from benchmarks.data import VOID, Settings, labels
+from benchmarks.devices import is_installed
 from benchmarks.harness import Contender, Race, Target
 from benchmarks.memory import READING, reading
 
@@ -82,21 +84,26 @@ def two_classes(settings: Settings) -> Iterator[Race]:
     batch = {"preds": said, "targets": true}
     yield race(f"{size:,} bool against bool", 0.7, _matrix(2), batch, _four_cells)
 
-    cuts = np.linspace(0, 1, 200)
-    yield race(
-        f"{size:,} float32 scores at 200 even thresholds, int64 targets",
-        0.15,
-        cmcore.ThresholdSweep,
-        {"preds": scores, "targets": true.astype(np.int64)},
-        lambda xp, p, t: (
-            np.bincount((p * np.float64(199)).astype(np.int64) * 2 + t, minlength=400)
-            .reshape(len(cuts), 2)[::-1]
-            .cumsum(0)[::-1]
-        ),
-        in_torch=False,
-        read=lambda sweep: np.stack([sweep.fp, sweep.tp], 1),
-    )
+    for name, half in _halves(scores):
+        yield race(
+            f"{size:,} {name} scores at a threshold, bool targets",
+            0.5,
+            _matrix(2, threshold=0.5),
+            {"preds": half, "targets": true},
+            lambda xp, p, t: _four_cells(xp, p >= 0.5, t),
+            in_torch=False,
+        )
 
+    shape: tuple[int, ...] = (8, 4, 512, max(2048 // settings.shrink, 1))
+    yield race(
+        f"multilabel masks {shape}, float32 scores, uint8 targets",
+        0.5,
+        lambda: cmcore.MultilabelConfusionMatrix(4, threshold=0.5, class_axis=1),
+        {"preds": rng.random(shape, np.float32), "targets": np.uint8(rng.random(shape) < 0.1)},
+        lambda xp, p, t: np.stack(
+            [_four_cells(xp, (p[:, i] >= 0.5).ravel(), (t[:, i] > 0).ravel()) for i in range(4)]
+        ),
+    )
     shape = (200_000 // settings.shrink, 80)
     yield race(
         f"multilabel {shape}, float32 on both sides",
@@ -105,6 +112,50 @@ def two_classes(settings: Settings) -> Iterator[Race]:
         {"preds": rng.random(shape, np.float32), "targets": np.float32(rng.random(shape) < 0.1)},
         lambda xp, p, t: _four_cells(xp, p >= 0.5, t > 0, 0),
     )
+
+
+def _halves(scores: Any) -> Iterator[tuple[str, Any]]:
+    yield "float16", scores.astype(np.float16)
+    if is_installed("ml_dtypes"):
+        yield "bfloat16", scores.astype(importlib.import_module("ml_dtypes").bfloat16)
+
+
+def sweeps(settings: Settings) -> Iterator[Race]:
+    rng, size = np.random.default_rng(0), 2**25 // settings.shrink
+    logits, true = 3 * rng.standard_normal(size, np.float32), rng.integers(2, size=size)
+    chances, listed = 1 / (1 + np.exp(-logits)), np.sort(rng.random(100)).tolist()
+    rows = np.exp(logits[: size // 100 * 100].reshape(-1, 100))
+    rows /= rows.sum(1, keepdims=True)
+    for title, thresholds, scores, targets in (
+        ("200 even thresholds", 200, chances, true),
+        ("a list of 100 thresholds", listed, chances, true),
+        ('thresholds="auto"', "auto", logits, true),
+        ('thresholds="auto"', "auto", rows, rng.integers(100, size=len(rows))),
+    ):
+        make = functools.partial(cmcore.ThresholdSweep, thresholds, *scores.shape[1:])
+        yield _race(
+            settings,
+            f"float32 scores {scores.shape} at {title}, int64 targets",
+            0.15,
+            make,
+            {"preds": scores, "targets": targets},
+            functools.partial(_reached, make().thresholds),
+            in_torch=False,
+            read=lambda sweep: np.stack([sweep.fp, sweep.tp], -1),
+        )
+
+
+def _reached(cuts: Any, xp: Any, scores: Any, targets: Any) -> Any:
+    """For each threshold and class, the negatives and the positives that reach it."""
+    classes = scores.shape[1] if scores.ndim > 1 else 1
+    if cuts.size == 200:
+        row = (scores * np.float64(199)).astype(np.int64) + 1
+    else:
+        row = np.searchsorted(cuts, scores, "right")
+    if classes > 1:
+        row, targets = row * classes + np.arange(classes), targets[:, None] == np.arange(classes)
+    counts = np.bincount((2 * row + targets).ravel(), minlength=2 * classes * (cuts.size + 1))
+    return counts.reshape(-1, classes, 2)[:0:-1].cumsum(0)[::-1]
 
 
 def other_labels(settings: Settings) -> Iterator[Race]:
@@ -137,6 +188,13 @@ def other_labels(settings: Settings) -> Iterator[Race]:
         {name: values[x] for name, x in plain.items()},
         lambda xp, p, t: np.asarray(_cells(xp, p, t, 34)).reshape(34, 34)[np.ix_(values, values)],
     )
+    yield race(
+        "labels of 1,000 classes",
+        0.6,
+        _matrix(1000),
+        dict(zip(plain, labels(size, 1000), strict=True)),
+        lambda xp, p, t: _cells(xp, p, t, 1000),
+    )
     narrow = {"preds": preds, "targets": targets.astype(np.uint8)}
     yield race("int64 predictions, uint8 targets", 0.65, _matrix(10), narrow, _cells)
     yield race(
@@ -148,7 +206,7 @@ def other_labels(settings: Settings) -> Iterator[Race]:
     )
     yield race(
         "labels in 8 groups",
-        0.65,
+        0.6,
         _matrix(10, groups=8),
         plain | {"group": rng.integers(8, size=size)},
         lambda xp, p, t, g: xp.bincount((g * 10 + t) * 10 + p, minlength=800),
@@ -156,7 +214,7 @@ def other_labels(settings: Settings) -> Iterator[Race]:
     )
     yield race(
         "labels with float32 weights",
-        0.5,
+        0.6,
         _matrix(10, weighted=True),
         plain | {"weights": rng.random(size, np.float32)},
         lambda xp, p, t, w: _cells(xp, p, t, weights=w),
@@ -176,7 +234,7 @@ def other_scores(settings: Settings) -> Iterator[Race]:
     rng, shrink = np.random.default_rng(0), settings.shrink
     width = max(1024 // shrink, 1)
     shapes: Sequence[tuple[tuple[int, ...], int, float]] = [
-        ((8, 19, 512, width), 1, 0.5),
+        ((8, 19, 512, width), 1, 0.6),
         ((8, 512, width, 19), -1, 0.4),
         ((2**22 // shrink, 10), 1, 0.4),
         ((2**21 // shrink, 31), 1, 0.4),

@@ -21,10 +21,11 @@ from cmcore._methods.of_metrics import by_class
 from cmcore._model.arguments import Groups, IgnoreIndex, Thresholds
 from cmcore._model.arrays import Array, Device
 from cmcore._model.classes import Label, Labels
+from cmcore._model.errors import warn_once, was_said
 from cmcore._model.kinds import SWEEP
 from cmcore._model.options import FilePath, Framework, OnInvalid, Rows
 from cmcore._model.public_paths import exported_from
-from cmcore._statistics.areas import warn_of_binning
+from cmcore._statistics.areas import doubt_of_binning, warn_of_binning
 from cmcore._statistics.thresholds import best_threshold, decided, threshold_at
 from cmcore.metrics._define import Exclude
 from cmcore.metrics._resolve import MetricLike
@@ -209,9 +210,12 @@ class ThresholdSweep(Accumulator):
             value = self._measure(
                 name, by_group, average=average, exclude=exclude, zero_division=undefined
             )
+            if was_said(holder.options.reported, name):
+                return value
             if holder.store.is_read_on_host() or is_readable(holder.store.state()):
                 with holder.reading() as tally:
-                    warn_of_binning(tally, name, average, exclude)
+                    if doubt := doubt_of_binning(tally, name, average, exclude):
+                        warn_once(holder.options.reported, name, doubt)
             return value
 
     def threshold_at(

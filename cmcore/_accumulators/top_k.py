@@ -21,7 +21,7 @@ from cmcore._model.rearranging import hits_at
 from cmcore._statistics.intervals import Bound
 from cmcore.metrics._define import Average, Exclude
 from cmcore.metrics._from_counts import at_rank, outcomes_of
-from cmcore.metrics._resolve import MetricCall, resolve
+from cmcore.metrics._resolve import MetricCall, key_of_read, resolve
 
 
 @exported_from("cmcore")
@@ -175,7 +175,8 @@ class TopK(Accumulator):
     def _at(self, k: int | None, metric: MetricCall, by_group: bool) -> Array:
         rank = self._checked(k)
         return self._holder.measure(
-            lambda spec, cells: metric.of(at_rank(outcomes_of(spec, cells, by_group), rank))
+            lambda spec, cells: metric.of(at_rank(outcomes_of(spec, cells, by_group), rank)),
+            key_of_read(metric.function, (rank, by_group), metric.options),
         )
 
     def __repr__(self) -> str:

@@ -14,6 +14,7 @@ from cmcore._backend.kernel import HostTools, Kernel
 from cmcore._backend.tracing import python_is_traced
 from cmcore._model.arrays import Array, ArrayOps
 from cmcore._model.options import Framework
+from cmcore._model.replay import Noted
 from cmcore._model.state import State
 
 # Each framework's array types, as attributes of its top-level module.
@@ -70,7 +71,7 @@ def eager_backend_for(x: Any) -> Backend:
 def ops_for(x: Any) -> ArrayOps:
     """What the algebra computes with: a backend's operations, or any array API library's."""
     backend = backend_for(x)
-    if backend.name != "numpy" or isinstance(x, (np.ndarray, np.generic)):
+    if backend.name != "numpy" or isinstance(x, (np.ndarray, np.generic, Noted)):
         return backend.ops
     from array_api_compat import array_namespace
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from cmcore._counting.checks import (
     sides_of,
 )
 from cmcore._counting.records import Notes
+from cmcore._counting.replays import Read, Replays
 from cmcore._counting.router import Router
 from cmcore._counting.routes import Batch
 from cmcore._counting.stores.choice import dense_store, store_for, suited_to
@@ -31,7 +32,6 @@ from cmcore._inputs.shapes import PREDS
 from cmcore._meaning.batches import plain_batch
 from cmcore._meaning.odd_counts import has_room_for_doubt, warn_of_read_counts
 from cmcore._model.arrays import Array, Device, HostArray
-from cmcore._model.cells import Cells
 from cmcore._model.combining import check_combinable
 from cmcore._model.options import Framework
 from cmcore._model.presets import changed
@@ -40,7 +40,6 @@ from cmcore._model.state import State
 from cmcore._model.tally import Tally
 
 _FIRST_READS, _MOST_TO_LOOK_AT = 4, 2**21
-Read: TypeAlias = Callable[[Spec, Cells], Array]
 
 
 class Holder:
@@ -48,7 +47,7 @@ class Holder:
         self, spec: Spec, framework: Framework | None = None, device: Device = None
     ) -> None:
         self.options = spec  # which is `spec`, but for any groups that have been found since
-        self.router, self._reads = Router(consume=True), 0
+        self.router, self._reads, self._replays = Router(consume=True), 0, Replays()
         self.store: Store = NoStore(spec, self.router)
         self.is_placed = framework is not None  # or else the next batch says where the counts live
         self._lock: Any = contextlib.nullcontext() if python_is_traced() else new_lock()
@@ -235,9 +234,15 @@ class Holder:
             else:
                 check(self._state())
 
-    def measure(self, read: Read) -> Array:
-        """A figure, as an array where the counts live. On the host, NumPy computes it."""
+    def measure(self, read: Read, key: Hashable = None) -> Array:
+        """A figure, as an array where the counts live. On the host, NumPy computes it.
+
+        Reads with one `key` must be the same function of the cells, and have no other effect.
+        """
         with self.guard():
+            if key is not None and (figure := self.repeated(key, read)) is not None:
+                self._look_at()
+                return figure
             if not self.store.is_read_on_host():
                 figure = figure_of(state := self._state(), lambda cells: read(self.options, cells))
                 if self.options.cells <= _MOST_TO_LOOK_AT and is_readable(state):
@@ -245,6 +250,13 @@ class Holder:
                 return figure
             with self.reading() as tally:
                 return self.native(read(tally.spec, tally.cells))
+
+    def repeated(self, key: Hashable, read: Read) -> Array | None:
+        """A figure by the shortest way, which serves a loop from its second read on."""
+        if python_is_traced() or (counts := self.store.live_counts()) is None:
+            return None
+        figure = self._replays.figure(key, read, self.options, counts)
+        return None if figure is None else self.native(figure)
 
     @runs_as_written
     def exact(self, read: Read, to_host: bool = False, checked: bool = True) -> Array:

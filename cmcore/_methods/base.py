@@ -17,6 +17,7 @@ from cmcore._display.reports.figures import Metrics
 from cmcore._display.reports.report import Report
 from cmcore._io import stored
 from cmcore._model.arrays import Array, Device
+from cmcore._model.cells import Cells
 from cmcore._model.classes import Label
 from cmcore._model.combining import first_difference
 from cmcore._model.errors import FormatError, warn
@@ -31,7 +32,7 @@ from cmcore._statistics.intervals import Bound, Method, Request, interval_of
 from cmcore.metrics._define import Average, Exclude
 from cmcore.metrics._from_counts import outcomes_of, outcomes_of_tally, total_of
 from cmcore.metrics._outcomes import Outcomes, with_arrays
-from cmcore.metrics._resolve import MetricLike, resolve_for
+from cmcore.metrics._resolve import MetricLike, key_of_read, resolve_for
 
 
 class Accumulator:
@@ -111,8 +112,10 @@ class Accumulator:
     # Figures
 
     def _measure(self, metric: MetricLike, by_group: bool, /, **options: Any) -> Array:
-        found = resolve_for(self._holder.options, metric, **options)
-        return self._holder.measure(lambda spec, cells: found.on(spec, cells, by_group))
+        def read(spec: Spec, cells: Cells) -> Array:
+            return resolve_for(spec, metric, **options).on(spec, cells, by_group)
+
+        return self._holder.measure(read, key_of_read(metric, by_group, options))
 
     def interval(
         self,

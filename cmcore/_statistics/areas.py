@@ -19,17 +19,21 @@ _FEWEST_OF_A_CLASS = 30
 def warn_of_binning(
     tally: Tally, area: str, average: str | None = None, exclude: Exclude = ()
 ) -> None:
+    if doubt := doubt_of_binning(tally, area, average, exclude):
+        warn(doubt)
+
+
+def doubt_of_binning(tally: Tally, area: str, average: str | None, exclude: Exclude) -> str | None:
     spec, cuts = tally.spec, tally.spec.cuts or ()
+    if tally.is_exact_sweep:
+        return None
     cells = tables_of(spec, tally.cells)
     cure = 'give thresholds="auto", or for an exact area use ThresholdSweep.from_data'
     if (cuts[0], cuts[-1]) == (0, 1) and cells[:, 0].any():
-        warn(
+        return (
             f"some scores are below 0, where no threshold tells them apart; pass "
             f"probabilities, {cure}"
         )
-        return
-    if tally.is_exact_sweep:
-        return
     is_kept = cells[..., 1].any(axis=-1) | (average == "micro" and spec.is_multilabel)
     if average is not None and spec.asks is not None:
         is_kept[[*spec.ignored_positions, *spec.reported.positions(exclude)]] = False
@@ -42,10 +46,11 @@ def warn_of_binning(
     if bound > _MOST_BINNING_ERROR:
         if len(cuts) > 7000:
             cure = "unless they are truly tied, use ThresholdSweep.from_data"
-        warn(
+        return (
             f"this area may be off by up to {bound:.3f}, since many positives and negatives "
             f"lie between the same thresholds; {cure}"
         )
+    return None
 
 
 def warn_of_coarse_grid(tally: Tally) -> None:

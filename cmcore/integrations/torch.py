@@ -125,8 +125,11 @@ class MetricModule(torch.nn.Module):
         self._batch.reset()
         self._batch.update(preds, targets, **batch)
         if holder.store.is_read_on_host():
-            tally = holder.store.view()
-            figures = holder.native(self._figures(tally.spec, tally.cells))
+            is_ours = all(call.definition for call in self._calls.values())
+            figures = holder.repeated("logged", self._figures) if is_ours else None
+            if figures is None:
+                tally = holder.store.view()
+                figures = holder.native(self._figures(tally.spec, tally.cells))
         else:
             figures = unchecked_figure(
                 holder.store.state(), lambda x: self._figures(holder.options, x)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from cmcore.metrics._from_counts import lazy_outcomes_of, outcomes_of
 from cmcore.metrics._outcomes import Outcomes
 
 MetricLike: TypeAlias = str | Callable[..., Any]
+_PLAIN = {type(None), str, int, float}
 
 
 class MetricCall(NamedTuple):
@@ -112,3 +113,12 @@ def resolve_for(spec: Spec, metric: MetricLike, /, **options: Any) -> MetricCall
         check_choice("average", found.average, (None, "micro", "macro", "weighted"))
         return found.given(average="micro", exclude=())  # of its only class
     return found.given(average=found.average or "binary")
+
+
+def key_of_read(metric: MetricLike, detail: Hashable, options: Mapping[str, Any]) -> Hashable:
+    """Equal for reads that are alike. None for a user's function, or options that may change."""
+    is_ours = isinstance(metric, str) or metric.__module__ == "cmcore.metrics"
+    for x in options.values():
+        if type(x) not in _PLAIN and (type(x) is not tuple or x):
+            return None
+    return (metric, detail, *options.items()) if is_ours else None

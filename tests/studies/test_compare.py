@@ -141,6 +141,11 @@ def test_models_that_differ_only_in_other_ways_are_rarely_told_apart():
     assert 0.005 < np.mean([row["alarms"] for row in rows]) <= 0.07
 
 
+def test_an_infinite_difference_agrees_with_its_p_value():
+    rows = false_alarms.simulate(false_alarms.Null(2, 100), 30, 100, ["diagnostic_odds_ratio"])
+    assert [row["disagreements"] for row in rows] == [0, 0]
+
+
 @pytest.mark.parametrize("level", [0.8, 0.95, 0.999])
 def test_a_p_value_and_its_interval_agree(level):
     targets, found = np.arange(60) % 2, set()

@@ -48,6 +48,8 @@ class TensorFlowArrays(Arrays):
     def move(self, x: Array, device: Device) -> Array:
         if not tf.is_tensor(x):
             x = np.array(x, x.dtype.newbyteorder("="))  # a tensor may share memory with its source
+            if tf.executing_eagerly() and (made := tf.convert_to_tensor(x)).device == device:
+                return made
         with tf.device(device):
             return tf.identity(x)
 

@@ -11,15 +11,17 @@ from cmcore._backend.tracing import python_is_traced
 from cmcore._counting.records import Notes
 from cmcore._counting.router import Router
 from cmcore._counting.routes import Batch
-from cmcore._counting.shortcut import no_shortcut
+from cmcore._counting.shortcut import Shortcut, no_shortcut
 from cmcore._counting.stores.store import Store
-from cmcore._model.arrays import Device
+from cmcore._model.arrays import Device, HostArray
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
 from cmcore._model.tally import Tally
 
 
 class DenseStore(Store):
+    _live: tuple[Shortcut, HostArray | None] = no_shortcut, None
+
     def __init__(
         self, spec: Spec, router: Router, backend: Backend, make: Callable[[], State]
     ) -> None:
@@ -41,16 +43,24 @@ class DenseStore(Store):
     def expect_more(self, last: Batch) -> None:
         self.shortcut = self.router.shortcut(self.held, last)
 
+    def live_counts(self) -> HostArray | None:
+        if self._live[0] is not self.shortcut:
+            is_live = self.shortcut is not no_shortcut and self.is_read_on_host()
+            self._live = self.shortcut, self.view().counts if is_live else None
+        return self._live[1]
+
     def view(self) -> Tally:
         return backend_of(self.held).readout.view(self.state())
 
     def replace(self, tally: Tally | None) -> None:
-        (backend, device), self.shortcut = self.location(), no_shortcut
+        backend, device = self.location()
         if tally is None:
             new = backend.counters.empty(self.spec, device)
         else:
             new = backend.counters.upload(tally.as_dense(), device)
-        self.held = backend.keeper.assign(self.held, new)
+        if (new := backend.keeper.assign(self.held, new)) is not self.held:
+            self.shortcut = no_shortcut
+            self.held = new
 
     def is_read_on_host(self) -> bool:
         if python_is_traced() or backend_of(self.held).keeper.is_tracing():

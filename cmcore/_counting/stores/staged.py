@@ -8,6 +8,7 @@ from cmcore._counting.records import Notes
 from cmcore._counting.routes import Batch
 from cmcore._counting.shortcut import no_shortcut
 from cmcore._counting.stores.dense import DenseStore
+from cmcore._model.arrays import HostArray
 from cmcore._model.state import State
 from cmcore._model.tally import Tally
 
@@ -39,6 +40,9 @@ class StagedStore(DenseStore):
             is_tracing = backend_of(self.held).keeper.is_tracing
             shortcut = self.router.shortcut(self._stage, last)
             self.shortcut = lambda batch, notes: not is_tracing() and shortcut(batch, notes)
+
+    def live_counts(self) -> HostArray | None:
+        return None if backend_of(self.held).keeper.is_tracing() else super().live_counts()
 
     def view(self) -> Tally:
         if self._stage is None:

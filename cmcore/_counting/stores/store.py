@@ -10,7 +10,7 @@ from cmcore._counting.records import Notes
 from cmcore._counting.router import Router
 from cmcore._counting.routes import Batch
 from cmcore._counting.shortcut import Shortcut, no_shortcut
-from cmcore._model.arrays import Device
+from cmcore._model.arrays import Device, HostArray
 from cmcore._model.presets import changed
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
@@ -43,6 +43,10 @@ class Store(ABC):
     @abstractmethod
     def replace(self, tally: Tally | None) -> None:
         """Takes other counts under its own spec, or none."""
+
+    def live_counts(self) -> HostArray | None:
+        """The counters on the host that `shortcut` adds to, if there are such."""
+        return None
 
     def is_read_on_host(self) -> bool:
         return True
