@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -132,7 +132,7 @@ def sweeps(settings: Settings) -> Iterator[Race]:
         ('thresholds="auto"', "auto", logits, true),
         ('thresholds="auto"', "auto", rows, rng.integers(100, size=len(rows))),
     ):
-        make = functools.partial(cmcore.ThresholdSweep, thresholds, *scores.shape[1:])
+        make = functools.partial(cmcore.ThresholdSweep, cast(Any, thresholds), *scores.shape[1:])
         yield _race(
             settings,
             f"float32 scores {scores.shape} at {title}, int64 targets",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import platform
 
 from cmcore._backend.registry import FRAMEWORKS, imported_frameworks, kernels
@@ -14,6 +13,8 @@ __version__ = "0.1.0"
 @exported_from("cmcore")
 def show_config() -> None:
     """Prints the versions and kernels in use. It imports no framework."""
+    import importlib.metadata
+
     distributions = importlib.metadata.packages_distributions()
     print(f"cmcore {__version__}, Python {platform.python_version()}, {platform.machine()}")
     print("\n".join(sorted(kernel.describe() for kernel in kernels())))

@@ -12,7 +12,7 @@ from cmcore._containers.ragged import AxisHints
 from cmcore._containers.unpack import as_array, unpack
 from cmcore._counting.holder import Holder
 from cmcore._counting.rows import PlaceOfRow, as_sample_counts, condense, tally_of_rows
-from cmcore._ingest.thresholds import distinct_scores
+from cmcore._ingest.thresholds import can_count_by_sorting, counted_by_sorting, distinct_scores
 from cmcore._inputs.coded import Coded
 from cmcore._inputs.shapes import GROUP, MASK, OPERAND_NAMES, PREDS, TARGETS, WEIGHTS
 from cmcore._meaning.batches import gather, resolve, with_indicators
@@ -67,10 +67,16 @@ def holder_from_data(
     spec = make_spec(kind, **{"store": "sparse", **options})
     warn_if_scores_are_unclear(spec, given.get("positive"))
     plain = resolve(spec, operands)
-    if kind is SWEEP:
-        spec = changed(spec, thresholds=distinct_scores(plain[PREDS]))
     if takes_one_score(spec):  # which has been warned of, and is settled from here on
         spec = changed(spec, by_alphabet=False)
+    if kind is SWEEP and can_count_by_sorting(spec, plain):
+        tally = counted_by_sorting(spec, plain)
+        exact = changed(tally.spec, exact_for=tally.scored, store=options.get("store", "dense"))
+        holder = Holder.of(tally.under(exact), framework, device)
+        holder.is_placed = True
+        return holder.copy(**later) if later else holder
+    if kind is SWEEP:
+        spec = changed(spec, thresholds=distinct_scores(plain[PREDS]))
     spec = spec if "store" in options else with_fitting_store(spec, samples)
     if repeats is None:
         holder = Holder(spec, framework, device)

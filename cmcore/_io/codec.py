@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cmcore._model.arguments import MAX_THRESHOLDS
 from cmcore._model.arrays import HostArray
 from cmcore._model.cells import SparseCells
 from cmcore._model.errors import FormatError
@@ -23,6 +24,7 @@ from cmcore._model.tally import Tally, check_total, tally_dtype
 
 FORMAT, NEWEST = "cmcore", 3
 MAX_ID_BYTES = 2**33
+_MOST_LISTED = 2**22  # thresholds in a header; more are an array
 COUNTS = "counts"  # the one array that every version has
 
 Arrays: TypeAlias = dict[str, list[HostArray]]  # each in parts, which need not be joined in memory
@@ -35,17 +37,25 @@ def version_for(spec: Spec) -> int:
     sets = [spec.classes, spec.reported, spec.groups or spec.classes]
     has_fractions = spec.ignore.reals or not all(classes.is_whole for classes in sets)
     is_larger = spec.is_sparse or len(spec.cuts or ()) > 2**20
-    return max(*needed, 3 if spec.finds_groups else 2 if has_fractions or is_larger else 1)
+    is_newest = spec.finds_groups or len(spec.cuts or ()) > _MOST_LISTED
+    return max(*needed, 3 if is_newest else 2 if has_fractions or is_larger else 1)
 
 
 def encode(tally: Tally) -> tuple[dict[str, Any], Arrays]:
     spec = tally.spec
     tally = tally.as_sparse() if spec.is_sparse else tally
-    header = {"format": FORMAT, "version": version_for(spec), "options": json.loads(spec.text)}
+    header: dict[str, Any] = {"format": FORMAT, "version": version_for(spec)}
+    arrays = {COUNTS: [tally.counts[:-SIDE_BINS], tally.sides]}
+    if len(spec.cuts or ()) > _MOST_LISTED:
+        header["thresholds"], arrays["threshold_values"] = (
+            spec.shape[1] - 1,
+            [np.asarray(spec.cuts)],
+        )
+        spec = changed(spec, thresholds=[0])
+    header["options"] = json.loads(spec.text)
     header["witness"] = [None if value == -np.inf else value for value in tally.witness.tolist()]
     if spec.reported.by_alphabet:  # not an option, so that older releases pass over it
         header["by_alphabet"] = True
-    arrays = {COUNTS: [tally.counts[:-SIDE_BINS], tally.sides]}
     if (cells := tally.sparse) is not None:
         header["cells"] = _size(cells.codes.size, "cells", MAX_CELLS, ValueError)
         arrays |= {"cell_codes": [cells.codes], "cell_counts": [cells.amounts]}
@@ -74,6 +84,13 @@ def _sample_arrays(spec: Spec, kept: Samples) -> dict[str, HostArray]:
 
 def decode(header: Any, fetch: Fetch) -> Tally:
     spec, witness = _parse_header(header)
+    if spec.is_sweep and "thresholds" in header:
+        size = _size(header["thresholds"], "thresholds", MAX_THRESHOLDS)
+        cuts = fetch("threshold_values", size, np.dtype(np.float64))
+        try:
+            spec = changed(spec, thresholds=cuts)
+        except ValueError as error:
+            raise FormatError(f"the stored thresholds cannot be used: {error}") from None
     dtype, sparse = np.dtype(tally_dtype(spec)), None
     counts = fetch(COUNTS, SIDE_BINS if spec.is_sparse else spec.bins, dtype)
     if not 0 <= counts.min() <= counts.max() < np.inf:

@@ -93,7 +93,7 @@ def _thresholds(parts: Sequence[Tally]) -> dict[str, Any]:
     """Exact sweeps know every score, so they can take each other's thresholds."""
     if all(part.is_exact_sweep for part in parts):
         cuts = np.unique(np.concatenate([part.spec.cuts or () for part in parts]))
-        return {"thresholds": cuts.tolist()}
+        return {"thresholds": cuts}
     if len({part.spec.cuts for part in parts}) > 1:
         raise _unmergeable("they have different thresholds")
     return {}

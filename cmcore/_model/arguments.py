@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
+
+import numpy as np
 
 from cmcore._model.arrays import Device
 from cmcore._model.auto_thresholds import cuts_for_any_scale
 from cmcore._model.classes import Classes, Labels, parse_classes
+from cmcore._model.cuts import ManyCuts, as_cuts
 from cmcore._model.labels import Label, as_label, is_missing
 from cmcore._model.options import (
     Framework,
@@ -26,7 +29,7 @@ Thresholds: TypeAlias = int | Iterable[float] | Literal["auto"]
 
 Groups: TypeAlias = int | Labels | Literal["auto"] | None
 
-MAX_THRESHOLDS = 2**22
+MAX_THRESHOLDS, MAX_EVEN_THRESHOLDS = 2**27, 2**22
 
 
 class MatrixOptions(TypedDict, total=False):
@@ -70,18 +73,31 @@ def groups_argument(groups: Classes | None, given: Any) -> Any:
     return None if groups is None else groups.as_argument() or groups.size
 
 
-def parse_thresholds(thresholds: Thresholds) -> tuple[float, ...]:
+def parse_thresholds(thresholds: Thresholds) -> Sequence[float]:
+    if isinstance(thresholds, ManyCuts):
+        return thresholds
     if isinstance(thresholds, str):
         check_choice("thresholds", thresholds, ("auto",))
         return cuts_for_any_scale()
-    is_count = not isinstance(thresholds, Iterable)
-    cuts = () if is_count else tuple(sorted(parse_cuts(thresholds, "thresholds")))
-    count = as_count(thresholds, "thresholds", least=2) if is_count else len(cuts)
-    if count > MAX_THRESHOLDS:
-        raise ValueError(f"{count:,} thresholds are more than the limit of {MAX_THRESHOLDS:,}")
-    if len(set(cuts)) < len(cuts):
+    if not isinstance(thresholds, Iterable):
+        count = as_count(thresholds, "thresholds", least=2)
+        _check_thresholds(count, MAX_EVEN_THRESHOLDS)
+        return as_cuts(np.arange(count) / (count - 1))
+    is_plain = type(thresholds) is np.ndarray and thresholds.dtype.kind == "f"
+    if is_plain and (cuts := np.array(thresholds, np.float64).ravel()).size:
+        parse_cuts([cuts.min(), cuts.max()], "thresholds")
+    else:
+        cuts = np.array(parse_cuts(thresholds, "thresholds"))
+    _check_thresholds(cuts.size, MAX_THRESHOLDS)
+    cuts.sort()
+    if (cuts[1:] == cuts[:-1]).any():
         raise ValueError("thresholds holds a value more than once")
-    return cuts or tuple(step / (count - 1) for step in range(count))
+    return as_cuts(cuts)
+
+
+def _check_thresholds(count: int, most: int) -> None:
+    if count > most:
+        raise ValueError(f"{count:,} thresholds are more than the limit of {most:,}")
 
 
 def parse_positive(positive: Label | None, classes: Classes) -> int | None:

@@ -25,7 +25,7 @@ class _NeedsValuesError(Exception):
 
 
 def _sum(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
-    return np.add.reduce(x, axis, None, None, keepdims)
+    return np.add.reduce(x, axis, None, None, keepdims)  # type: ignore[call-overload]
 
 
 def _where(condition: Array, yes: Array, no: Array) -> Array:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import math
 import pkgutil
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
@@ -55,7 +55,7 @@ class Spec:
     # What has a 2-column table of its own: each label, or each class against the rest.
     asks: Literal["labels", "classes"] | None = None
     # What scores are compared with: a sweep's thresholds, or one for all or for each label.
-    cuts: tuple[float, ...] | None = None
+    cuts: Sequence[float] | None = None
     most_rank: int | None = None
     positive: int | None = None  # a position among two classes; None is the second, unsaid
     groups: Classes | None = None
@@ -192,7 +192,7 @@ class Spec:
 
     @cached_property
     def text(self) -> str:
-        return json.dumps(self.stored, sort_keys=True)
+        return json.dumps(self.stored, sort_keys=True, default=list)
 
     @cached_property
     def routes(self) -> dict[Hashable, Any]:
@@ -214,7 +214,7 @@ class Spec:
         return self is other or (isinstance(other, Spec) and self.text == other.text)
 
     def __hash__(self) -> int:
-        return hash(self.text)
+        return hash((self.kind.name, self.shape))
 
     def __getstate__(self) -> dict[str, Any]:
         """JAX pickles specs inside its tree structures."""

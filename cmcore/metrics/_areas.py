@@ -12,7 +12,7 @@ from cmcore._model.cells import Cells
 from cmcore._model.classes import Classes
 from cmcore._model.options import check_choice
 from cmcore._model.spec import Spec
-from cmcore.metrics._define import Average, Definition, Exclude, Fraction, divide
+from cmcore.metrics._define import Average, Definition, Exclude, Fraction
 from cmcore.metrics._from_counts import tables_of
 from cmcore.metrics._outcomes import Outcomes, sums_to_end, with_fields, without
 
@@ -20,13 +20,13 @@ from cmcore.metrics._outcomes import Outcomes, sums_to_end, with_fields, without
 def histograms_of(spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
     """Outcomes whose `matrix` is each class's histogram, and whose `tp` and `tn` are its totals."""
     ops, tables = cells.ops, tables_of(spec, cells, by_group)
-    totals = ops.xp.sum(tables, axis=-2)
-    positives, none = totals[..., 1], ops.xp.zeros_like(totals[..., 1])
+    negatives, positives = (ops.xp.sum(tables[..., column], axis=-1) for column in (0, 1))
+    none = ops.xp.zeros_like(positives)
     if spec.asks is None:
         classes, included = Classes(1, names=(str(spec.classes.label(1)),)), None
     else:
         classes, included = spec.reported, without(ops, spec.tables, spec.unaveraged, positives)
-    counts, is_exclusive = (positives, none, none, totals[..., 0]), not spec.is_multilabel
+    counts, is_exclusive = (positives, none, none, negatives), not spec.is_multilabel
     return Outcomes(*counts, included, tables, classes, is_exclusive, origin="scores")
 
 
@@ -38,13 +38,20 @@ class Area(Definition):
         if outcomes.origin != "scores":
             raise ValueError(f"{self.name} needs scores, which only a ThresholdSweep keeps")
         ops = ops_for(outcomes.tp)
-        xp, histograms = ops.xp, ops.as_float(outcomes.matrix)
+        histograms: Any = outcomes.matrix
         # A label that is never true still adds its negatives to the pool.
         pooled = outcomes if outcomes.exclusive else with_fields(outcomes, fp=outcomes.tn)
         included = self.included(pooled, exclude)
-        if average == "micro":
-            histograms = xp.sum(xp.where(included[..., None, None], histograms, 0.0), axis=-3)
-        return self.fraction(histograms[..., 0], histograms[..., 1])
+
+        def column(true: int) -> Array:
+            counts = ops.as_float(histograms[..., true])
+            if average != "micro":
+                return counts
+            if outcomes.exclusive and counts.shape[-2] == 1:  # of binary scores
+                return counts[..., 0, :]
+            return ops.xp.sum(ops.xp.where(included[..., None], counts, 0.0), axis=-2)
+
+        return self.fraction(column(0), column(1))
 
 
 AREAS: dict[str, Definition] = {}
@@ -72,12 +79,12 @@ def roc_auc(negatives: Array, positives: Array) -> Fraction:
     """The chance that a positive outranks a negative, with ties as half."""
     ops = ops_for(positives)
     tp = sums_to_end(ops, positives)
-    wins = ops.xp.sum(negatives * (tp - positives / 2), axis=-1)
+    wins = ops.xp.sum(negatives * (tp - 0.5 * positives), axis=-1)
     return wins, tp[..., 0] * ops.xp.sum(negatives, axis=-1)
 
 
 @_area("Average precision")
 def average_precision(negatives: Array, positives: Array) -> Fraction:
     ops = ops_for(positives)
-    tp, fp = sums_to_end(ops, positives), sums_to_end(ops, negatives)
-    return ops.xp.sum(positives * divide(ops, tp, tp + fp, 0.0), axis=-1), tp[..., 0]
+    tp, flagged = sums_to_end(ops, positives), sums_to_end(ops, positives + negatives)
+    return ops.xp.sum(positives * ops.quotient(tp, flagged, 0.0), axis=-1), tp[..., 0]

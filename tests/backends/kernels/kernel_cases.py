@@ -167,6 +167,19 @@ def summed_cases(rng):
         for threshold in (0.5, rng.random(labels)):
             options = {"num_labels": labels, "threshold": threshold, "ignore_index": 9}
             yield MultilabelConfusionMatrix, options, *rows, {}
+    every_half = np.arange(2**16, dtype="u2").view("f2")
+    for threshold, dtype, positive in itertools.product(
+        (0.3, 0, -1e-9, 65504, 1e39, -1e39), ("u1", "f2"), (0, 1)
+    ):
+        scores = np.tile(every_half[~np.isnan(every_half)], 2)
+        scores[-5000] = np.nan
+        options = {"num_classes": 2, "threshold": threshold, "positive": positive}
+        yield ConfusionMatrix, options, scores, rng.integers(2, size=scores.size).astype(dtype), {}
+    for score_type, dtype, faults in itertools.product(("f2", "f4"), ("u1", "i8", "f4"), (0, 3)):
+        scores, tags = (x[:-1].reshape(2, 5, -1) for x in batch(dtype, 9, faults))
+        for threshold in (0.5, rng.random(5)):
+            options = {"num_labels": 5, "threshold": threshold, "ignore_index": 9}
+            yield MultilabelConfusionMatrix, options, scores.astype(score_type), tags, {}
     scores = rng.random((9000, 77), np.float32)  # a thread's share begins within a row
     options = {"num_labels": 77, "threshold": rng.random(77)}
     yield MultilabelConfusionMatrix, options, scores, scores[::-1].round(), {}
@@ -174,7 +187,23 @@ def summed_cases(rng):
 
 def threshold_cases(rng):
     grids = [200, 2, 3000, np.linspace(-7, 9, 33), 1e6 + np.arange(9) / 16, [-1e300, 0, 1e300]]
-    for dtype, thresholds in itertools.product(FLOATS, [*grids, np.geomspace(1e-9, 1, 50)]):
+    crowded = [
+        -1e300,
+        -1e-50,
+        0,
+        1e-50,
+        1e300,
+        *(1 + rng.random(300) / 1000),
+        *(1 - 0.5 ** np.arange(1, 50)),
+    ]
+    uneven = [
+        np.geomspace(1e-9, 1, 50),
+        np.geomspace(1, 9, 9),
+        "auto",
+        crowded,
+        2.0 ** np.arange(30).repeat(2) * ([1, 1 + 2**-22, 1, 1 + 2**-23] * 15),
+    ]
+    for dtype, thresholds in itertools.product(FLOATS, [*grids, *uneven]):
         cuts = ThresholdSweep(thresholds).thresholds
         with np.errstate(over="ignore"):
             on = np.concatenate([cuts, [np.inf, -np.inf, np.nan, -3, 77]]).astype(dtype)

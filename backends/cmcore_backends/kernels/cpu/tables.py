@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,13 @@ from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, IGNORED, SPARE, 
 from cmcore_backends.kernels.layout import dense_table, even_density, rounded_cuts
 
 # These mirror csrc/plan.h.
-NO_CUTS, _ONE_CUT, _LABEL_CUTS, _EVEN_CUTS, _ANY_CUTS = range(5)
+NO_CUTS, _ONE_CUT, _LABEL_CUTS, _EVEN_CUTS, _ANY_CUTS, _GUIDED_CUTS = range(6)
 BAD_CODES = {TARGETS: BAD_TARGET - SPARE, PREDS: BAD_PRED - SPARE, GROUP: BAD_GROUP - SPARE}
 _NEGATIVE_CODES = np.arange(-SPARE, 0, dtype=np.int32)
 
 _BLOCK = 1024
 _MOST_HASH_BITS = 18
+_GUIDED_SIZES, _LONGEST_GUIDE = range(8, 2**15), 2**20
 _WIDEST_PAIRS = 256  # values from the lowest to the highest
 
 
@@ -98,5 +100,31 @@ def cut_table(spec: Spec, fits_float: bool) -> tuple[int, bytes]:
         return _ONE_CUT if cuts.size == 1 else _LABEL_CUTS, cuts.tobytes()
     if (density := even_density(cuts)) is not None:
         return _EVEN_CUTS, cuts.tobytes() + density.tobytes()
+    if fits_float and cuts.size in _GUIDED_SIZES and (guide := _guide(cuts.tobytes())) is not None:
+        return _GUIDED_CUTS, np.append(cuts, np.float32(np.nan)).tobytes() + guide.tobytes()
     padding = np.full((1 << cuts.size.bit_length()) - 1 - cuts.size, np.nan, cuts.dtype)
     return _ANY_CUTS, cuts.tobytes() + padding.tobytes()
+
+
+@functools.lru_cache(maxsize=8)  # for a loop that makes a new sweep for each epoch
+def _guide(packed: bytes) -> HostArray | None:
+    """Splits the float32 values into ranges, in each of which at most one cut is in doubt.
+
+    The entry at a float's top 16 bits is `start << 5 | shift`. The one at `start` plus its low
+    bits, so shifted, is how many cuts all of its range reach. None if that would be too long.
+    """
+    cuts, heads, tails = np.frombuffer(packed, np.float32), np.zeros(2**16, np.uint32), []
+    waiting, length = np.arange(2**16, dtype=np.uint32), 2**16
+    for shift in range(16, -1, -1):
+        if length + (waiting.size << 16 - shift) > _LONGEST_GUIDE:
+            return None
+        firsts = (waiting << 16)[:, None] + np.arange(0, 2**16, 1 << shift, dtype=np.uint32)
+        ends = np.stack([firsts, firsts + ((1 << shift) - 1)]).view(np.float32)
+        ends[np.isnan(ends)] = np.copysign(np.inf, ends[np.isnan(ends)])
+        least, most = np.searchsorted(cuts, [ends.min(0), ends.max(0)], "right")
+        is_fine = (most - least <= 1).all(axis=1)
+        starts = length + (np.arange(is_fine.sum()) << 16 - shift)
+        heads[waiting[is_fine]] = starts << 5 | shift
+        tails.append(least[is_fine].ravel().astype(np.uint32))
+        waiting, length = waiting[~is_fine], length + tails[-1].size
+    return np.concatenate([heads, *tails])

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from cmcore._backend.registry import backend_named
 from cmcore._inputs.locate import Locator, Record
 from cmcore._inputs.shapes import GROUP, MASK, PREDS, WEIGHTS, Arrangement, Placement
 from cmcore._inputs.values import label_rules
@@ -23,6 +22,7 @@ from cmcore._model.spec import Spec
 from cmcore._model.state import no_witness
 from cmcore_backends.kernels.triton.call import Call, Strides
 from cmcore_backends.kernels.triton.form import CLASS, COLUMN, PLANE, ROW, Access, Form
+from cmcore_backends.numpy_adapter import NumpyOps
 
 _MOST_VALUES = 2**20
 _FEWEST_SAMPLES = 8
@@ -142,7 +142,7 @@ def _rows(rng: np.random.Generator, operand: int, access: Access, number: int) -
 
 
 def _answer(spec: Spec, form: Form, operands: Sequence[Any]) -> Record:
-    ops = backend_named("numpy").ops
+    ops = NumpyOps(np)
     placements = tuple(
         Placement((PLANE, ROW, COLUMN), CLASS if access.classes else None) if access else None
         for access in form.operands

@@ -4,6 +4,7 @@
 #define CMCORE_BINARY_H
 
 #include "add.h"
+#include "argmax.h"
 
 enum { MOST_ROWS = 255 }; /* so many rows fit a byte */
 
@@ -45,6 +46,52 @@ INLINE int64_t sum_bytes(const Plan *plan, const char *preds, const char *target
     return done;
 }
 
+/* Of a 16-bit format, the largest key that does not reach the cut. */
+INLINE int16_t key_below(const Operand *op, float cut) {
+    const int32_t infinity = (int32_t)format_of(op).infinity;
+    int32_t below = -infinity;
+    for (int32_t step = 1 << 15; step; step /= 2) {
+        const int32_t key = MIN(below + step, infinity);
+        const uint16_t bits = (uint16_t)(key < 0 ? 0x8000 | -key : key);
+        float value = 0;
+        as_floats(op, (const char *)&bits, 1, &value);
+        below = value < cut ? key : below;
+    }
+    return (int16_t)below;
+}
+
+/* Scores of one label against targets in bytes: they become bytes too, where 2 stands for NaN. */
+LOOP int64_t sum_as_bytes(const Batch *batch, const Block *block, int32_t label, int64_t n, Sink *sink) {
+    enum { PIECE = 2048 };
+    const Plan *plan = batch->plan;
+    const Operand *op = &plan->operand[PREDS];
+    const float cut = ((const float *)batch->cuts)[plan->cut_kind == LABEL_CUTS ? label : 0];
+    const Format format = format_of(op);
+    const int16_t below = op->size == 2 ? key_below(op, cut) : 0;
+    uint64_t found[4 + SIDE_BINS] = {0}, *table = sink->table;
+    int64_t done = 0;
+    for (int64_t summed = PIECE; summed == PIECE && n - done >= PIECE; done += summed) {
+        _Alignas(CACHE_LINE) char said[PIECE];
+        const char *scores = block->data[PREDS] + done * op->size, *targets = block->data[TARGETS] + done;
+        for (int64_t at = 0; at < PIECE; at += TILE) {
+            prefetch_lines(scores, (at + PIECE / 2) * op->size, TILE * op->size);
+            prefetch(targets, at);
+            if (op->size == 2) EACH(i, TILE) {
+                const int16_t key = key16(scores, at + i, format);
+                said[at + i] = (char)(key > (int16_t)format.infinity ? 2 : key > below);
+            } else EACH(i, TILE) {
+                const float score = load_float(scores, at + i);
+                said[at + i] = (char)(isnan(score) ? 2 : score >= cut);
+            }
+        }
+        summed = plan->operand[TARGETS].ignored_count ? sum_bytes(plan, said, targets, PIECE, &(Sink){.table = found}, 1)
+                                                      : sum_bytes(plan, said, targets, PIECE, &(Sink){.table = found}, 0);
+    }
+    EACH(cell, 4) table[4 * label + (cell ^ 2 * plan->is_flipped)] += found[cell];
+    table[plan->cells + SPARE + IGNORED] += found[4 + SPARE + IGNORED];
+    return done;
+}
+
 /* A row of scores at their cuts. Each byte of a place's word counts one of its four cells.
    Returns whether the row is good. */
 #define DEFINE_SCORE_ROW(name, T, load, ignored_value) \
@@ -68,29 +115,34 @@ DEFINE_SCORE_ROW(row_with8, uint8_t, load8, op->ignored[0])
 DEFINE_SCORE_ROW(row_with32, uint32_t, load32, op->ignored[0])
 DEFINE_SCORE_ROW(row_with64, uint64_t, load64, op->ignored[0])
 
-/* Float scores at a threshold. A row holds each label of multilabel data equally often.
+/* Float scores at a threshold. A row holds each label of multilabel data equally often, or only one.
    Returns how many of the `n` samples it has counted. */
 LOOP int64_t sum_scores(const Batch *batch, const Block *block, int64_t n, Sink *sink) {
     enum { LEAST_WIDTH = 128, LEAST_ROWS = 8 };
     const Plan *plan = batch->plan;
     const Operand *op = &plan->operand[TARGETS];
     const int32_t *label = (const int32_t *)block->data[LABEL];
-    const int64_t labels = label ? plan->operand[LABEL].period : 1;
+    const int64_t period = plan->operand[LABEL].period, labels = period ? period : 1;
     const int64_t width = (LEAST_WIDTH + labels - 1) / labels * labels, most = MIN(n / width, MOST_ROWS);
     if (most < LEAST_ROWS) return 0;
+    const int64_t as_bytes = period || op->size > 1 ? 0 : sum_as_bytes(batch, block, label ? *label : 0, n, sink);
+    if (as_bytes) return as_bytes;
 
-    _Alignas(CACHE_LINE) float cuts[BLOCK];
+    _Alignas(CACHE_LINE) float cuts[BLOCK], wide_scores[BLOCK], wide_targets[BLOCK];
     _Alignas(CACHE_LINE) uint32_t words[2][BLOCK];
-    EACH(i, width) cuts[i] = ((const float *)batch->cuts)[plan->cut_kind == LABEL_CUTS ? label[i] : 0];
+    EACH(i, width) cuts[i] = ((const float *)batch->cuts)[plan->cut_kind == LABEL_CUTS ? label[period ? i : 0] : 0];
     memset(words[0], 0, width * sizeof **words);
     int64_t rows = 0;
     for (; rows < most; rows++) {
-        const char *scores = block->data[PREDS] + rows * width * sizeof(float);
+        const int64_t score_size = plan->operand[PREDS].size;
+        const char *scores = block->data[PREDS] + rows * width * score_size;
         const char *targets = block->data[TARGETS] + rows * width * op->size;
-        prefetch_lines(scores, LOOKAHEAD_BYTES, width * sizeof(float));
+        prefetch_lines(scores, LOOKAHEAD_BYTES, width * score_size);
         prefetch_lines(targets, LOOKAHEAD_BYTES, width * op->size);
+        if (score_size == 2) scores = as_floats(&plan->operand[PREDS], scores, width, wide_scores);
+        if (op->size == 2) targets = as_floats(op, targets, width, wide_targets);
 #define ROW(name) name(op, scores, targets, cuts, width, words[rows % 2], words[!(rows % 2)])
-        if (!(op->type == FLOAT ? ROW(row_with_floats) : op->size == 1 ? ROW(row_with8)
+        if (!(op->type >= FLOAT ? ROW(row_with_floats) : op->size == 1 ? ROW(row_with8)
               : op->size == 4   ? ROW(row_with32) : ROW(row_with64))) break;
     }
 

@@ -1,11 +1,12 @@
 /* How many cuts each score reaches, or BAD_PRED for NaN.
 
    The cuts are floats where the scores fit one, and doubles otherwise. EVEN_CUTS are followed by
-   the inverse of their spacing. ANY_CUTS are padded with NaN to one less than a power of two. */
+   the inverse of their spacing. ANY_CUTS are padded with NaN to one less than a power of two.
+   GUIDED_CUTS are floats, followed by a NaN and the guide that tables.py describes. */
 #ifndef CMCORE_CUTS_H
 #define CMCORE_CUTS_H
 
-#include "read.h"
+#include "labels.h"
 
 #define DEFINE_CUTS(T) \
     INLINE void T##_cuts(const Plan *plan, const T *restrict cuts, const char *scores, \
@@ -25,6 +26,13 @@
                 code[i] = (int32_t)(above < last ? above : last); \
             } \
             EACH(i, n) code[i] += load_##T(scores, i) >= cuts[code[i]]; \
+        } else if (plan->cut_kind == GUIDED_CUTS) { /* look up the only cut that is in doubt */ \
+            const uint32_t *guide = (const uint32_t *)(cuts + plan->cut_count + 1); \
+            UNROLL EACH(i, n) { \
+                const uint32_t bits = load32(scores, i), entry = guide[bits >> 16]; \
+                const int32_t reached = (int32_t)guide[(entry >> 5) + ((bits & 0xffff) >> (entry & 31))]; \
+                code[i] = scalar(reached + (load_##T(scores, i) >= cuts[reached])); \
+            } \
         } else { /* the searches advance together, so none waits on a branch */ \
             EACH(i, n) code[i] = 0; \
             for (int32_t step = 1 << (63 - __builtin_clzll(plan->cut_count)); step; step /= 2) \

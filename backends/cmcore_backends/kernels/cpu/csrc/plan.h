@@ -8,7 +8,7 @@ enum { MAX_DIMS = 8, MAX_IGNORED = 8, MAX_THREADS = 64 };
 /* LABEL is multilabel data's own position along its labels, which Batch.lookup holds. */
 enum { PREDS, TARGETS, MASK, WEIGHTS, GROUP, LABEL, OPERANDS };
 enum { ABSENT, BOOL, SIGNED, UNSIGNED, FLOAT, BFLOAT };
-enum { NO_CUTS, ONE_CUT, LABEL_CUTS, EVEN_CUTS, ANY_CUTS };
+enum { NO_CUTS, ONE_CUT, LABEL_CUTS, EVEN_CUTS, ANY_CUTS, GUIDED_CUTS };
 enum { DENSE, CLASSWISE, ONE_VS_REST };
 
 /* A sample that reaches no cell has a negative code, and the lowest code wins.

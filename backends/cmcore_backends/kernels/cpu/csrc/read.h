@@ -78,7 +78,13 @@ INLINE int fits_float(const Operand *op) { return op->type >= FLOAT && op->size 
 LOOP const char *as_floats(const Operand *op, const char *data, int64_t n, float *restrict out) {
     if (op->size == 4) return data;
     if (op->type == BFLOAT) EACH(i, n) out[i] = from_bits((uint32_t)load16(data, i) << 16);
-    else EACH(i, n) out[i] = from_half(load16(data, i));
+    else {
+        int64_t i = 0;
+#ifdef HAS_AVX2
+        for (; i + 8 <= n; i += 8) _mm256_storeu_ps(out + i, _mm256_cvtph_ps(*(const __m128i_u *)(data + 2 * i)));
+#endif
+        for (; i < n; i++) out[i] = from_half(load16(data, i));
+    }
     return (const char *)out;
 }
 

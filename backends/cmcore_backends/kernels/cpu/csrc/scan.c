@@ -38,14 +38,13 @@ static int is_direct(const Plan *plan) {
 /* Whether binary.h can take a batch of scores. */
 static int may_sum_scores(const Plan *plan, const Sink *sink) {
     const Operand *op = plan->operand, *scores = &op[PREDS], *targets = &op[TARGETS];
-    const int64_t labels = op[LABEL].type ? op[LABEL].period : 1;
     if (!sink->table || sink->carries || plan->store != DENSE || op[MASK].type || op[WEIGHTS].type) return 0;
     if (plan->cut_kind != ONE_CUT && plan->cut_kind != LABEL_CUTS) return 0;
-    if (op[GROUP].type || plan->cells != 4 * labels || labels > BLOCK) return 0;
+    if (op[GROUP].type || plan->table_cells != 4 || op[LABEL].period > BLOCK) return 0;
+    if (!op[LABEL].period && op[LABEL].stride[plan->ndim - 1]) return 0;
     for (int o = PREDS; o <= TARGETS; o++)
         if (op[o].classes || op[o].swapped || op[o].stride[plan->ndim - 1] != op[o].size) return 0;
-    if (scores->size != 4 || scores->type != FLOAT) return 0;
-    if (targets->type < FLOAT ? targets->size == 2 : targets->size != 4) return 0;
+    if (!fits_float(scores) || targets->size == (targets->type < FLOAT ? 2 : 8)) return 0;
     return !targets->lowest && targets->last == 1 && !targets->shift && !targets->lookup_start &&
            targets->ignored_count <= 1;
 }

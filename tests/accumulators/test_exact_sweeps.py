@@ -1,0 +1,74 @@
+"""Exact sweeps of binary scores are counted by sorting, and may have very many thresholds."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+import cmcore
+from cmcore import FormatError, InvalidLabelError, ThresholdSweep
+from cmcore._io import codec
+from tests.backends.kernels.kernel_cases import spoilt
+
+SIZE = 40_000
+
+
+def sample(dtype="f8", seed=0):
+    rng = np.random.default_rng(seed)
+    targets = rng.integers(2, size=SIZE)
+    return (100 * (rng.standard_normal(SIZE) + targets)).astype(dtype), targets
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f4", "i8"])
+@pytest.mark.parametrize("options", [{}, {"positive": 0}, {"store": "sparse"}, {"ignore_index": 9}])
+def test_sorting_equals_counting(dtype, options):
+    rng, (scores, targets) = np.random.default_rng(1), sample(dtype)
+    if "f" in dtype:
+        scores = spoilt(rng, scores, [np.nan, np.inf, -np.inf, 0.0, -0.0]).astype(dtype)
+    scores, targets = (x.reshape(200, -1).T for x in (scores, spoilt(rng, targets, [9])))
+    options, mask = options | {"on_invalid": "skip", "labels": [0, 1]}, rng.random((200, 1)) < 0.9
+    found = ThresholdSweep.from_data(scores=scores, targets=targets, mask=mask, **options)
+    counted = ThresholdSweep(found.thresholds, **options)
+    counted.update(scores, targets, mask=mask)
+    assert (found, found.ignored, found.invalid) == (counted, counted.ignored, counted.invalid)
+    finite = np.unique(scores[np.isfinite(scores)])
+    assert np.array_equal(found.thresholds[: finite.size], finite)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_areas_of_many_thresholds(framework):
+    scores, targets = sample("f4")
+    sweep = ThresholdSweep.from_data(scores=framework(scores), targets=framework(targets))
+    assert framework.owns(sweep.roc_auc())
+    assert float(sweep.roc_auc()) == pytest.approx(metrics.roc_auc_score(targets, scores))
+    expected = metrics.average_precision_score(targets, scores)
+    assert float(sweep.average_precision()) == pytest.approx(expected)
+    assert (
+        sweep.at(0).to_numpy("true").tolist()
+        == metrics.confusion_matrix(targets, scores >= 0).tolist()
+    )
+
+
+def test_scores_that_reach_nothing_and_invalid_ones():
+    assert ThresholdSweep.from_data(scores=[-np.inf] * 2, targets=[0, 1]).roc_auc() == 0.5
+    with pytest.raises(InvalidLabelError, match="NaN"):
+        ThresholdSweep.from_data(scores=[0.5, np.nan], targets=[0, 1])
+
+
+@pytest.mark.parametrize("most_listed", [100, 2**22])
+def test_many_thresholds_are_stored_and_merged(most_listed, monkeypatch, tmp_path):
+    monkeypatch.setattr(codec, "_MOST_LISTED", most_listed)
+    parts = [sample(seed=seed) for seed in (0, 1)]
+    a, b = (ThresholdSweep.from_data(scores=x, targets=y) for x, y in parts)
+    a.save(tmp_path / "a.cmcore")
+    (restored := a.copy()).load_state_dict(stored := a.state_dict())
+    assert cmcore.load(tmp_path / "a.cmcore") == pickle.loads(pickle.dumps(a)) == restored == a != b
+    scores, targets = np.concatenate(parts, axis=1)
+    merged = cmcore.merge([cmcore.load(tmp_path / "a.cmcore"), b])
+    assert merged == ThresholdSweep.from_data(scores=scores, targets=targets)
+    assert ("threshold_values" in stored) == (most_listed == 100)
+    if most_listed == 100:
+        stored["threshold_values"][1] = stored["threshold_values"][0]
+        with pytest.raises(FormatError, match="more than once"):
+            a.load_state_dict(stored)
