@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import json
 import subprocess
@@ -44,9 +45,11 @@ def footprints(settings: Settings) -> list[dict[str, Any]]:
     """At the usual size and at ten times it."""
     if settings.shrink > 1:
         jobs = [("dense", 300), ("classwise", 10**4), ("sparse", 10**5)]
+        jobs += [("images", 50), ("sentences", 100), ("classes", 10), ("exact", 1000)]
     else:
         jobs = [("dense", 3163), ("dense", 10**4), ("whole", 21_843), ("classwise", 10**6)]
         jobs += [("classwise", 10**7), ("sparse", 10**7), ("sparse", 10**8)]
+        jobs += [("images", 50_000), ("sentences", 10**5), ("classes", 10**4), ("exact", 10**8)]
     outputs = (
         subprocess.check_output([sys.executable, "-m", __name__, job, str(size)])
         for job, size in jobs
@@ -120,6 +123,56 @@ def _classwise(classes: int, _: Path) -> Iterator[dict[str, Any]]:
     )
 
 
+def _two_models(make: Callable[[], Any], targets: Any, classes: int, **others: Any) -> list[Any]:
+    rng, models = np.random.default_rng(1), [make(), make()]
+    for cm in models:
+        guesses = rng.integers(classes, size=targets.shape)
+        cm.update(np.where(rng.random(targets.shape) < 0.8, targets, guesses), targets, **others)
+        cm.check()
+    return models
+
+
+def _intervals(title: str, a: Any, b: Any, over: Any) -> Iterator[dict[str, Any]]:
+    calls: dict[str, Callable[[], Any]] = {
+        "an interval": lambda: a.interval("f1", average="macro", over=over),
+        "a report with intervals": lambda: a.report(intervals=True, over=over),
+        "compare": lambda: cmcore.compare(a, b, over=over),
+    }
+    return (_measured(f"{title}, {name} (target 10 s)", 5e8, call) for name, call in calls.items())
+
+
+def _images(images: int, _: Path) -> Iterator[dict[str, Any]]:
+    """Each has 5 of 150 classes."""
+    targets = np.random.default_rng(0).integers(150, size=(images, 5)).repeat(8, axis=1)
+    make = functools.partial(cmcore.ConfusionMatrix, 150, groups=images, store="sparse")
+    a, b = _two_models(make, targets, 150, group=np.arange(images))
+    return _intervals(f"{images:,} images", a, b, "groups")
+
+
+def _sentences(sentences: int, _: Path) -> Iterator[dict[str, Any]]:
+    tags = ["O", *(f"{place}-{kind}" for kind in "ABCD" for place in "BI")]
+    targets = np.random.default_rng(0).choice(9, (sentences, 20), p=[0.84] + [0.02] * 8)
+    make = functools.partial(cmcore.SpanConfusionMatrix, tags=tags, groups=sentences)
+    a, b = _two_models(make, targets, 9, group=np.arange(sentences))
+    return _intervals(f"{sentences:,} sentences", a, b, "groups")
+
+
+def _classes(classes: int, _: Path) -> Iterator[dict[str, Any]]:
+    targets = np.random.default_rng(0).integers(classes, size=100 * classes)
+    a, b = _two_models(lambda: cmcore.ConfusionMatrix(classes, keep_samples=True), targets, classes)
+    return _intervals(f"K={classes:,}, {targets.size:,} samples", a, b, "samples")
+
+
+def _exact(size: int, _: Path) -> Iterator[dict[str, Any]]:
+    rng = np.random.default_rng(0)
+    targets = rng.integers(2, size=size, dtype=np.int8)
+    scores = rng.standard_normal(size, np.float32) + targets
+    sweep = functools.partial(cmcore.ThresholdSweep.from_data, scores=scores, targets=targets)
+    yield _measured(
+        f"the exact ROC AUC of {size:,} float32 scores", None, lambda: sweep().roc_auc()
+    )
+
+
 def _in_batches(preds: Any, targets: Any, classes: int, times: int = 1) -> cmcore.ConfusionMatrix:
     cm = cmcore.ConfusionMatrix(classes, store="sparse")
     for turn in range(times):
@@ -159,8 +212,6 @@ def sparse(settings: Settings) -> Iterator[Race]:
 
 
 if __name__ == "__main__":
-    job = {"dense": _dense, "whole": _whole, "classwise": _classwise, "sparse": _sparse}[
-        sys.argv[1]
-    ]
+    job = globals()[f"_{sys.argv[1]}"]
     with tempfile.TemporaryDirectory() as scratch:
         print(json.dumps(list(job(int(sys.argv[2]), Path(scratch)))))

@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from cmcore._cli.progress import showing_progress
 from cmcore._functions.load import AnyAccumulator, load
 from cmcore._ingest.files import open_files
 from cmcore._io.paths import copied, find_files
@@ -75,10 +74,7 @@ def tables_of(
         with contextlib.closing(Tables(paths, {}, options)) as tables, tables.source(0) as source:
             said = f", name its columns with --pred and --true; {listed(source.names)}"
         raise InputError("to read " + file_named(paths[0]) + said)
-    with (
-        open_files(paths, roles, options, arguments.threshold) as tables,
-        showing_progress(tables.progress),
-    ):
+    with open_files(paths, roles, options, arguments.threshold) as tables:
         yield tables
 
 

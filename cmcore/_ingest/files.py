@@ -30,6 +30,7 @@ from cmcore._model.kinds import MATRIX
 from cmcore._model.labels import number_in
 from cmcore._model.options import one_or_several
 from cmcore._model.presets import Options
+from cmcore._model.progress import showing_progress
 from cmcore._model.samples import check_room
 from cmcore._model.tally import Tally
 from cmcore._statistics.pairing import Triples
@@ -59,7 +60,10 @@ def open_files(
         wanted[role] = Wanted(
             wanted[role].name, "score", None if "id" in wanted else float(threshold or 0)
         )
-    with contextlib.closing(Tables(find_files(path), wanted, _checked(given))) as tables:
+    with (
+        contextlib.closing(Tables(find_files(path), wanted, _checked(given))) as tables,
+        showing_progress("Reading", tables.progress),
+    ):
         yield tables
 
 

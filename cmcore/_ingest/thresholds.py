@@ -16,6 +16,7 @@ from cmcore._model.arguments import MAX_THRESHOLDS
 from cmcore._model.arrays import HostArray
 from cmcore._model.cuts import as_cuts
 from cmcore._model.presets import changed
+from cmcore._model.progress import showing_steps
 from cmcore._model.spec import SIDE_BINS, Spec
 from cmcore._model.tally import Tally, empty_tally
 from cmcore._model.threads import side_by_side, sort_in_place, threads_for
@@ -62,21 +63,25 @@ def can_count_by_sorting(spec: Spec, batch: Sequence[Any]) -> bool:
 
 def counted_by_sorting(spec: Spec, batch: Sequence[Any]) -> Tally:
     """Searching so many thresholds for each score would take several times as long."""
-    scores = _flat(batch[PREDS])
-    is_positive, is_left_out, sides = _fates(spec, batch)
-    parts = [scores.copy(), scores[is_positive], scores[is_left_out]]
-    side_by_side(np.ndarray.sort, parts, min(threads_for(scores.size), 2))
-    cuts, starts = _cuts_and_starts(parts.pop(0))
+    with showing_steps("Sorting", 4) as step:
+        scores = _flat(batch[PREDS])
+        is_positive, is_left_out, sides = _fates(spec, batch)
+        parts = [scores.copy(), scores[is_positive], scores[is_left_out]]
+        step()
+        side_by_side(np.ndarray.sort, parts, min(threads_for(scores.size), 2))
+        step()
+        cuts, starts = _cuts_and_starts(parts.pop(0))
+        step()
+        histograms = [_histogram(np.asarray(cuts), part) for part in parts]
 
     tally = empty_tally(changed(spec, thresholds=cuts, store="dense"))
     tally.counts[-SIDE_BINS:] = sides
     negatives, positives = tally.cells.dense()[0].T
     negatives[0], negatives[-1] = starts[0], scores.size - starts[-1]
     np.subtract(starts[1:], starts[:-1], out=negatives[1:-1])
-    del starts
-    for low, counts in _histogram(np.asarray(cuts), parts[0]):
+    for low, counts in histograms[0]:
         positives[low : low + counts.size] += counts
-    for low, counts in _histogram(np.asarray(cuts), parts[1]):
+    for low, counts in histograms[1]:
         negatives[low : low + counts.size] -= counts
     negatives -= positives
     return tally

@@ -13,7 +13,7 @@ from cmcore._statistics import doubts
 from cmcore._statistics.distributions import least_chance, mcnemar_p, tail_of
 from cmcore._statistics.intervals import Interval, Request, bounded, interval, of_draws, stretch
 from cmcore._statistics.pairing import Pairing, Triples, check_same_truth
-from cmcore._statistics.resampling import Draws, Units, group_units, nudged_values
+from cmcore._statistics.resampling import Draws, drawn_values, group_units, nudged_values
 from cmcore.metrics._from_counts import outcomes_of_tally
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import MetricCall
@@ -39,7 +39,10 @@ def differences(
         units = pairing.units(outcomes[0], metrics)
 
     found = []
-    for metric, values in zip(metrics, _draw(units, metrics, request), strict=True):
+    drawn_by_metric = drawn_values(
+        units, metrics, request.draws, np.random.default_rng(request.seed)
+    )
+    for metric, values in zip(metrics, drawn_by_metric, strict=True):
         a, b = estimates = [np.asarray(metric.of(o), np.float64) for o in outcomes]
         nudged = [nudged_values(units, metric, tail_of(request.level), model) for model in (0, 1)]
         own = [
@@ -109,15 +112,3 @@ def _by_mcnemar(
         near = np.sign(change) * (2 * share - 1) * (fixed + broken) / pairs.counts.sum()
         found = found._replace(low=near) if change > 0 else found._replace(high=near)
     return found, np.array(p)
-
-
-def _draw(units: Units, metrics: list[MetricCall], request: Request) -> list[Array]:
-    """For each metric, both models' values when units are redrawn."""
-    rng, reckoner = np.random.default_rng(request.seed), units.reckoner
-    parts: list[list[Array]] = [[] for _ in metrics]
-    for size in reckoner.batch_sizes(request.draws):
-        drawn = units.redrawn(size, rng)
-        tables = [amounts(drawn) for amounts in units.amounts]
-        for metric, values in zip(metrics, parts, strict=True):
-            values.append(np.stack([reckoner.values(metric, table) for table in tables]))
-    return [np.concatenate(values, axis=1) for values in parts]

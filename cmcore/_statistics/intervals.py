@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple, TypeAlias
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmcore._model.arrays import Array
+from cmcore._model.cells import as_cells
 from cmcore._model.options import Resampled, as_count, check_choice
 from cmcore._model.spec import Spec, needs_every_cell
 from cmcore._model.tally import Tally
@@ -18,6 +21,7 @@ from cmcore._statistics.reckoners import one_table
 from cmcore._statistics.resampling import (
     Draws,
     Units,
+    drawn_values,
     four_cell_interval,
     group_units,
     kept_units,
@@ -42,6 +46,8 @@ class Request(NamedTuple):
     seed: int | None = 0
     draws: int = 1000
     units: str | None = None  # what notes call the groups, if they are not the user's own
+    # Lets the intervals of one report share their draws: by the outcomes' identity and by `over`.
+    shared: dict[tuple[Outcomes, str], Units] | None = None
 
     def check(self, spec: Spec) -> None:
         if spec.weighted:
@@ -234,20 +240,33 @@ def _bootstrap(
     low, high, doubt = np.empty(estimate.shape), np.empty(estimate.shape), None
     for index in np.ndindex(outcomes.tp.shape[:-1]):
         table = one_table(outcomes, index)
-        found = _resampled(sample_units(table, metric), metric, estimate[index], request, rng)
+        make = functools.partial(_units_of_table, table, metric)
+        units = make() if index else _shared_units(outcomes, "samples", metric, request, make)
+        found = _resampled(units, metric, estimate[index], request, rng)
         low[index], high[index] = found[:2]
         doubt = doubt or found.doubt or doubts.of_rarity(table, metric)
     return Interval(low, high, "a bootstrap", doubt)
 
 
+def _units_of_table(outcomes: Outcomes, metric: MetricCall) -> Units:
+    _, pred, true, counts = as_cells(cast(Any, outcomes.matrix), outcomes.rows).gathered()
+    return sample_units(outcomes, true, [pred], counts, [metric])
+
+
+def _shared_units(
+    outcomes: Outcomes, over: str, metric: MetricCall, request: Request, make: Callable[[], Units]
+) -> Units:
+    if request.shared is None or metric.needs_matrix:
+        return make()
+    if (outcomes, over) not in request.shared:
+        request.shared[outcomes, over] = make()._replace(kept={})
+    return request.shared[outcomes, over]
+
+
 def _resampled(
     units: Units, metric: MetricCall, estimate: Array, request: Request, rng: np.random.Generator
 ) -> Interval:
-    reckoner, tail = units.reckoner, tail_of(request.level)
-    batches = (
-        units.amounts[0](units.redrawn(size, rng)) for size in reckoner.batch_sizes(request.draws)
-    )
-    values = np.concatenate([reckoner.values(metric, amounts) for amounts in batches])
+    [[values]], tail = drawn_values(units, [metric], request.draws, rng), tail_of(request.level)
     return of_draws(units, metric, estimate, values, nudged_values(units, metric, tail), request)
 
 
@@ -283,7 +302,9 @@ def _over_groups(
         raise ValueError(
             f'method="{request.method}" takes samples as independent; over="groups" is a bootstrap'
         )
-    units = group_units([tally], [metric])
+    units = _shared_units(
+        outcomes, "groups", metric, request, lambda: group_units([tally], [metric])
+    )
     if outcomes.tp.ndim > units.reckoner.like.tp.ndim:
         raise ValueError('one group cannot be resampled over="groups"; leave out by_group, or over')
     found = _resampled(units, metric, estimate, request, np.random.default_rng(request.seed))

@@ -13,8 +13,7 @@ from cmcore._model.presets import changed
 from cmcore._model.samples import Samples, check_one_kind, id_kind
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
-from cmcore._statistics.reckoners import OfCells
-from cmcore._statistics.resampling import Units, kept_units
+from cmcore._statistics.resampling import Units, kept_units, sample_units
 from cmcore.metrics._from_counts import outcomes_of_tally
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import MetricCall
@@ -47,9 +46,7 @@ class Triples(NamedTuple):
         return int(fixed.sum()), int(broken.sum())
 
     def units(self, like: Outcomes, metrics: list[MetricCall]) -> Units:
-        reckoner = OfCells(like, np.concatenate(self[1:3]), np.tile(self.true, 2), metrics)
-        sides = [lambda x: np.hstack([x, 0 * x]), lambda x: np.hstack([0 * x, x])]
-        return Units(reckoner, self.counts, sides)
+        return sample_units(like, self.true, self[1:3], self.counts, metrics)
 
 
 class _Entries(NamedTuple):
@@ -106,12 +103,25 @@ def grouped_by_id(a: Tally, b: Tally) -> list[Tally]:
 
 def check_same_truth(tallies: Sequence[Tally], noun: str) -> None:
     spec = tallies[0].spec
-    mine, theirs = (outcomes_of_tally(x, True).support[:, : spec.reported.proper] for x in tallies)
-    if (differs := (mine != theirs).any(axis=1)).any() and spec.groups:
+    if spec.groups and (group := _first_with_other_truth(tallies)) is not None:
         raise ValueError(
             f"a and b must have counted the same samples, and their targets differ in the "
-            f"{noun} {spec.groups.label(int(differs.argmax()))!r}"
+            f"{noun} {spec.groups.label(group)!r}"
         )
+
+
+def _first_with_other_truth(tallies: Sequence[Tally]) -> int | None:
+    spec, size = tallies[0].spec, tallies[0].spec.reported.proper
+    if not spec.is_square or any(tally.spec.is_classwise for tally in tallies):
+        mine, theirs = (outcomes_of_tally(x, True).support[:, :size] for x in tallies)
+        differing = np.flatnonzero((mine != theirs).any(axis=1))
+    else:  # a table of all groups and classes may be too large
+        a, b = (tally.cells.gathered() for tally in tallies)
+        group, true = np.append(a.table, b.table), np.append(a.true, b.true)
+        keys, place = np.unique(group * spec.shape[2] + true, return_inverse=True)
+        gaps = np.bincount(place, np.append(a.amount, -b.amount) * (true < size))
+        differing = keys[gaps != 0] // spec.shape[2]
+    return int(differing[0]) if differing.size else None
 
 
 def distinct_triples(true: HostArray, first: HostArray, second: HostArray, size: int) -> Triples:

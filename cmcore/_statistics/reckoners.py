@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,11 +11,9 @@ from cmcore._model.arrays import HOST_OPS, Array, HostArray
 from cmcore._model.cells import Cells, DenseCells, SparseCells
 from cmcore._model.spec import Spec
 from cmcore.metrics._from_counts import outcomes_of
-from cmcore.metrics._outcomes import Outcomes, true_negatives, with_fields
+from cmcore.metrics._outcomes import Outcomes, settled, with_fields, with_true_negatives
 from cmcore.metrics._over_cells import is_chunked
 from cmcore.metrics._resolve import MetricCall
-
-_ENTRIES_AT_ONCE = 2**20
 
 
 class Reckoner(ABC):
@@ -47,13 +45,10 @@ class Reckoner(ABC):
             [metric.of(one_table(batch, (draw,))) for draw in range(len(amounts))], np.float64
         )
 
-    def batch_sizes(self, draws: int) -> Iterator[int]:
-        step = max(_ENTRIES_AT_ONCE // self.entries, 1)
-        return (min(step, draws - done) for done in range(0, draws, step))
-
     def _with(self, tp: HostArray, fp: HostArray, fn: HostArray, matrix: Array = None) -> Outcomes:
-        tn = true_negatives(HOST_OPS, tp, fp, fn)
-        return with_fields(self.like, tp=tp, fp=fp, fn=fn, tn=tn, matrix=matrix)
+        return with_true_negatives(
+            HOST_OPS, with_fields(self.like, tp=tp, fp=fp, fn=fn, matrix=matrix)
+        )
 
 
 class OfMargins(Reckoner):
@@ -65,10 +60,28 @@ class OfMargins(Reckoner):
 
     def _outcomes(self, amounts: HostArray, errors: HostArray, hits: HostArray) -> Outcomes:
         tp, fp, fn = amounts.astype(np.float64).reshape(-1, 3, self.size).swapaxes(0, 1)
-        tp[:, self.trues] += hits
-        fp[:, self.mistaken] += errors
-        fn[:, self.trues] += errors
+        if hits.any() or errors.any():
+            tp[:, self.trues] += hits
+            fp[:, self.mistaken] += errors
+            fn[:, self.trues] += errors
         return self._with(tp, fp, fn)
+
+
+def margins_of_cells(
+    pred: HostArray, true: HostArray, size: int
+) -> Callable[[HostArray], HostArray]:
+    """From rows of amounts in these cells, which may repeat, to the rows that `OfMargins` takes."""
+    is_hit = pred == true
+    by_true, by_pred = true + 2 * size * ~is_hit, np.where(is_hit, size, pred)
+
+    def margins(amounts: HostArray) -> HostArray:
+        found = np.empty((len(amounts), 3 * size))
+        for row, cells in zip(found, amounts.astype(np.float64, copy=False), strict=True):
+            row[:] = np.bincount(by_true, cells, 3 * size)
+            row[size : 2 * size] = np.bincount(by_pred, cells, size)[:size]
+        return found
+
+    return margins
 
 
 class OfCells(Reckoner):
@@ -151,4 +164,4 @@ def one_table(outcomes: Outcomes, index: tuple[int, ...]) -> Outcomes:
         matrix = matrix.table(index[0])
     elif isinstance(matrix, np.ndarray):
         matrix = matrix[index]
-    return with_fields(outcomes, **fields, matrix=matrix)
+    return settled(with_fields(outcomes, **fields, matrix=matrix))

@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from cmcore._model.arrays import Array, HostArray
-from cmcore._model.cells import as_cells
+from cmcore._model.cells import Chunk
+from cmcore._model.progress import showing_steps
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
-from cmcore._statistics.reckoners import OfCells, OfMargins, OfTables, Reckoner
+from cmcore._model.threads import side_by_side, thread_limit
+from cmcore._statistics.reckoners import OfCells, OfMargins, OfTables, Reckoner, margins_of_cells
 from cmcore.metrics._from_counts import outcomes_of_tally
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import MetricCall
 
 _ENTRIES_AT_ONCE = 2**20
+_MANY = 2**12  # cells or units, from where a draw at a time is no slower than many at once
+_MOST_DENSE = 2**25  # entries of a table of each group's margins
+_MOST_KEPT = 2**25  # amounts of all draws
+_MOST_THREADS = 4
+
+Amounts: TypeAlias = Callable[[HostArray], HostArray]
 
 
 class Units(NamedTuple):
@@ -25,46 +33,129 @@ class Units(NamedTuple):
 
     reckoner: Reckoner
     counts: HostArray  # how many there are of each
-    amounts: Sequence[Callable[[HostArray], HostArray]]  # for each model, from rows of such counts
-
-    def redrawn(self, draws: int, rng: np.random.Generator) -> HostArray:
-        if not (total := self.counts.sum()):
-            return np.zeros((draws, self.counts.size), np.int64)
-        return rng.multinomial(total, self.counts / total, size=draws)
+    amounts: Sequence[Amounts]  # for each model, from rows of such counts
+    cells: int = 0  # that they pass through on that way
+    kept: dict[int, list[HostArray]] | None = None  # by batch, for other metrics of the same draws
 
 
-def sample_units(outcomes: Outcomes, metric: MetricCall) -> Units:
-    _, pred, true, counts = as_cells(outcomes.matrix, outcomes.rows).gathered()  # type: ignore[arg-type]
-    return Units(OfCells(outcomes, pred, true, [metric]), counts, [lambda drawn: drawn])
+def drawn_values(
+    units: Units, metrics: list[MetricCall], draws: int, rng: np.random.Generator
+) -> list[HostArray]:
+    """For each metric, each model's values when units are redrawn."""
+    reckoner, redraw = units.reckoner, _redrawing(units.counts)
+    step = max(_ENTRIES_AT_ONCE // (reckoner.entries + units.counts.size + units.cells), 1)
+    sizes = [min(step, draws - done) for done in range(0, draws, step)]
+    # With a generator for each batch, the draws do not depend on the threads.
+    is_shared = units.counts.size > _MANY and all(metric.definition for metric in metrics)
+    rngs = rng.spawn(len(sizes)) if units.counts.size > _MANY else [rng] * len(sizes)
+    kept = units.kept if draws * reckoner.entries <= _MOST_KEPT else None
+
+    def values_in(batch: int) -> list[HostArray]:
+        if (tables := (kept or {}).get(batch)) is None:
+            drawn = redraw(sizes[batch], rngs[batch])
+            tables = [amounts(drawn) for amounts in units.amounts]
+            if kept is not None:
+                kept[batch] = [x.astype(np.min_scalar_type(int(x.max()))) for x in tables]
+        values = [np.stack([reckoner.values(metric, x) for x in tables]) for metric in metrics]
+        step_done()
+        return values
+
+    with showing_steps("Resampling", len(sizes)) as step_done:
+        threads = min(thread_limit(), _MOST_THREADS) if is_shared else 1
+        batches = side_by_side(values_in, range(len(sizes)), threads)
+    return [np.concatenate(values, axis=1) for values in zip(*batches, strict=True)]
+
+
+def _redrawing(counts: HostArray) -> Callable[[int, np.random.Generator], HostArray]:
+    """A multinomial costs 50 ns for each kind, so kinds that occur once are drawn as one."""
+    total, is_single = counts.sum(), counts == 1
+    if not total:
+        return lambda draws, rng: np.zeros((draws, counts.size), np.int64)
+    if (singles := int(is_single.sum())) <= _MANY:
+        return lambda draws, rng: rng.multinomial(total, counts / total, size=draws)
+    others, places = np.flatnonzero(~is_single), np.flatnonzero(is_single)
+    shares = np.append(counts[others], singles) / total
+
+    def redraw(draws: int, rng: np.random.Generator) -> HostArray:
+        drawn, lumped = np.empty((draws, counts.size)), rng.multinomial(total, shares, size=draws)
+        for row, own in zip(drawn, lumped, strict=True):
+            row[places] = np.bincount(rng.integers(singles, size=own[-1]), minlength=singles)
+            row[others] = own[:-1]
+        return drawn
+
+    return redraw
+
+
+def sample_units(
+    like: Outcomes,
+    true: HostArray,
+    preds: Sequence[HostArray],
+    counts: HostArray,
+    metrics: list[MetricCall],
+) -> Units:
+    """The kinds of sample: each one's true class, and what one or two models predicted."""
+    if counts.size > _MANY and not any(metric.needs_matrix for metric in metrics):
+        size = like.tp.shape[-1]
+        return Units(OfMargins(like), counts, [margins_of_cells(x, true, size) for x in preds])
+    reckoner = OfCells(like, np.concatenate(preds), np.tile(true, len(preds)), metrics)
+    if len(preds) == 1:
+        return Units(reckoner, counts, [lambda drawn: drawn])
+    return Units(
+        reckoner, counts, [lambda x: np.hstack([x, 0 * x]), lambda x: np.hstack([0 * x, x])]
+    )
 
 
 def group_units(tallies: Sequence[Tally], metrics: list[MetricCall]) -> Units:
     """The groups that have samples, for one or two models."""
-    if tallies[0].spec.groups is None:
+    if (spec := tallies[0].spec).groups is None:
         raise ValueError('over="groups" needs groups=... in the constructor, and group= in update')
     like = outcomes_of_tally(tallies[0])
-    if not (spec := tallies[0].spec).is_square:
+    if not spec.is_square:
         width = spec.tables * spec.shape[1] * 2
         tables = [tally.cells.dense().reshape(-1, width) for tally in tallies]
         is_used = np.any([table.any(axis=1) for table in tables], axis=0)
         counts = np.ones(is_used.sum(), np.int64)
         return _of_tables(like, spec, counts, [table[is_used] * 1.0 for table in tables])
-    if like.matrix is None or not any(metric.needs_matrix for metric in metrics):
-        by_group = [outcomes_of_tally(tally, by_group=True) for tally in tallies]
-        is_used = np.any([o.support.any(axis=1) for o in by_group], axis=0)
-        tables = [
-            np.concatenate([o.tp, o.fp, o.fn], axis=1, dtype=np.float64)[is_used] for o in by_group
-        ]
-        amounts = [lambda drawn, table=table: drawn @ table for table in tables]
-        return Units(OfMargins(like), np.ones(is_used.sum(), np.int64), amounts)
+    needs_matrix = like.matrix is not None and any(metric.needs_matrix for metric in metrics)
+    is_small = 3 * like.tp.size * spec.groups.size <= _MOST_DENSE
+    if not needs_matrix and (is_small or any(tally.spec.is_classwise for tally in tallies)):
+        tables = list(map(_margins_by_group, tallies))
+        is_used = np.any([table.any(axis=1) for table in tables], axis=0)
+        tables = tables if is_used.all() else [table[is_used] for table in tables]
+        return Units(OfMargins(like), np.ones(is_used.sum(), np.int64), list(map(_times, tables)))
 
     parts = [tally.whole("this metric").gathered() for tally in tallies]
-    group, pred, true, count = map(np.concatenate, zip(*parts, strict=True))
-    used, group = np.unique(group, return_inverse=True)
-    model = np.repeat(range(len(parts)), [part.amount.size for part in parts])
-    own = [count * (model == number) for number in range(len(parts))]
-    amounts = [lambda drawn, table=table: drawn[:, group] * table for table in own]
-    return Units(OfCells(like, pred, true, metrics), np.ones(used.size, np.int64), amounts)
+    used = np.unique(np.concatenate([part.table for part in parts]))
+    reckoner: Reckoner = OfMargins(like)
+    if needs_matrix:  # which takes each distinct cell once
+        size = like.tp.size
+        codes = np.unique(np.concatenate([part.pred * size + part.true for part in parts]))
+        reckoner = OfCells(like, *np.divmod(codes, size), metrics)
+
+    def through(part: Chunk) -> Amounts:
+        group, amount = np.searchsorted(used, part.table), part.amount.astype(np.float64)
+        if not needs_matrix:
+            margins = margins_of_cells(part.pred, part.true, like.tp.size)
+            return lambda drawn: margins(drawn.take(group, axis=1) * amount)
+        cell = np.searchsorted(codes, part.pred * size + part.true)
+        return lambda drawn: np.array(
+            [np.bincount(cell, x[group] * amount, codes.size) for x in drawn]
+        )
+
+    cells = max(part.amount.size for part in parts)
+    return Units(reckoner, np.ones(used.size, np.int64), list(map(through, parts)), cells)
+
+
+def _margins_by_group(tally: Tally) -> HostArray:
+    """Many are float32, whose rounding is nothing beside the spread of the draws."""
+    margins = tally.cells.dense() if tally.spec.is_classwise else tally.cells.margins()
+    return margins.reshape(len(margins), -1).astype(
+        "f4" if margins.size > _MOST_DENSE // 4 else "f8"
+    )
+
+
+def _times(table: HostArray) -> Amounts:
+    return lambda drawn: drawn.astype(table.dtype, copy=False) @ table
 
 
 def kept_units(like: Outcomes, spec: Spec, cells: Sequence[HostArray]) -> Units:
@@ -77,8 +168,7 @@ def kept_units(like: Outcomes, spec: Spec, cells: Sequence[HostArray]) -> Units:
 
 
 def _of_tables(like: Outcomes, spec: Spec, counts: HostArray, tables: list[HostArray]) -> Units:
-    amounts = [lambda drawn, x=table: drawn.astype(x.dtype) @ x for table in tables]
-    return Units(OfTables(like, spec, counts.size), counts, amounts)
+    return Units(OfTables(like, spec, counts.size), counts, list(map(_times, tables)))
 
 
 def nudged_values(units: Units, metric: MetricCall, tail: float, model: int = 0) -> HostArray:

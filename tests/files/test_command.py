@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import cmcore
-from cmcore._cli import main, progress
+from cmcore._cli import main
+from cmcore._model import progress
 
 COLUMNS = ["--pred", "guess", "--true", "truth"]
 TEXT = "guess,truth,site,n\ncat,cat,x,3\ndog,cat,x,1\ndog,dog,y,2\nhmm,dog,y,2\n"
@@ -83,7 +84,7 @@ def test_progress_is_only_for_a_terminal(monkeypatch, is_terminal):
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setattr(progress, "PATIENCE", 0.001)
-    with progress.showing_progress(lambda: was_asked.set() or 0.25):
+    with progress.showing_progress("Reading", lambda: was_asked.set() or 0.25):
         assert not is_terminal or was_asked.wait(120)
     assert ("Reading:  25%" in stream.getvalue()) == is_terminal
 

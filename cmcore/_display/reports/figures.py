@@ -83,7 +83,7 @@ class Figures:
     """Without a request there are no intervals."""
 
     def __init__(self, tally: Tally, request: Request | None) -> None:
-        self._tally, self._request = tally, request
+        self._tally, self._request = tally, request and request._replace(shared={})
         self._methods: dict[str, dict[str, None]] = {}
         self._doubts: dict[str, None] = {}
         if request is not None:
