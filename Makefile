@@ -7,7 +7,7 @@ BIOME := .venv/biome/node_modules/.bin/biome
 # Compiling the frameworks anew in each child process would add minutes to the tests.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-tools lint test-slow test-oldest test-triton test-torch docs bench gallery gpu gpu-rehearsal clean
+.PHONY: demo test test-quick test-tools lint test-slow test-oldest test-triton test-torch test-spark test-arm docs bench gallery gpu gpu-rehearsal clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python examples/digits.py
@@ -57,6 +57,15 @@ test-torch:
 		hypothesis ml_dtypes pandas polars pyarrow pytest scikit-learn
 	CMCORE_TEST_FRAMEWORKS=torch build/torch-$(TORCH)/bin/pytest -k "not jax and not tensorflow" \
 		tests/contract tests/backends/test_compiled.py tests/backends/test_torch.py
+
+# CI leaves these two out as well: one needs Java, and the other cross-compilers and an emulator.
+test-spark:
+	$(PYTHON) -m venv build/spark
+	build/spark/bin/pip install --quiet --editable . pandas pyspark pytest
+	SPARK_LOCAL_IP=127.0.0.1 PATH=$(abspath build/spark/bin):$$PATH python -m tests.integrations.spark_recipe
+
+test-arm:
+	sh tests/arm.sh
 
 docs: .venv/installed
 	.venv/bin/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
