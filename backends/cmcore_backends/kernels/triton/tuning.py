@@ -1,4 +1,4 @@
-"""How large a tile is. The numbers were measured on an H100; others only change the speed."""
+"""How large a tile is. The numbers follow the estimates for an H100, and only change the speed."""
 
 from __future__ import annotations
 
