@@ -3,8 +3,12 @@
 # It needs micromamba, and Debian's gcc-aarch64-linux-gnu, clang and qemu-user.
 set -eu
 python=$PWD/build/arm/python
-[ -d "$python" ] || micromamba create --quiet --yes --no-pyc --prefix "$python" --platform linux-aarch64 \
-    --channel conda-forge python=3.12 numpy pytest array-api-compat prettytable ml_dtypes pandas matplotlib-base
+if [ ! -x "$python/bin/python" ]; then
+    micromamba create --yes --no-pyc --prefix "$python" --platform linux-aarch64 --channel conda-forge python=3.13
+fi
+python3 -m pip install --quiet --no-compile --upgrade --only-binary :all: --python-version 3.13 \
+    --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 --target "$python/lib/python3.13/site-packages" \
+    array-api-compat matplotlib ml_dtypes numpy pandas prettytable pyarrow pytest
 flags=$(sed -n 's/^FLAGS = "\(.*\)"/\1/p' setup.py)
 hot="count_block count_directly sum_scores sum_as_bytes read_labels read_argmax read_one_hot read_cuts
     read_ranks read_weights as_floats take_runs"
@@ -15,7 +19,7 @@ for compiler in aarch64-linux-gnu-gcc "clang --target=aarch64-linux-gnu"; do
     rm -rf "$tree" && mkdir -p "$tree"
     git ls-files cmcore backends benchmarks tests pyproject.toml | xargs cp --parents -t "$tree"
     kernel=$tree/backends/cmcore_backends/kernels/cpu
-    $compiler $flags -Wall -Wextra -Werror -shared -fPIC -I "$python/include/python3.12" \
+    $compiler $flags -Wall -Wextra -Werror -shared -fPIC -I "$python/include/python3.13" \
         "$kernel"/csrc/*.c -o "$kernel/_cpu.abi3.so"
 
     aarch64-linux-gnu-objdump --disassemble --no-show-raw-insn "$kernel/_cpu.abi3.so" > "$tree/code"

@@ -4,7 +4,6 @@ import pickle
 
 import numpy as np
 import pytest
-from sklearn import metrics
 
 import cmcore
 from cmcore import FormatError, InvalidLabelError, ThresholdSweep
@@ -41,13 +40,15 @@ def test_areas_of_many_thresholds(framework):
     scores, targets = sample("f4")
     sweep = ThresholdSweep.from_data(scores=framework(scores), targets=framework(targets))
     assert framework.owns(sweep.roc_auc())
-    assert float(sweep.roc_auc()) == pytest.approx(metrics.roc_auc_score(targets, scores))
-    expected = metrics.average_precision_score(targets, scores)
-    assert float(sweep.average_precision()) == pytest.approx(expected)
-    assert (
-        sweep.at(0).to_numpy("true").tolist()
-        == metrics.confusion_matrix(targets, scores >= 0).tolist()
-    )
+    positives, negatives = (np.sort(scores[targets == x]) for x in (1, 0))
+    below, not_above = (np.searchsorted(negatives, positives, side) for side in ("left", "right"))
+    wins = (below + not_above).mean() / 2 / negatives.size
+    assert float(sweep.roc_auc()) == pytest.approx(wins)
+    hits = positives.size - np.searchsorted(positives, positives)
+    precisions = hits / (hits + negatives.size - below)
+    assert float(sweep.average_precision()) == pytest.approx(precisions.mean())
+    cells = np.bincount(2 * targets + (scores >= 0)).reshape(2, 2)
+    assert sweep.at(0).to_numpy("true").tolist() == cells.tolist()
 
 
 def test_scores_that_reach_nothing_and_invalid_ones():

@@ -47,9 +47,11 @@ INLINE int sum_block(const int32_t *pred, const int32_t *target, int64_t n, Sink
                             int32_t *restrict target, double *restrict weight) { \
         EACH(i, n) { \
             const T x = load_##T(given, i); \
-            const int32_t t = MIN(target[i], ((x >= 0) & (x < INFINITY)) ? INT32_MAX : BAD_WEIGHT); \
-            weight[i] = (t | pred[i]) < 0 ? (T)1 : x; \
-            target[i] = t; \
+            target[i] = MIN(target[i], ((x >= 0) & (x < INFINITY)) ? INT32_MAX : BAD_WEIGHT); \
+        } \
+        EACH(i, n) { /* as one loop, GCC 12 does not vectorise these for Arm */ \
+            const T x = load_##T(given, i); \
+            weight[i] = (target[i] | pred[i]) < 0 ? (T)1 : x; \
         } \
     }
 DEFINE_WEIGHTS(float)
