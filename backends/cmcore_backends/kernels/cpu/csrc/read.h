@@ -93,9 +93,10 @@ LOOP const char *as_doubles(const Operand *op, const char *data, int64_t n, doub
         float room[BLOCK];
         data = as_floats(op, data, n, room);
         EACH(i, n) out[i] = load_float(data, i);
-    } else if (op->type == FLOAT) {
-        return data;
-    } else switch (op->type == BOOL ? 0 : op->type == SIGNED ? -op->size : op->size) {
+        return (const char *)out;
+    }
+    if (op->type == FLOAT) return data;
+    switch (op->type == BOOL ? 0 : op->type == SIGNED ? -op->size : op->size) {
         case 0: EACH(i, n) out[i] = load_bool(data, i); break;
         case 1: EACH(i, n) out[i] = load8(data, i); break;
         case 2: EACH(i, n) out[i] = load16(data, i); break;
