@@ -5,10 +5,13 @@ from __future__ import annotations
 import glob
 import re
 import tempfile
+from concurrent import futures
 from pathlib import Path
 from typing import Any
 
 from cmcore._io.paths import extra
+
+_PAUSE = 0.1  # seconds; on Windows, Ctrl-C is seen only between waits
 
 
 class EngineError(ValueError):
@@ -19,6 +22,7 @@ class Engine:
     def __init__(self) -> None:
         self._duckdb, self._folder = extra("duckdb"), tempfile.TemporaryDirectory(prefix="cmcore-")
         self.folder, self._values = Path(self._folder.name), dict[str, Any]()
+        self._worker = futures.ThreadPoolExecutor(1)
         offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
         self._connection = self._duckdb.connect(
             config=offline | {"temp_directory": self._folder.name}
@@ -44,21 +48,30 @@ class Engine:
 
     def _run(self, query: str, fetch: str) -> Any:
         values = {name: self._values[name] for name in re.findall(r"\$(v\d+)", query)}
+        # On Ctrl-C in its own thread, DuckDB may wait for its other threads without stopping them.
+        running = self._worker.submit(
+            lambda: getattr(self._connection.execute(query, values), fetch)()
+        )
         try:
-            return getattr(self._connection.execute(query, values), fetch)()
+            while not running.done():
+                futures.wait([running], _PAUSE)
+            return running.result()
         except (self._duckdb.Error, RuntimeError) as error:
-            if (
-                isinstance(error, self._duckdb.InterruptException)
-                or str(error) == "Query interrupted"
-            ):
-                self._connection.interrupt()
-                raise KeyboardInterrupt from None
             raise EngineError(str(error)) from None
+        finally:
+            self._stop(running)
+
+    def _stop(self, running: futures.Future[Any]) -> None:
+        while not running.done():
+            self._connection.interrupt()
+            futures.wait([running], _PAUSE)
 
     def percent_done(self) -> float:
         """Of the running query; another thread may ask."""
         return max(float(self._connection.query_progress()), 0.0)
 
     def close(self) -> None:
+        self._connection.interrupt()
+        self._worker.shutdown()
         self._connection.close()
         self._folder.cleanup()
