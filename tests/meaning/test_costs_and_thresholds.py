@@ -73,13 +73,11 @@ def test_an_exact_sweep_is_exact_only_for_its_own_scores():
     sweep.reset()
     sweep.update([5, 6, 7, 8], [0, 0, 1, 1])
     other = sweep.state_dict()
-    for state in (other, own, other):
-        sweep.load_state_dict(state)
-        if state is own:
-            assert sweep.roc_auc() == 0.875
-        else:
-            with pytest.warns(CmcoreWarning, match="may be off"):
-                assert sweep.roc_auc() == 0.5
+    sweep.load_state_dict(own)
+    assert sweep.roc_auc() == 0.875
+    sweep.load_state_dict(other)
+    with pytest.warns(CmcoreWarning, match="may be off"):
+        assert sweep.roc_auc() == 0.5
 
 
 @pytest.mark.parametrize("name", ["support", "all", "sum"])

@@ -103,6 +103,11 @@ def meaning(name, x):
     """All that a user can learn from an object, as values that compare."""
     if isinstance(x, list):
         return [meaning(name, entry) for entry in x]
+    if name == "state dict" and "cm" in x:  # a module's, which has since gained the saver's rank
+        module = specimens.modules()["module"]
+        module.reset()
+        module.load_state_dict(x, strict=True)
+        return x["cm"], meaning("", module)
     if name.endswith(" state"):
         make = getattr(specimens, name.removesuffix(" state"), specimens.matrix)
         kind = type(make("numpy"))

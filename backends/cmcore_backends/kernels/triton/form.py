@@ -77,7 +77,7 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Cuts:
+class CutSearch:
     number: int
     kind: Literal["one", "by label", "even", "any"]
     is_narrow: bool  # whether scores and cuts are compared in float32
@@ -141,7 +141,7 @@ class Form:
     pred_labels: Labels | None
     target_labels: Labels  # of a one-hot target, for the position of its class
     group_labels: Labels | None
-    cuts: Cuts | None
+    cuts: CutSearch | None
     most_rank: int | None
     catch_all: int | None
     is_weighted: bool

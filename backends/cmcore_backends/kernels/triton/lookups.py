@@ -13,7 +13,7 @@ from cmcore._inputs.values import integer_range, label_rules
 from cmcore._model.arrays import HostArray
 from cmcore._model.spec import Spec
 from cmcore_backends.kernels.layout import dense_table, even_density, rounded_cuts
-from cmcore_backends.kernels.triton.form import Cuts, Labels, Private
+from cmcore_backends.kernels.triton.form import CutSearch, Labels, Private
 
 _PLAIN_BYTES, _WEIGHTED_BYTES = 41_000, 36_000  # of shared memory
 _FEW_SLOTS = 512
@@ -63,7 +63,7 @@ def labels_of(spec: Spec, operand: int, dtype: str) -> tuple[Labels, Lookup | No
     return labels(searched=classes.size), _lookup(np.append(np.array(values)[order], order))
 
 
-def cuts_of(spec: Spec, is_narrow: bool) -> tuple[Cuts, Lookup]:
+def cuts_of(spec: Spec, is_narrow: bool) -> tuple[CutSearch, Lookup]:
     table = rounded_cuts(spec.cuts or (), is_narrow)
     number, is_flipped = table.size, spec.positive == 0
     if number == 1 or spec.has_cut_for_each_label:
@@ -72,7 +72,7 @@ def cuts_of(spec: Spec, is_narrow: bool) -> tuple[Cuts, Lookup]:
         kind, table = "even", np.append(table, density)
     else:
         kind = "any"
-    return Cuts(number, kind, is_narrow, is_flipped), _lookup(table)
+    return CutSearch(number, kind, is_narrow, is_flipped), _lookup(table)
 
 
 def private_counters(spec: Spec, has_few_samples: bool) -> tuple[Private, Lookup | None]:
