@@ -103,8 +103,9 @@ clean:
 	.venv-oldest/bin/pip install --quiet --no-compile --requirement $< --editable .
 	touch $@
 
+# The interpreter of Triton 3.6 cannot run a loop on NumPy 2.4.
 .venv-triton/installed: .venv/dependencies
-	.venv/bin/pip install --quiet --no-compile --no-deps --upgrade --target .venv-triton "triton==3.6.*"
+	.venv/bin/pip install --quiet --no-compile --no-deps --upgrade --target .venv-triton "triton==3.6.*" "numpy<2.4"
 	touch $@
 
 .venv/dependencies: tests/requirements.txt

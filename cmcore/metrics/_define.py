@@ -75,7 +75,8 @@ class Definition:
         ops = ops_for(outcomes.tp)
         zero_division = _as_number(zero_division)
         numerator, denominator = self.terms(outcomes, average, exclude, **parameters)
-        is_finite = not (self.unbounded or math.isnan(zero_division) or math.isinf(zero_division))
+        # Under torch.compile a float may be symbolic, and can then only be compared.
+        is_finite = not self.unbounded and -1 <= zero_division <= 1
         if self.unbounded:
             value = divide(ops, numerator, denominator, zero_division)
         else:

@@ -114,6 +114,20 @@ def test_inductor_with_changing_batch_sizes():
 
 
 @pytest.mark.slow
+def test_a_symbolic_zero_division_may_become_nan():
+    torch.compiler.reset()
+
+    @torch.compile(fullgraph=True, dynamic=True, backend="aot_eager")
+    def recall(state, undefined):
+        return metrics.recall(F.outcomes(state), average="macro", zero_division=undefined)
+
+    batch = torch.tensor([0, 1, 1, 2]), torch.tensor([0, 0, 1, 1])
+    state = F.update(F.empty(3, framework="torch"), *batch)
+    for undefined, expected in [(0.0, 1 / 3), (1.0, 2 / 3), (float("nan"), 0.5), (5.0, 2)]:
+        assert recall(state, undefined).item() == pytest.approx(expected)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SET_UPS)
 def test_every_kind_of_count_compiles_with_symbolic_sizes(name):
     make, preds, targets, others = SET_UPS[name]
