@@ -11,6 +11,7 @@ import triton
 
 import cmcore
 from cmcore import ConfusionMatrix, InvalidLabelError
+from cmcore._backend.kernel import Job
 from cmcore_backends.kernels.triton import (
     counters,
     launch,
@@ -194,3 +195,24 @@ def test_the_check_waits_for_its_own_stream_only(cuda, launches):
         *("Stream().record_event", "Stream().record_event().synchronize", "stream().__exit__"),
         "launch",
     ]
+
+
+@pytest.mark.parametrize("options", [{}, {"weighted": True}, {"keep_samples": True}], ids=str)
+def test_a_repeated_batch_takes_the_cached_launch(options, monkeypatch):
+    monkeypatch.setattr(Job, "raises_at_once", False)  # as on a device
+    cm = ConfusionMatrix(4, **options)
+    others = {"weights": torch.ones(50)} if "weighted" in options else {}
+    unaligned = torch.cat([PREDS[:1], PREDS])[1:]
+    in_full = launch.TritonLaunch.count
+    with mock.patch.object(launch.TritonLaunch, "count", autospec=True, side_effect=in_full) as spy:
+        for preds in (PREDS, PREDS.clone(), PREDS.clone(), unaligned, unaligned, PREDS):
+            cm.update(preds, TARGETS, **others)
+    assert spy.call_count == 2
+    assert cm.to_numpy().tolist() == (6 * ONCE).tolist()
+    cm.reset()
+    for _ in range(3):
+        cm.update(PREDS, TARGETS, **others)
+        before = cm.copy()
+    cm.update(PREDS, TARGETS, **others)
+    assert cm.to_numpy().tolist() == (4 * ONCE).tolist()
+    assert before.to_numpy().tolist() == (3 * ONCE).tolist()
