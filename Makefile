@@ -40,8 +40,12 @@ test-slow: .venv/installed
 OLDEST_TESTS := $(addprefix tests/,model counting metrics statistics io display accumulators \
 	contract backends/test_jax.py integrations/test_sklearn.py test_docstrings.py)
 
+# Compiling takes most of JAX's time here. `test` keeps the defaults, and TensorFlow refuses these flags.
+QUICK_XLA := --xla_force_host_platform_device_count=4 --xla_cpu_use_fusion_emitters=false \
+	--xla_cpu_parallel_codegen_split_count=1 --xla_backend_optimization_level=0
+
 test-oldest: .venv-oldest/installed
-	CMCORE_TEST_FRAMEWORKS=numpy,jax XDG_DATA_HOME=$(abspath .venv/share) \
+	XLA_FLAGS="$(QUICK_XLA)" CMCORE_TEST_FRAMEWORKS=numpy,jax XDG_DATA_HOME=$(abspath .venv/share) \
 		.venv-oldest/bin/pytest -n 2 --dist worksteal -m "not torch" $(OLDEST_TESTS)
 
 # The kernel on the oldest Triton that is allowed; `test` and `test-slow` have the newest.

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.integrations import ranks
 
 
@@ -9,6 +11,7 @@ def test_two_jax_processes():
     assert ranks.launch("jax_processes", 2) == ["done"] * 2
 
 
+@pytest.mark.slow
 def test_lightning_and_the_ddp_recipe_on_two_processes():
     assert ranks.launch("lightning_validation", 2) == ["done"] * 2
 

@@ -23,7 +23,8 @@ def test_each_verdict_of_the_self_check():
     assert " passed" in processes.run(*words.split(), TRITON_INTERPRET="1")
 
 
-@pytest.mark.parametrize("name", ["headline", pytest.param("cases", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["headline", "cases"])
 def test_kernel_compiles_for_sm_90(name, tmp_path):
     module = "tests.backends.kernels.triton_compile"
     assert processes.run("-m", module, name, TRITON_CACHE_DIR=str(tmp_path)) == "done\n"
