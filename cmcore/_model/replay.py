@@ -66,6 +66,10 @@ class Noted(NDArrayOperatorsMixin):
             raise _NeedsValuesError
         return _call(operator.getitem, (self, index), {})
 
+    def __pow__(self, exponent: Any) -> Noted:
+        # `**` takes a square root where it can, and `np.power` may round the last bit otherwise.
+        return _call(operator.pow, (self, exponent), {})
+
     def astype(self, dtype: Any, copy: bool = True) -> Noted:
         return _call(lambda x: x.astype(dtype, copy=copy), (self,), {})
 
