@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.checks import is_readable
 from cmcore._ingest.from_data import holder_from_data
 from cmcore._meaning.positive import warn_if_scores_are_unclear
-from cmcore._methods import of_batches, of_metrics, of_tables
+from cmcore._methods import of_batches, of_curves, of_metrics, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._methods.of_metrics import by_class
 from cmcore._model.arguments import Groups, IgnoreIndex, Thresholds
@@ -23,15 +23,14 @@ from cmcore._model.arrays import Array, Device
 from cmcore._model.classes import Label, Labels
 from cmcore._model.errors import warn_once, was_said
 from cmcore._model.kinds import SWEEP
-from cmcore._model.options import FilePath, Framework, OnInvalid, Rows
+from cmcore._model.options import Framework, OnInvalid, Rows
 from cmcore._model.public_paths import exported_from
-from cmcore._statistics.areas import doubt_of_binning, warn_of_binning
+from cmcore._statistics.binning import doubt_of_binning, for_counts
+from cmcore._statistics.calibration import reliability
 from cmcore._statistics.thresholds import best_threshold, decided, threshold_at
 from cmcore.metrics._define import Exclude
-from cmcore.metrics._resolve import MetricLike
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from cmcore.metrics._from_counts import tables_of
+from cmcore.metrics._resolve import MetricLike, resolve, resolve_for
 
 
 @exported_from("cmcore")
@@ -228,6 +227,8 @@ class ThresholdSweep(Accumulator):
         """The highest threshold with at least this recall, or the lowest with this other rate.
 
         The result is a float, or a NumPy array by class; it is NaN where no threshold is enough.
+        Other samples may miss the rate. `interval("recall", at_specificity=0.9)` and
+        `interval("specificity", at_recall=0.9)` allow for the choice.
         """
         rates = {"recall": recall, "specificity": specificity, "precision": precision}
         with self._holder.reading() as tally:
@@ -241,44 +242,68 @@ class ThresholdSweep(Accumulator):
         For "expected_cost", costs may be given by name, as in `costs={"fp": 1, "fn": 5}`.
         Best is lowest for error rates and costs, and highest otherwise. The result is a float,
         or a NumPy array by class. It is infinity if flagging nothing is best, and NaN for a class
-        without positives.
+        without positives. Figures at a threshold that was chosen on the same samples are
+        optimistic, so report those of other samples.
         """
         with self._holder.reading() as tally:
             return best_threshold(tally, metric, metric_options)
 
-    def plot_roc(
+    def brier(
         self,
-        ax: Axes | None = None,
         *,
-        path: FilePath | None = None,
-        show: bool | None = None,
-        label: str | None = None,
-        title: str | None = None,
-    ) -> Axes:
-        """Draws the ROC curve of each class, with its area, after any `label`, in the legend."""
-        return self._plot_curves("roc_auc", label, title, (ax, path, show))
+        average: Literal["micro", "macro", "weighted"] | None = None,
+        exclude: Exclude = (),
+        by_group: bool = False,
+    ) -> Array:
+        """The mean squared gap between a probability and its answer, 0 or 1. Lower is better.
 
-    def plot_precision_recall(
+        Of several classes it is each one's against the rest. Scores outside 0 to 1 are refused,
+        and it warns where the thresholds are too coarse to say what the scores were.
+
+        >>> sweep = ThresholdSweep.from_data(scores=[0.1, 0.9, 0.8, 0.3], targets=[0, 1, 1, 0])
+        >>> print(sweep.brier().round(4))
+        0.0375
+        """
+        return self._calibration("brier", by_group, average=average, exclude=exclude)
+
+    def calibration_error(
         self,
-        ax: Axes | None = None,
+        bins: int = 15,
         *,
-        path: FilePath | None = None,
-        show: bool | None = None,
-        label: str | None = None,
-        title: str | None = None,
-    ) -> Axes:
-        """Draws precision against recall for each class, with its average in the legend."""
-        return self._plot_curves("average_precision", label, title, (ax, path, show))
+        average: Literal["micro", "macro", "weighted"] | None = None,
+        exclude: Exclude = (),
+        by_group: bool = False,
+    ) -> Array:
+        """The mean gap between score and share of positives, over the samples in each of `bins`.
 
-    def _plot_curves(
-        self, area: str, label: str | None, title: str | None, destination: Any
-    ) -> Axes:
-        from cmcore._display.plots.curves import draw_curves
+        Of several classes it is each one's against the rest, not that of the top class. It
+        refuses and warns as `brier` does.
 
+        >>> sweep = ThresholdSweep.from_data(scores=[0.25, 0.25, 0.75], targets=[0, 1, 1])
+        >>> print(sweep.calibration_error(bins=2))
+        0.25
+        """
+        options: Any = {"bins": bins, "average": average, "exclude": exclude}
+        return self._calibration("calibration_error", by_group, **options)
+
+    def _calibration(self, name: str, by_group: bool, **options: Any) -> Array:
         with self._holder.reading() as tally:
-            warn_of_binning(tally, area)
-            counts = tally.copy()
-        return draw_curves(counts, area, label, title, destination)
+            metric = for_counts(tally, resolve_for(tally.spec, name, **options))
+            return self._holder.native(metric.on(tally.spec, tally.cells, by_group))
+
+    def calibration_curve(
+        self, bins: int = 15
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
+        """The reliability curve: each bin's mean score, share of positives and number of samples.
+
+        Bins have equal widths, and each holds its lower end. An empty one has NaN. With several
+        scores for each sample, the arrays have the shape (bins, classes).
+        """
+        with self._holder.reading() as tally:
+            metric = for_counts(tally, resolve("calibration_error", bins=bins))
+            curve = reliability(tables_of(tally.spec, tally.cells), **metric.parameters)
+        score, share, samples = curve.mT if self._spec.asks else curve[:, 0]
+        return score, share, samples
 
     def __repr__(self) -> str:
         spec = self._spec
@@ -287,6 +312,10 @@ class ThresholdSweep(Accumulator):
         return f"<ThresholdSweep: {kind}, {len(spec.cuts or ())} thresholds>"
 
     to_pandas = of_tables.to_pandas
+    plot_roc = of_curves.plot_roc
+    plot_precision_recall = of_curves.plot_precision_recall
+    plot_calibration = of_curves.plot_calibration
+    plot_thresholds = of_curves.plot_thresholds
 
     tp, fp, fn, tn = of_metrics.tp, of_metrics.fp, of_metrics.fn, of_metrics.tn
     support = of_metrics.support

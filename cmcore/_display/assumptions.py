@@ -17,6 +17,8 @@ def assumptions(spec: Spec) -> list[str]:
         cuts = spec.cuts if len(set(spec.cuts)) > 1 else spec.cuts[:1]
         listed = ", ".join(map(number_text, cuts[:8])) + ", ..." * (len(cuts) > 8)
         said.append(f"threshold{'s' * (len(cuts) > 1)}: {listed}")
+    if spec.asks == "classes":
+        said.append("each class is taken against the rest")
     if "iou" in options:
         said += [
             f"IoU: {number_text(options['iou'])}",

@@ -40,7 +40,8 @@ def compare(
     Over samples, both need `keep_samples=True`, and are paired by id. Over groups, they need only
     the same groups. `average` applies to metrics by class. The samples of boxes and spans are
     whole images and sentences, and their default is precision, recall and F1; that of top-k is
-    accuracy and recall.
+    accuracy and recall. Sweeps compare their areas, and may have different thresholds; over
+    samples, a class's "roc_auc" gets DeLong's paired test.
 
     >>> a = ConfusionMatrix.from_data(preds=[0, 0, 1, 1], targets=[0, 1, 1, 1], keep_samples=True)
     >>> b = ConfusionMatrix.from_data(preds=[0, 1, 1, 1], targets=[0, 1, 1, 1], keep_samples=True)
@@ -51,11 +52,9 @@ def compare(
     if not isinstance(a, Accumulator) or not isinstance(b, Accumulator):
         raise TypeError("compare takes two ConfusionMatrix objects, or two of another kind")
     spec, request = a._spec, Request(level, over, None, seed, draws)
-    if spec.is_sweep:
-        raise TypeError("compare sweeps at a threshold, as in compare(a.at(0.5), b.at(0.5))")
     request.check(spec)
     request.check(b._spec)
-    apart_from = ("keep_samples", *["groups"] * (over == "samples"))
+    apart_from = ("keep_samples", "thresholds", *["groups"] * (over == "samples"))
     if difference := first_difference(spec, b._spec, apart_from):
         raise ValueError(
             f"a and b have different {difference}; count both with the same labels= and options"

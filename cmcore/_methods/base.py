@@ -132,7 +132,8 @@ class Accumulator:
 
         `metric` is a name, a function of `Outcomes`, or a `partial` of one. By default the method
         is the metric's standard formula, or else a bootstrap; it warns where it may not cover.
-        Samples are taken as independent, unless `over="groups"` resamples whole groups.
+        Samples are taken as independent, unless `over="groups"` resamples whole groups. Of
+        a sweep, "recall" takes `at_specificity`, and "specificity" takes `at_recall`.
         """
         request = Request(level, over, method, seed, draws)
         request.check(self._holder.options)

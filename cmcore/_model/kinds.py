@@ -75,6 +75,7 @@ SWEEP = Kind(
         3: _KEEPING | {"positive": None, "rows": "pred"},
     },
     reported=("roc_auc", "average_precision"),
+    compared=("roc_auc", "average_precision"),
 )
 TOP_K = Kind(
     "top-k",

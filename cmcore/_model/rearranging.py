@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cmcore._model.arrays import HostArray
-from cmcore._model.cells import Chunk, DenseCells
+from cmcore._model.cells import LARGE, Chunk, DenseCells
 from cmcore._model.classes import Label
 from cmcore._model.kinds import HITS, MULTILABEL
 from cmcore._model.presets import changed, make_spec, matrix_spec
@@ -146,8 +146,8 @@ def hits_at(tally: Tally, k: int) -> Tally:
     )
 
 
-def decided_at(tally: Tally, places: HostArray, cuts: list[float]) -> Tally:
-    """A sweep as the matrix, or the multilabel one, at a threshold's place for each question."""
+def decided_at(tally: Tally, rows: HostArray, cuts: list[float]) -> Tally:
+    """A sweep as the matrix, or the multilabel one. `rows` are each question's first to flag."""
     old = tally.spec
     given = {name: old.arguments[name] for name in (*_KEPT_OPTIONS, "labels", "store", "rows")}
     if old.asks != "classes":  # whose ignored values are classes, not answers
@@ -157,6 +157,11 @@ def decided_at(tally: Tally, places: HostArray, cuts: list[float]) -> Tally:
     else:
         spec = make_spec(MULTILABEL, num_labels=old.tables, threshold=cuts, **given)
     turn = int(spec.positive == 0)
+    if old.shape[1] > LARGE and old.shape[0] == 1 and tally.samples is None:  # a quicker way
+        sides = np.split(tally.cells.dense()[0], rows)
+        cells = np.array([np.einsum("rc->c", side) for side in sides])
+        whole = tally_of_cells(spec, cells[::-1, ::-1] if turn else cells)
+        return whole.with_sides_of(tally).under(spec)
     return moved(
-        tally, spec, cell=lambda asked, row, true: ((row > places[asked]) ^ turn, true ^ turn)
+        tally, spec, cell=lambda asked, row, true: ((row >= rows[asked]) ^ turn, true ^ turn)
     )

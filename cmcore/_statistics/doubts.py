@@ -11,6 +11,7 @@ from cmcore.metrics._resolve import MetricCall
 _FEWEST_GROUPS = 30
 _RARE, _MOST_RARE = 3, 0.2  # samples of a class, and the share of classes with fewer
 _FEWEST_IN_A_CELL, _FEWEST_FOR_A_RATIO = 5, 10
+_FEWEST_SCORES = 10
 _MOST_BIAS = 0.3  # in standard errors
 
 FEW_FOR_KAPPA = (
@@ -64,6 +65,17 @@ def _biased(metric: MetricCall) -> str:
     return (
         f"{metric.name} is biased with so few samples in each cell, so its interval "
         f"may miss the truth"
+    )
+
+
+def of_few_scores(outcomes: Outcomes, metric: MetricCall, is_counted: Array) -> str | None:
+    fewer = np.minimum(outcomes.tp, outcomes.tn)[is_counted]
+    fewer = fewer.sum(keepdims=True) if metric.average == "micro" else fewer[fewer > 0]
+    if not fewer.size or (fewer < _FEWEST_SCORES).mean() <= _MOST_RARE * bool(metric.average):
+        return None
+    return (
+        f"with fewer than {_FEWEST_SCORES} samples in or outside a class, the interval of "
+        f"{metric.name} may miss the truth"
     )
 
 

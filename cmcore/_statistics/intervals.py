@@ -15,20 +15,29 @@ from cmcore._model.options import Resampled, as_count, check_choice
 from cmcore._model.spec import Spec, needs_every_cell
 from cmcore._model.tally import Tally
 from cmcore._statistics import closed_forms, doubts
-from cmcore._statistics.areas import delong_interval, warn_of_binning
+from cmcore._statistics.binning import for_counts
+from cmcore._statistics.delong import delong_interval
 from cmcore._statistics.distributions import normal_quantile, small_sample_stretch, tail_of
 from cmcore._statistics.reckoners import one_table
 from cmcore._statistics.resampling import (
+    Drawn,
     Draws,
     Units,
-    drawn_values,
     four_cell_interval,
     group_units,
     kept_units,
-    nudged_values,
+    resampled,
     sample_units,
 )
+from cmcore._statistics.score_draws import (
+    drawn_from_counts,
+    drawn_from_units,
+    held_rate_interval,
+    units_of_groups,
+    units_of_samples,
+)
 from cmcore.metrics._define import positive_position
+from cmcore.metrics._of_scores import HELD_RATES
 from cmcore.metrics._outcomes import Outcomes, with_fields
 from cmcore.metrics._resolve import MetricCall, MetricLike, resolve_for
 
@@ -37,6 +46,7 @@ Method: TypeAlias = Literal["wilson", "exact", "bootstrap"] | None
 
 _FEWEST_DISAGREEMENTS = 10  # for kappa's normal approximation
 _FOR_KINKS = 1.2  # a metric with a kink or a floor near the truth needs so much more width
+_ONE_GROUP = 'one group cannot be resampled over="groups"; leave out by_group, or over'
 
 
 class Request(NamedTuple):
@@ -48,6 +58,10 @@ class Request(NamedTuple):
     units: str | None = None  # what notes call the groups, if they are not the user's own
     # Lets the intervals of one report share their draws: by the outcomes' identity and by `over`.
     shared: dict[tuple[Outcomes, str], Units] | None = None
+
+    @property
+    def tail(self) -> float:
+        return tail_of(self.level)
 
     def check(self, spec: Spec) -> None:
         if spec.weighted:
@@ -71,18 +85,15 @@ class Interval(NamedTuple):
 def interval_of(
     tally: Tally, given: MetricLike, request: Request, /, by_group: bool = False, **options: Any
 ) -> Interval:
-    metric = resolve_for(tally.spec, given, **options)
-    found = interval(tally, metric.outcomes(tally.spec, tally.cells, by_group), metric, request)
-    if metric.is_area:
-        warn_of_binning(tally, metric.name)
-    return found
+    metric = for_counts(tally, resolve_for(tally.spec, given, **options))
+    return interval(tally, metric.outcomes(tally.spec, tally.cells, by_group), metric, request)
 
 
 def interval(tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request) -> Interval:
     """`outcomes` are the tally's, pooled or by group. It contains the estimate."""
     estimate = np.asarray(metric.of(outcomes), np.float64)
-    if metric.is_area:
-        found = _of_area(outcomes, metric, request)
+    if metric.is_of_scores:
+        found = _of_scores(tally, outcomes, metric, estimate, request)
     elif request.over == "groups":
         found = _over_groups(tally, outcomes, metric, estimate, request)
     elif _needs_samples(tally, outcomes, metric) and request.method in (None, "bootstrap"):
@@ -104,8 +115,8 @@ def bounded(found: Interval, limits: tuple[float, float], estimate: Array) -> In
 
 def has_interval(tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request) -> bool:
     """Without the matrix, only proportions and the metrics of one class have one over samples."""
-    if metric.is_area:
-        return _has_delong(outcomes, metric, request)
+    if metric.is_of_scores:
+        return _lack_of_scores(tally, outcomes, metric, request) is None
     if request.over == "groups":
         return np.ndim(outcomes.tp) == 1  # a single group has none
     is_known = outcomes.matrix is not None or _needs_samples(tally, outcomes, metric)
@@ -118,22 +129,75 @@ def _needs_samples(tally: Tally, outcomes: Outcomes, metric: MetricCall) -> bool
     return are_kept and not _is_of_one_class(metric, outcomes)
 
 
-def _has_delong(outcomes: Outcomes, metric: MetricCall, request: Request) -> bool:
-    is_by_class = metric.average is None or outcomes.tp.shape[-1] == 1
+def _is_of_each_table(metric: MetricCall, outcomes: Outcomes) -> bool:
+    return metric.average is None or outcomes.tp.shape[-1] == 1
+
+
+def has_formula(metric: MetricCall, outcomes: Outcomes, request: Request) -> bool:
+    """Of a metric of scores."""
     is_usual = request.method is None and request.over == "samples"
-    return metric.name == "roc_auc" and is_by_class and is_usual
+    return (
+        is_usual and metric.name in ("roc_auc", *HELD_RATES) and _is_of_each_table(metric, outcomes)
+    )
 
 
-def _of_area(outcomes: Outcomes, metric: MetricCall, request: Request) -> Interval:
-    if not _has_delong(outcomes, metric, request):
-        raise ValueError(
-            "of the areas, roc_auc has an interval: DeLong's, for each class and over samples; "
-            "leave out average, method and over"
+def _lack_of_scores(
+    tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request
+) -> str | None:
+    """Why a metric of scores has no interval."""
+    if metric.name == "calibration_error":
+        return "chance alone raises calibration_error, so it has no interval or test; see brier"
+    if request.method in ("wilson", "exact"):
+        return f'method="{request.method}" is for proportions, and {metric.name} is not one'
+    if request.over == "groups":
+        return _ONE_GROUP if outcomes.tp.ndim > 1 else None
+    is_pool = metric.average == "micro" and not _is_of_each_table(metric, outcomes)
+    if is_pool and tally.samples is None:
+        return (
+            "a micro average pools each sample's scores, which these counts do not keep together; "
+            "count with keep_samples=True"
         )
-    histograms: Array = outcomes.matrix
-    histograms = histograms if metric.average is None else histograms[..., 0, :, :]
-    low, high, doubt = delong_interval(histograms, tail_of(request.level))
-    return Interval(low, high, "DeLong's", doubt)
+    return None
+
+
+def check_has_interval(
+    tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request
+) -> None:
+    if lack := _lack_of_scores(tally, outcomes, metric, request):
+        raise ValueError(lack)
+
+
+def _of_scores(
+    tally: Tally, outcomes: Outcomes, metric: MetricCall, estimate: Array, request: Request
+) -> Interval:
+    check_has_interval(tally, outcomes, metric, request)
+    rng, tail, kept = np.random.default_rng(request.seed), request.tail, tally.samples
+    if has_formula(metric, outcomes, request):
+        histograms = np.reshape(cast(Any, outcomes.matrix), (*estimate.shape, -1, 2))
+        if metric.name == "roc_auc":
+            low, high, doubt = delong_interval(histograms, tail)
+            return Interval(low, high, "DeLong's", doubt)
+        ends = held_rate_interval(histograms, metric, request.draws, tail, rng)
+        return Interval(*ends, "one that allows for the choice of threshold")
+    found = []
+    for index in np.ndindex(outcomes.tp.shape[:-1]):  # of a group
+        own, units = one_table(outcomes, index), None
+        if request.over == "groups":
+            units = units_of_groups([tally], request.draws, rng)
+        elif kept is not None and not _is_of_each_table(metric, outcomes):
+            cells = kept.cells[kept.groups == index[0]] if index else kept.cells
+            units = units_of_samples([cells], request.draws, rng)
+        if units is None:
+            drawn = drawn_from_counts(own, metric, request.draws, tail, rng)
+        else:
+            drawn = drawn_from_units(own, metric, units, tail)
+        found.append(of_draws(drawn, metric, estimate[index], request))
+    low, high = (np.reshape([x[end] for x in found], estimate.shape) for end in (0, 1))
+    by_samples = request._replace(over="samples", method=None)
+    if request.over == "groups" and has_formula(metric, outcomes, by_samples):
+        least = _of_scores(tally, outcomes, metric, estimate, by_samples)  # as in `_over_groups`
+        low, high = np.fmin(low, least.low), np.fmax(high, least.high)
+    return Interval(low, high, "a bootstrap", next((x.doubt for x in found if x.doubt), None))
 
 
 def _is_proportion(metric: MetricCall, outcomes: Outcomes) -> bool:
@@ -153,7 +217,7 @@ def _is_of_one_class(metric: MetricCall, outcomes: Outcomes) -> bool:
 def _over_samples(
     outcomes: Outcomes, metric: MetricCall, estimate: Array, request: Request
 ) -> Interval:
-    tail, method, definition = tail_of(request.level), request.method, metric.definition
+    tail, method, definition = request.tail, request.method, metric.definition
     if definition and _is_proportion(metric, outcomes) and method != "bootstrap":
         counts = definition.terms(outcomes, metric.average, metric.options.get("exclude", ()))
         if method == "exact":
@@ -193,7 +257,7 @@ def _of_kappa(
 ) -> Interval:
     tables = outcomes if outcomes.exclusive else outcomes.each_against_rest()
     error, disagreements = closed_forms.kappa_error(tables, estimate, metric.options.get("weights"))
-    reach = normal_quantile(tail_of(request.level)) * error
+    reach = normal_quantile(request.tail) * error
     found = Interval(estimate - reach, estimate + reach, "Fleiss, Cohen and Everitt's")
     if not (has_width := error > 1e-12).all():
         other = _bootstrap(outcomes, metric, estimate, request)
@@ -212,7 +276,7 @@ def _of_kappa(
 def _bootstrap(
     outcomes: Outcomes, metric: MetricCall, estimate: Array, request: Request
 ) -> Interval:
-    tail, rng = tail_of(request.level), np.random.default_rng(request.seed)
+    tail, rng = request.tail, np.random.default_rng(request.seed)
     definition, is_pair = metric.definition, outcomes.exclusive and outcomes.tp.shape[-1] == 2
     if definition and _is_of_one_class(metric, outcomes):
         alone = metric.given(average=None, exclude=())
@@ -266,33 +330,25 @@ def _shared_units(
 def _resampled(
     units: Units, metric: MetricCall, estimate: Array, request: Request, rng: np.random.Generator
 ) -> Interval:
-    [[values]], tail = drawn_values(units, [metric], request.draws, rng), tail_of(request.level)
-    return of_draws(units, metric, estimate, values, nudged_values(units, metric, tail), request)
+    [[drawn]] = resampled(units, [metric], request.draws, request.tail, rng)
+    return of_draws(drawn, metric, estimate, request)
 
 
-def of_draws(
-    units: Units,
-    metric: MetricCall,
-    estimate: Array,
-    values: Array,
-    nudged: Array,
-    request: Request,
-) -> Interval:
-    doubt = doubts.of_bias(metric, estimate, values)
+def of_draws(drawn: Drawn, metric: MetricCall, estimate: Array, request: Request) -> Interval:
+    doubt = drawn.doubt or doubts.of_bias(metric, estimate, drawn.values)
     if request.over == "groups":
-        doubt = doubts.of_few_groups(units.counts.size) or doubt
-    ends = Draws(values).hull(
-        estimate, nudged, tail_of(request.level), stretch(units, metric, request)
-    )
+        doubt = doubts.of_few_groups(drawn.units) or doubt
+    wider = stretch(drawn.units, metric, request)
+    ends = Draws(drawn.values).hull(estimate, drawn.nudged, request.tail, wider)
     return Interval(*ends, "a bootstrap", doubt)
 
 
-def stretch(units: Units, metric: MetricCall, request: Request) -> float:
+def stretch(units: int, metric: MetricCall, request: Request) -> float:
     """How much wider than its draws an interval must be."""
     for_kinks = _FOR_KINKS if metric.definition is not None and metric.definition.biased else 1.0
     if request.over == "samples":
         return for_kinks
-    return for_kinks * small_sample_stretch(units.counts.size, tail_of(request.level))
+    return for_kinks * small_sample_stretch(units, request.tail)
 
 
 def _over_groups(
@@ -306,7 +362,7 @@ def _over_groups(
         outcomes, "groups", metric, request, lambda: group_units([tally], [metric])
     )
     if outcomes.tp.ndim > units.reckoner.like.tp.ndim:
-        raise ValueError('one group cannot be resampled over="groups"; leave out by_group, or over')
+        raise ValueError(_ONE_GROUP)
     found = _resampled(units, metric, estimate, request, np.random.default_rng(request.seed))
     if not _is_of_one_class(metric, outcomes):
         return found

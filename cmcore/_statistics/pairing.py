@@ -49,7 +49,7 @@ class Triples(NamedTuple):
         return sample_units(like, self.true, self[1:3], self.counts, metrics)
 
 
-class _Entries(NamedTuple):
+class PairedCells(NamedTuple):
     """Both models' cells for each label of each sample."""
 
     spec: Spec
@@ -71,14 +71,14 @@ def paired(a: Tally, b: Tally) -> Pairing:
             f"instead"
         )
     cells = [x.cells[order] for x, order in zip(kept, orders, strict=True)]
-    true, other = (np.where(x < 0, x, x % size) for x in cells)
+    true, other = (np.where(x < 0, x, x & 1 if size == 2 else x % size) for x in cells)
     if (differs := (true != other).any(axis=1)).any():
         raise ValueError(
             f"a and b give different targets to {differs.sum():,} samples, such as the id "
             f"{ids[differs][:1].tolist()[0]!r}; if their orders differ, give ids= to update"
         )
     if not a.spec.is_square:
-        return _Entries(a.spec, cells)
+        return PairedCells(a.spec, cells)
     first, second = (x[:, 0].astype(np.int64) // size for x in cells)
     return distinct_triples(true[:, 0].astype(np.int64), first, second, size)
 
@@ -112,15 +112,15 @@ def check_same_truth(tallies: Sequence[Tally], noun: str) -> None:
 
 def _first_with_other_truth(tallies: Sequence[Tally]) -> int | None:
     spec, size = tallies[0].spec, tallies[0].spec.reported.proper
-    if not spec.is_square or any(tally.spec.is_classwise for tally in tallies):
+    if not spec.is_sweep and (not spec.is_square or any(x.spec.is_classwise for x in tallies)):
         mine, theirs = (outcomes_of_tally(x, True).support[:, :size] for x in tallies)
         differing = np.flatnonzero((mine != theirs).any(axis=1))
     else:  # a table of all groups and classes may be too large
         a, b = (tally.cells.gathered() for tally in tallies)
         group, true = np.append(a.table, b.table), np.append(a.true, b.true)
         keys, place = np.unique(group * spec.shape[2] + true, return_inverse=True)
-        gaps = np.bincount(place, np.append(a.amount, -b.amount) * (true < size))
-        differing = keys[gaps != 0] // spec.shape[2]
+        gaps = np.bincount(place, np.append(a.amount, -b.amount) * ((true < size) | spec.is_sweep))
+        differing = keys[gaps != 0] // (spec.shape[2] * spec.tables)
     return int(differing[0]) if differing.size else None
 
 

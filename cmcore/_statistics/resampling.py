@@ -38,7 +38,40 @@ class Units(NamedTuple):
     kept: dict[int, list[HostArray]] | None = None  # by batch, for other metrics of the same draws
 
 
-def drawn_values(
+class Drawn(NamedTuple):
+    """One model's values of one metric, along the first axis."""
+
+    values: HostArray
+    nudged: HostArray  # with each of `nudges`
+    units: int
+    doubt: str | None = None
+
+
+def nudges(tail: float) -> list[tuple[float, float]]:
+    """Errors and hits to add: one of each, and then as many as could have gone unseen."""
+    unseen = -math.log(tail)
+    return [(1, 0), (0, 1), (unseen, 0), (0, unseen)]
+
+
+def resampled(
+    units: Units, metrics: list[MetricCall], draws: int, tail: float, rng: np.random.Generator
+) -> list[list[Drawn]]:
+    """For each metric and model."""
+    wholes = [amounts(units.counts[None]) for amounts in units.amounts]
+
+    def nudged(metric: MetricCall, whole: HostArray) -> HostArray:
+        return np.concatenate([units.reckoner.values(metric, whole, *x) for x in nudges(tail)])
+
+    return [
+        [
+            Drawn(values, nudged(metric, whole), units.counts.size)
+            for values, whole in zip(by_model, wholes, strict=True)
+        ]
+        for metric, by_model in zip(metrics, _drawn_values(units, metrics, draws, rng), strict=True)
+    ]
+
+
+def _drawn_values(
     units: Units, metrics: list[MetricCall], draws: int, rng: np.random.Generator
 ) -> list[HostArray]:
     """For each metric, each model's values when units are redrawn."""
@@ -105,11 +138,15 @@ def sample_units(
     )
 
 
+def count_of_groups(tally: Tally) -> int:
+    if tally.spec.groups is None:
+        raise ValueError('over="groups" needs groups=... in the constructor, and group= in update')
+    return tally.spec.groups.size
+
+
 def group_units(tallies: Sequence[Tally], metrics: list[MetricCall]) -> Units:
     """The groups that have samples, for one or two models."""
-    if (spec := tallies[0].spec).groups is None:
-        raise ValueError('over="groups" needs groups=... in the constructor, and group= in update')
-    like = outcomes_of_tally(tallies[0])
+    spec, groups, like = tallies[0].spec, count_of_groups(tallies[0]), outcomes_of_tally(tallies[0])
     if not spec.is_square:
         width = spec.tables * spec.shape[1] * 2
         tables = [tally.cells.dense().reshape(-1, width) for tally in tallies]
@@ -117,7 +154,7 @@ def group_units(tallies: Sequence[Tally], metrics: list[MetricCall]) -> Units:
         counts = np.ones(is_used.sum(), np.int64)
         return _of_tables(like, spec, counts, [table[is_used] * 1.0 for table in tables])
     needs_matrix = like.matrix is not None and any(metric.needs_matrix for metric in metrics)
-    is_small = 3 * like.tp.size * spec.groups.size <= _MOST_DENSE
+    is_small = 3 * like.tp.size * groups <= _MOST_DENSE
     if not needs_matrix and (is_small or any(tally.spec.is_classwise for tally in tallies)):
         tables = list(map(_margins_by_group, tallies))
         is_used = np.any([table.any(axis=1) for table in tables], axis=0)
@@ -169,13 +206,6 @@ def kept_units(like: Outcomes, spec: Spec, cells: Sequence[HostArray]) -> Units:
 
 def _of_tables(like: Outcomes, spec: Spec, counts: HostArray, tables: list[HostArray]) -> Units:
     return Units(OfTables(like, spec, counts.size), counts, list(map(_times, tables)))
-
-
-def nudged_values(units: Units, metric: MetricCall, tail: float, model: int = 0) -> HostArray:
-    """With one more error, one more hit, and then as many of each as could have gone unseen."""
-    unseen, amounts = -math.log(tail), units.amounts[model](units.counts[None])
-    nudges = (1, 0), (0, 1), (unseen, 0), (0, unseen)
-    return np.concatenate([units.reckoner.values(metric, amounts, *nudge) for nudge in nudges])
 
 
 class Draws:

@@ -9,22 +9,33 @@ from typing import Any
 import numpy as np
 
 from cmcore._backend.registry import on_host
-from cmcore._model.cells import DenseCells
+from cmcore._model.arrays import HostArray
+from cmcore._model.cells import Cells, DenseCells
 from cmcore._model.errors import warn
 from cmcore._model.rearranging import decided_at
+from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
-from cmcore._statistics.areas import warn_of_coarse_grid
+from cmcore._model.threads import side_by_side, threads_for
+from cmcore._statistics.binning import warn_of_coarse_grid
 from cmcore._statistics.intervals import Bound
 from cmcore.metrics._from_counts import tables_of
-from cmcore.metrics._resolve import MetricLike, resolve, resolve_for
+from cmcore.metrics._resolve import MetricCall, MetricLike, resolve, resolve_for
+
+_PIECE = 2**14
 
 
-def decided(tally: Tally, given: Any) -> Tally:
-    spec, cuts = tally.spec, np.array(tally.spec.cuts)
+def placed(tally: Tally, given: Any) -> tuple[HostArray, HostArray]:
+    """For each table: its threshold, and the first row that reaches it."""
+    spec, cuts = tally.spec, np.asarray(tally.spec.cuts)
     wanted = np.asarray(on_host(given), np.float64).ravel()
-    if wanted.size not in (1, spec.tables) or np.isnan(wanted).any():
+    if wanted.size not in (1, spec.tables):
         several = f", or one for each of the {spec.tables} {spec.asks}" if spec.asks else ""
-        raise ValueError(f"give one threshold{several}, and no NaN")
+        raise ValueError(f"give one threshold{several}")
+    if np.isnan(wanted).any():
+        raise ValueError(
+            "a threshold is NaN, as from best_threshold or threshold_at where none will do; give "
+            "math.inf there to flag nothing"
+        )
     wanted = np.broadcast_to(wanted, spec.tables)
     places = np.searchsorted(cuts, wanted)
     is_between = (cuts.take(places, mode="clip") != wanted) & np.isfinite(wanted)
@@ -35,8 +46,36 @@ def decided(tally: Tally, given: Any) -> Tally:
             f"{odd!r} is not one of the sweep's thresholds, so its counts would not be exact; the "
             f"nearest is {cuts[abs(cuts - odd).argmin()].item()!r}"
         )
-    places = np.where(wanted == -np.inf, -1, places)
-    return decided_at(tally, places, np.nan_to_num(wanted).tolist())
+    return wanted, np.where(wanted == -np.inf, 0, places + 1)
+
+
+def decided(tally: Tally, given: Any) -> Tally:
+    wanted, rows = placed(tally, given)
+    return decided_at(tally, rows, np.nan_to_num(wanted).tolist())
+
+
+def at_each_threshold(spec: Spec, cells: Cells, metric: MetricCall) -> HostArray:
+    """NaN where it is undefined. It goes a piece at a time, whose temporaries stay in the cache."""
+    found = resolve_for(spec, metric.function, **metric.options)
+    if found.definition is not None and not metric.options.keys() & {"average", "zero_division"}:
+        found = found.given(zero_division=math.nan)
+    tables = tables_of(spec, cells)
+    cuts = tables.shape[1] - 1
+    step = cuts if found.definition is None or spec.weighted else max(_PIECE // spec.tables, 64)
+    starts = range(0, cuts, step)
+    up_to = np.add.reduceat(tables, starts, axis=1).cumsum(1)
+
+    def piece(start: int) -> HostArray:
+        own = tables[:, start : start + step + 1].copy()
+        if step < cuts:  # its first and last rows take all the scores beyond them
+            own[:, 0] += up_to[:, start // step - 1] if start else 0
+            own[:, -1] += up_to[:, -1] - own.sum(1)
+        values = np.asarray(found.on(spec, DenseCells(own)), np.float64)
+        if found.is_of_scores or values.shape[:1] != (own.shape[1] - 1,):
+            raise ValueError("the metric must give a value for each threshold, on its first axis")
+        return values
+
+    return np.concatenate(side_by_side(piece, starts, threads_for(cuts) if step < cuts else 1))
 
 
 def threshold_at(tally: Tally, rates: Mapping[str, float]) -> Bound:
@@ -45,34 +84,29 @@ def threshold_at(tally: Tally, rates: Mapping[str, float]) -> Bound:
     [(name, rate)], spec = rates.items(), tally.spec
     step = -1 if name == "recall" else 1
     warn_of_coarse_grid(tally)
-    is_enough = resolve_for(spec, name, zero_division=math.nan).on(spec, tally.cells) >= rate
-    found = np.array(spec.cuts)[::step][np.argmax(is_enough[::step], axis=0)]
+    is_enough = at_each_threshold(spec, tally.cells, resolve(name)) >= rate
+    found = np.asarray(spec.cuts)[::step][np.argmax(is_enough[::step], axis=0)]
     return _plain(np.where(is_enough.any(axis=0), found, np.nan))
 
 
 def best_threshold(tally: Tally, metric: MetricLike, options: dict[str, Any]) -> Bound:
-    spec, cuts = tally.spec, np.array([*(tally.spec.cuts or ()), -np.inf, np.inf])
-    found, given = resolve_for(spec, metric, **options), resolve(metric, **options)
-    if found.definition is not None and not given.options.keys() & {"average", "zero_division"}:
-        found = found.given(zero_division=math.nan)  # an undefined value is never best
-    tables = tables_of(spec, tally.cells)
-    with_ends = DenseCells(np.pad(tables, ((0, 0), (1, 1), (0, 0))))  # flagging all, and none
-    values = np.array(found.on(spec, with_ends), np.float64)
-    if found.is_area or values.shape[:1] != cuts.shape:
-        raise ValueError("the metric must give a value for each threshold, on its first axis")
+    spec, given = tally.spec, resolve(metric, **options)
+    tables, sign = tables_of(spec, tally.cells), -1 if given.lower_is_better else 1
+    values = at_each_threshold(spec, DenseCells(tables), given)
+    totals = np.einsum("trc->tc", tables)[:, None]
+    ends = at_each_threshold(spec, DenseCells(np.pad(totals, ((0, 0), (1, 1), (0, 0)))), given)
     warn_of_coarse_grid(tally)
-    # The ends come last, so that they win only where they are better.
-    values = np.concatenate([values[1:-1], values[:1], values[-1:]])
-    values = -values if found.lower_is_better else values
+    # Flagging all and flagging none come last, so that they win only where they are better.
+    values, cuts = np.concatenate([values, ends]), np.append(spec.cuts or (), [-np.inf, np.inf])
     is_undefined = np.isnan(values)
-    best = cuts[np.argmax(np.where(is_undefined, -np.inf, values), axis=0)]
+    best = cuts[np.argmax(np.where(is_undefined, -np.inf, sign * values), axis=0)]
     has_none = is_undefined.all(axis=0)
-    if found.definition and found.definition.by_class and given.average in (None, "binary"):
-        has_none |= ~tables[..., 1].any(axis=-1).reshape(has_none.shape)
+    if given.definition and given.definition.by_class and given.average in (None, "binary"):
+        has_none |= totals[..., 1].reshape(has_none.shape) == 0
     if has_none.any():
         lacking = spec.reported.distinct_at(np.flatnonzero(has_none)[:6].tolist())
         where = f" for {lacking}" if has_none.ndim else ""
-        warn(f"no threshold is best{where}: there are no positives, or {found.name} is undefined")
+        warn(f"no threshold is best{where}: there are no positives, or {given.name} is undefined")
     return _plain(np.where(has_none, np.nan, best))
 
 

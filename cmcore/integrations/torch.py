@@ -23,7 +23,7 @@ from cmcore._model.errors import warn
 from cmcore._model.options import check_choice
 from cmcore._model.presets import changed
 from cmcore._model.spec import Spec
-from cmcore._statistics.areas import warn_of_binning
+from cmcore._statistics.binning import for_counts
 from cmcore.metrics._define import Average
 from cmcore.metrics._logged import logged_figures, logged_metrics, usual_average, usual_metrics
 
@@ -162,9 +162,8 @@ class MetricModule(torch.nn.Module):
     def compute(self, *, prefix: str = "", group: Any = None) -> dict[str, float]:
         """The figures since the last reset, of the sum over all ranks. Each must call this."""
         with self.all_reduce(group)._holder.reading() as tally:
-            for call in self._calls.values() if tally.spec.is_sweep else ():
-                warn_of_binning(tally, call.name, call.average)
-            figures = logged_figures(self._calls, tally.spec, tally.cells)
+            calls = {key: for_counts(tally, call) for key, call in self._calls.items()}
+            figures = logged_figures(calls, tally.spec, tally.cells)
         return {prefix + key: float(x) for key, x in zip(self._calls, figures, strict=True)}
 
     def reset(self) -> None:

@@ -144,7 +144,8 @@ def _excluded(outcomes: Outcomes, exclude: Exclude) -> list[int]:
 def check_defined(name: str, origin: str | None) -> None:
     if origin == "scores":
         raise ValueError(
-            f"{name} needs one threshold; a sweep reports roc_auc and average_precision"
+            f"{name} needs one threshold, as in sweep.at(0.5); a sweep reports roc_auc and "
+            "average_precision, and for probabilities brier and calibration_error"
         )
     if origin is not None:
         KIND_OF_ORIGIN[origin].check_has(name)

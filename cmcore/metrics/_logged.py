@@ -8,9 +8,9 @@ from cmcore._model.arrays import Array
 from cmcore._model.cells import Cells
 from cmcore._model.options import check_choice
 from cmcore._model.spec import Spec
-from cmcore.metrics._areas import histograms_of
 from cmcore.metrics._define import Average, check_defined
 from cmcore.metrics._from_counts import at_rank, lazy_outcomes_of
+from cmcore.metrics._of_scores import histograms_of
 from cmcore.metrics._outcomes import settled
 from cmcore.metrics._resolve import MetricCall, MetricLike, resolve, resolve_for
 
@@ -43,12 +43,12 @@ def logged_metrics(
 
 def _as_one_number(spec: Spec, given: MetricLike, average: Average) -> MetricCall:
     metric = resolve(given)
-    if spec.is_sweep != metric.is_area:
+    if spec.is_sweep != metric.is_of_scores:
         check_defined(metric.name, "scores" if spec.is_sweep else None)
         raise ValueError(f"{metric.name} needs scores, which only a ThresholdSweep keeps")
     if (definition := metric.definition) is None:
         return metric
-    if not metric.is_area:
+    if not metric.is_of_scores:
         check_defined(metric.name, spec.kind.origin)
     if metric.average is None and (definition.by_class or spec.is_multilabel):
         metric = metric.given(average=average)

@@ -13,13 +13,17 @@ from cmcore._model.arrays import Array
 from cmcore._model.cells import Cells
 from cmcore._model.options import check_choice, check_options, nearest
 from cmcore._model.spec import Spec
-from cmcore.metrics._areas import AREAS, histograms_of
 from cmcore.metrics._define import DEFINITIONS, Average, Definition
 from cmcore.metrics._from_counts import lazy_outcomes_of, outcomes_of
+from cmcore.metrics._of_scores import SCORE_METRICS, histograms_of
 from cmcore.metrics._outcomes import Outcomes
 
 MetricLike: TypeAlias = str | Callable[..., Any]
 _PLAIN = {type(None), str, int, float}
+_AT_A_RATE = dict.fromkeys(("recall", "sensitivity"), "recall_at_specificity")
+_AT_A_RATE["specificity"] = "specificity_at_recall"
+_RATES = {"at_specificity": "at_specificity"}
+_RATES |= dict.fromkeys(("at_recall", "at_sensitivity"), "at_recall")
 
 
 class MetricCall(NamedTuple):
@@ -38,8 +42,8 @@ class MetricCall(NamedTuple):
         return self.options.get("average")
 
     @property
-    def is_area(self) -> bool:
-        return self.definition is not None and self.name in AREAS
+    def is_of_scores(self) -> bool:
+        return self.definition is not None and self.name in SCORE_METRICS
 
     @property
     def lower_is_better(self) -> bool:
@@ -60,6 +64,12 @@ class MetricCall(NamedTuple):
             or bool(self.options.get("weights"))
         )
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The options that its fraction takes."""
+        shared = ("average", "exclude", "zero_division")
+        return {name: x for name, x in self.options.items() if name not in shared}
+
     def given(self, **options: Any) -> MetricCall:
         return self._replace(options={**self.options, **options})
 
@@ -73,12 +83,12 @@ class MetricCall(NamedTuple):
 
     def outcomes(self, spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
         """What it takes of some counts."""
-        return (histograms_of if self.is_area and spec.is_sweep else outcomes_of)(
+        return (histograms_of if self.is_of_scores and spec.is_sweep else outcomes_of)(
             spec, cells, by_group
         )
 
     def on(self, spec: Spec, cells: Cells, by_group: bool = False) -> Array:
-        if self.definition is None or self.is_area:
+        if self.definition is None or self.is_of_scores:
             return self.of(self.outcomes(spec, cells, by_group))
         return self.of(lazy_outcomes_of(spec, cells, by_group))
 
@@ -88,17 +98,19 @@ def resolve(metric: MetricLike, /, **options: Any) -> MetricCall:
     while isinstance(metric, functools.partial) and not metric.args:
         options, metric = {**metric.keywords, **options}, metric.func
     if isinstance(metric, str):
-        if (named := DEFINITIONS.get(metric) or AREAS.get(metric)) is None:
+        if (named := DEFINITIONS.get(metric) or SCORE_METRICS.get(metric)) is None:
             raise ValueError(
-                f"there is no metric {metric!r}{nearest(metric, DEFINITIONS)}; choose from "
-                f"{', '.join(DEFINITIONS)}"
+                f"there is no metric {metric!r}{nearest(metric, [*DEFINITIONS, *SCORE_METRICS])}; "
+                f"choose from {', '.join(DEFINITIONS)}"
             )
         metric = named.function
     if not callable(metric):
         raise TypeError(f"a metric is a name or a function of Outcomes, not {metric!r}")
     name = getattr(metric, "__name__", "")
-    definition = DEFINITIONS.get(name) or AREAS.get(name)
+    definition = DEFINITIONS.get(name) or SCORE_METRICS.get(name)
     is_ours = definition is not None and definition.function is metric
+    if is_ours and name in _AT_A_RATE and options.keys() & _RATES.keys():
+        return resolve(_AT_A_RATE[name], **{_RATES.get(n, n): x for n, x in options.items()})
     if definition is not None and is_ours and not options.keys() <= definition.options:
         check_options(name, options, sorted(definition.options))
     return MetricCall(metric, definition if is_ours else None, options)
@@ -109,7 +121,7 @@ def resolve_for(spec: Spec, metric: MetricLike, /, **options: Any) -> MetricCall
     found = resolve(metric, **options)
     if not (spec.is_sweep and spec.asks is None and found.definition and found.definition.by_class):
         return found
-    if found.is_area:
+    if found.is_of_scores:
         check_choice("average", found.average, (None, "micro", "macro", "weighted"))
         return found.given(average="micro", exclude=())  # of its only class
     return found.given(average=found.average or "binary")

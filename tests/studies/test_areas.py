@@ -8,7 +8,7 @@ import scipy.special
 import sklearn.metrics
 
 from cmcore import ThresholdSweep
-from cmcore._statistics.areas import binning_bound
+from cmcore._statistics.binning import binning_bound
 
 
 @pytest.fixture(autouse=True)

@@ -1,8 +1,9 @@
-"""ROC and precision-recall curves of a threshold sweep."""
+"""Curves of a threshold sweep, with a line for each class and group."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,67 +11,179 @@ from matplotlib.lines import Line2D
 
 from cmcore._display.plots.canvas import Canvas, Destination, set_title
 from cmcore._display.plots.text import lettering
-from cmcore._model.arrays import HOST_OPS
+from cmcore._model.arrays import HOST_OPS, HostArray
+from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
-from cmcore.metrics._areas import AREAS, histograms_of
+from cmcore._statistics.calibration import reliability
+from cmcore._statistics.closed_forms import wilson
+from cmcore._statistics.thresholds import placed
+from cmcore.metrics._of_scores import whole_outcomes
 from cmcore.metrics._outcomes import sums_to_end
+from cmcore.metrics._resolve import MetricCall
 
 _OURS = "cmcore-curve"  # as a gid
 _MOST_NAMED = 10  # the colours of matplotlib's default cycle
+_MOST_POINTS = 10_000
+_GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 0.8, "zorder": 1}
+_DOT: dict[str, Any] = {"marker": "o", "linestyle": "", "markeredgecolor": "white", "zorder": 3}
+# Each curve's short name for its figure, title, axes and legend's corner.
+_WORDS = {
+    "roc_auc": ("AUC", "ROC curve", "False positive rate", "True positive rate", "lower right"),
+    "average_precision": ("AP", "Precision-recall curve", "Recall", "Precision", "lower left"),
+    "calibration_error": (
+        "error",
+        "Reliability curve",
+        "Mean score",
+        "Share of positives",
+        "upper left",
+    ),
+}
+
+
+class CurveWishes(NamedTuple):
+    label: str | None
+    title: str | None
+    by_group: bool = False
+    threshold: Any = None
 
 
 def draw_curves(
-    tally: Tally, area: str, label: str | None, title: str | None, destination: Destination
+    tally: Tally, metric: MetricCall, wishes: CurveWishes, destination: Destination
 ) -> Axes:
-    spec, outcomes = tally.spec, histograms_of(tally.spec, tally.cells)
-    is_roc, is_binary, areas = area == "roc_auc", spec.asks is None, AREAS[area].function(outcomes)
-    histograms: Any = outcomes.matrix
-    drawn = np.flatnonzero(~np.isnan(areas)).tolist()
+    spec, outcomes = tally.spec, whole_outcomes(tally, wishes.by_group)
+    figures = np.ravel(metric.given(average=None).of(outcomes))
+    histograms = np.reshape(np.asarray(outcomes.matrix), (figures.size, -1, 2))
+    drawn = np.flatnonzero(~np.isnan(figures)).tolist()
     if not drawn:
         raise ValueError("a curve needs both positive and negative samples, and no class has them")
-    is_named, measure = len(drawn) <= _MOST_NAMED, "AUC" if is_roc else "AP"
+    cuts, rows = (None, None) if wishes.threshold is None else placed(tally, wishes.threshold)
+    measure, title, across, up, corner = _WORDS[metric.name]
+    is_named, is_square = len(drawn) <= _MOST_NAMED, metric.name != "average_precision"
 
     canvas = Canvas(destination, 3.8, 3.8)
     ax = canvas.ax
     lines: list[Line2D] = []
     is_first = not any(line.get_gid() == _OURS for line in ax.lines)
-    for position in drawn:
-        fp, tp = sums_to_end(HOST_OPS, histograms[position].T)[:, ::-1]
+    for place in drawn:
         look: dict[str, Any] = {} if is_named else {"alpha": 0.3, "linewidth": 0.8}
         if lines and not is_named:
             look["color"] = lines[0].get_color()
-        if is_roc:
-            lines += ax.plot(np.r_[0, fp / fp[-1]], np.r_[0, tp / tp[-1]], **look)
+        if metric.name == "calibration_error":
+            lines.append(_reliability_line(ax, histograms[place], metric, look))
         else:
-            tp, fp = tp[tp + fp > 0], fp[tp + fp > 0]
-            precision = tp / (tp + fp)
-            recall, precision = np.r_[0, tp / tp[-1]], np.r_[precision[0], precision]
-            lines += ax.plot(recall, precision, drawstyle="steps-pre", **look)
+            lines.append(_area_line(ax, histograms[place], is_square, look))
+    if is_square and is_first:
+        ax.plot([0, 1], [0, 1], **_GUIDE)
+    for place, line in zip(drawn, lines, strict=True):
+        histogram, colour = histograms[place], line.get_color()
+        if not is_square and is_named:  # what flagging at random would give
+            share = histogram[:, 1].sum() / histogram.sum()
+            ax.plot([0, 1], [share, share], **_GUIDE | {"color": colour, "alpha": 0.6})
+        if rows is not None:
+            _mark(ax, histogram, rows[place % spec.tables], is_square, colour)
 
-    own = [] if label is None else [str(label)]
+    own = [] if wishes.label is None else [str(wishes.label)]
     entries = [
-        (own if is_binary else [*own, str(spec.reported.label(c))], f"{measure} {areas[c]:.3f}")
-        for c in drawn[:_MOST_NAMED]
+        ([*own, *_names(spec, place, wishes.by_group)], f"{measure} {figures[place]:.3f}")
+        for place in drawn[:_MOST_NAMED]
     ]
     if not is_named:
-        noun = "labels" if spec.is_multilabel else "classes"
-        entries = [([*own, f"{len(drawn):,} {noun}"], f"mean {measure} {np.nanmean(areas):.3f}")]
+        noun = "curves" if wishes.by_group else spec.asks
+        entries = [([*own, f"{len(drawn):,} {noun}"], f"mean {measure} {np.nanmean(figures):.3f}")]
     for line, (names, figure) in zip(lines, entries, strict=False):
         name = ": ".join(lettering(names)[0])
         line.set(label=f"{name} ({figure})" if names else figure, gid=_OURS)
 
-    if is_roc and is_first:
-        ax.plot([0, 1], [0, 1], color="0.6", linestyle="--", linewidth=0.8, zorder=1)
+    if wishes.title is not None or is_first:
+        set_title(ax, title if wishes.title is None else wishes.title)
+    ax.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+    _add_legend(canvas, corner)
+    notes = [] if is_square or not is_named else ["Dashed: flagging at random."]
+    if cuts is not None:
+        cuts = cuts if np.unique(cuts).size > 1 else cuts[:1]
+        listed = ", ".join(f"{x:.4g}" for x in cuts[:_MOST_NAMED]) + ", ..." * (
+            len(cuts) > _MOST_NAMED
+        )
+        notes.append(f"Dot{'s' * (len(drawn) > 1)}: threshold{'s' * (len(cuts) > 1)} {listed}.")
+    if metric.name == "calibration_error" and is_named:
+        notes.append("Dashed: perfect calibration." + " Bars: 95% intervals." * (not spec.weighted))
+    canvas.note(spec, *notes)
+    return canvas.finish()
+
+
+def _names(spec: Spec, place: int, by_group: bool) -> list[str]:
+    group, table = divmod(place, spec.tables)
+    names = [spec.groups.label(group)] if by_group and spec.groups else []
+    return list(map(str, [*names, spec.reported.label(table)] if spec.asks else names))
+
+
+def _thinned(steps: HostArray) -> HostArray | slice:
+    """Enough places along an ascending measure that no picture shows the difference."""
+    if steps.size <= _MOST_POINTS:
+        return slice(None)
+    places = np.searchsorted(steps, np.linspace(steps[0], steps[-1], _MOST_POINTS))
+    return np.unique(
+        np.r_[places, np.maximum(places - 1, 0), steps.size - 1].clip(0, steps.size - 1)
+    )
+
+
+def _area_line(ax: Axes, histogram: HostArray, is_roc: bool, look: dict[str, Any]) -> Line2D:
+    fp, tp = sums_to_end(HOST_OPS, histogram.T)[:, ::-1]
+    shown = _thinned(tp / tp[-1] + fp / max(fp[-1], 1))
+    fp, tp = fp[shown], tp[shown]
     if is_roc:
-        ax.set(xlabel="False positive rate", ylabel="True positive rate")
-    else:
-        ax.set(xlabel="Recall", ylabel="Precision")
-    if title is not None or is_first:
-        usual = "ROC curve" if is_roc else "Precision-recall curve"
-        set_title(ax, usual if title is None else title)
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
-    _add_legend(canvas, "lower right" if is_roc else "lower left")
-    canvas.note(spec)
+        return ax.plot(np.r_[0, fp / fp[-1]], np.r_[0, tp / tp[-1]], **look)[0]
+    tp, fp = tp[tp + fp > 0], fp[tp + fp > 0]
+    precision = tp / (tp + fp)
+    recall, precision = np.r_[0, tp / tp[-1]], np.r_[precision[0], precision]
+    return ax.plot(recall, precision, drawstyle="steps-pre", **look)[0]
+
+
+def _mark(ax: Axes, histogram: HostArray, row: int, is_roc: bool, colour: Any) -> None:
+    (fp, tp), (negatives, positives) = histogram[row:].sum(0), histogram.sum(0)
+    if is_roc:
+        ax.plot([fp / negatives], [tp / positives], color=colour, markersize=8, **_DOT)
+    elif tp + fp:
+        ax.plot([tp / positives], [tp / (tp + fp)], color=colour, markersize=8, **_DOT)
+
+
+def _reliability_line(
+    ax: Axes, histogram: HostArray, metric: MetricCall, look: dict[str, Any]
+) -> Line2D:
+    curve = reliability(histogram, **metric.parameters)
+    score, share, samples = curve[:, curve[2] > 0]
+    [line] = ax.plot(score, share, **look or {"marker": "o", "markersize": 4})
+    if not look and histogram.dtype.kind == "i":  # weights have lost the number of samples
+        ends = wilson((share * samples).round(), samples, 0.025)
+        ax.vlines(score, *ends, color=line.get_color(), alpha=0.35)
+    return line
+
+
+def draw_against_thresholds(
+    spec: Spec,
+    values: Mapping[str, HostArray],
+    cuts: HostArray,
+    wishes: CurveWishes,
+    destination: Destination,
+) -> Axes:
+    canvas = Canvas(destination, 5.2, 3.4)
+    ax, shown = (
+        canvas.ax,
+        _thinned(np.linspace(0, 1, cuts.size) + (cuts / 2 - cuts[0] / 2) / (np.ptp(cuts / 2) or 1)),
+    )
+    for name, line in zip(lettering(list(values))[0], values.values(), strict=True):
+        # Up to a score, the counts are those at that score.
+        ax.plot(cuts[shown], line[shown], drawstyle="steps-pre", label=name, gid=_OURS)
+    notes = []
+    if wishes.threshold is not None:
+        ax.axvline(cut := float(wishes.threshold), **_GUIDE | {"color": "0.3"})
+        notes = [f"Dashed: threshold {cut:.4g}."]
+    ax.set(xlabel="Threshold", ylabel="Value")
+    ax.spines[["top", "right"]].set_visible(False)
+    usual = "Metrics by threshold" + ("" if wishes.label is None else f": {wishes.label}")
+    set_title(ax, usual if wishes.title is None else wishes.title)
+    _add_legend(canvas, "best")
+    canvas.note(spec, *notes)
     return canvas.finish()
 
 

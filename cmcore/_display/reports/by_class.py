@@ -12,7 +12,7 @@ from cmcore._display.reports.figures import (
     Metrics,
     as_figure,
     measure_of,
-    parse_metrics,
+    measures_for,
 )
 from cmcore._display.reports.report import MOST_ROWS, WORST_ROWS, Column, Report, Row, note_on_worst
 from cmcore._meaning.positive import warn_of_unsaid_average
@@ -23,20 +23,19 @@ from cmcore._model.options import check_choice, one_or_several
 from cmcore._model.rearranging import hits_at
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
-from cmcore._statistics.areas import warn_of_binning
+from cmcore._statistics.binning import for_counts
 from cmcore._statistics.intervals import Request
-from cmcore.metrics._areas import histograms_of
 from cmcore.metrics._define import (
     DEFINITIONS,
     Average,
     Exclude,
-    check_defined,
     coverage,
     positive_position,
 )
-from cmcore.metrics._from_counts import outcomes_of, outcomes_of_tally, total_of
+from cmcore.metrics._from_counts import outcomes_of_tally, total_of
+from cmcore.metrics._of_scores import whole_outcomes
 from cmcore.metrics._outcomes import Outcomes
-from cmcore.metrics._resolve import MetricCall, resolve, resolve_for
+from cmcore.metrics._resolve import MetricCall, resolve
 
 DEFAULT_METRICS = MATRIX.reported  # which stands for each kind's own
 
@@ -58,13 +57,12 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
     tally = tally if k is None else hits_at(tally, k)
     spec, by_group, figures = tally.spec, wishes.by_group, Figures(tally, wishes.request)
     exclude = () if wishes.exclude is None else tuple(one_or_several(wishes.exclude))
-    outcomes_for = histograms_of if spec.is_sweep else outcomes_of
-    pooled = outcomes_for(spec, tally.cells)
+    pooled = whole_outcomes(tally)
     overall, by_class = _measures(ranks, pooled, wishes.metrics)
     can_pool = all(measure.metric.definition for measure in by_class)
     usual = spec.kind.averages if can_pool else MATRIX.averages
     averages = usual if wishes.average is None else (wishes.average,)
-    outcomes = outcomes_for(spec, tally.cells, True) if by_group else pooled
+    outcomes = whole_outcomes(tally, True) if by_group else pooled
     classes = spec.groups if by_group else pooled.classes
     assert classes is not None
     support, total = _support(spec, outcomes, by_group), _support(spec, pooled, True).item()
@@ -145,12 +143,10 @@ def _measures(
 ) -> tuple[list[Measure], list[Measure]]:
     """Those with one value, any accuracy first, and those with one for each class."""
     spec = tally.spec
-    measures = parse_metrics(spec.kind.reported if given is DEFAULT_METRICS else given)
-    for place, (column, metric) in enumerate(measures if spec.is_sweep else ()):
-        if not metric.is_area:
-            check_defined(metric.name, pooled.origin)
-        warn_of_binning(tally, metric.name)
-        measures[place] = Measure(column, resolve_for(spec, metric.function, **metric.options))
+    measures = [
+        measure._replace(metric=for_counts(tally, measure.metric))
+        for measure in measures_for(spec, spec.kind.reported if given is DEFAULT_METRICS else given)
+    ]
     by_class = [measure for measure in measures if measure.has_class_axis(pooled)]
     others = [measure for measure in measures if measure not in by_class]
     if not _has(spec, "accuracy"):

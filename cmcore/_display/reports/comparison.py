@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from cmcore._display.reports.by_class import notes_on_averages
-from cmcore._display.reports.figures import Figures, Metrics, as_figure, parse_metrics
+from cmcore._display.reports.figures import Figures, Metrics, as_figure, measures_for
 from cmcore._display.reports.report import Column, Figure, Report, Row
 from cmcore._meaning.positive import warn_of_unsaid_average
 from cmcore._model.options import UnsaidText
@@ -18,7 +18,7 @@ from cmcore._statistics.distributions import mcnemar_p
 from cmcore._statistics.intervals import Interval, Request
 from cmcore._statistics.pairing import Pairing, Triples
 from cmcore.metrics._define import Average
-from cmcore.metrics._from_counts import outcomes_of_tally
+from cmcore.metrics._of_scores import whole_outcomes
 
 
 def comparison_report(
@@ -30,8 +30,8 @@ def comparison_report(
     digits: int,
     titles: Sequence[str] = ("a", "b"),
 ) -> Report:
-    figures, outcomes = Figures(tallies[0], request), outcomes_of_tally(tallies[0])
-    measures, averaged = parse_metrics(metrics), []
+    figures, outcomes = Figures(tallies[0], request), whole_outcomes(tallies[0])
+    measures, averaged = measures_for(tallies[0].spec, metrics), []
     is_unsaid, average = isinstance(average, UnsaidText), cast(Average, average and str(average))
     for place, measure in enumerate(measures):
         if average is not None and measure.has_class_axis(outcomes):
@@ -44,7 +44,8 @@ def comparison_report(
     rows, classes = [], tallies[0].spec.reported
     for measure, (estimates, intervals, p) in zip(measures, found, strict=True):
         key = measure.column.key
-        for name, ends in zip((key, key, "differences"), intervals, strict=True):
+        of_change = f"the difference in {key}" if measure.metric.is_of_scores else "differences"
+        for name, ends in zip((key, key, of_change), intervals, strict=True):
             figures.note(ends, name)
         table = [*map(_with_ends, estimates, intervals), p[..., None]]
         if p.ndim == 0:

@@ -11,11 +11,19 @@ from cmcore._display.assumptions import assumptions
 from cmcore._display.reports.report import Column, Figure
 from cmcore._model.arrays import HOST_OPS, Array
 from cmcore._model.errors import warn
+from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
 from cmcore._statistics.intervals import Interval, Request, has_interval, interval
-from cmcore.metrics._define import DEFINITIONS, Exclude, positive_position, weighted_mean
+from cmcore.metrics._define import (
+    DEFINITIONS,
+    Exclude,
+    check_defined,
+    positive_position,
+    weighted_mean,
+)
+from cmcore.metrics._of_scores import HELD_RATES
 from cmcore.metrics._outcomes import Outcomes
-from cmcore.metrics._resolve import MetricCall, MetricLike, resolve
+from cmcore.metrics._resolve import MetricCall, MetricLike, resolve, resolve_for
 
 Metrics: TypeAlias = MetricLike | Iterable[MetricLike] | Mapping[str, MetricLike]
 
@@ -64,6 +72,8 @@ class Measure(NamedTuple):
 def measure_of(given: MetricLike) -> Measure:
     metric = resolve(given)
     title = metric.name if metric.definition is None else metric.definition.title
+    if metric.is_of_scores and metric.name in HELD_RATES:
+        title += f" {metric.options.get(HELD_RATES[metric.name])}"
     return Measure(Column(metric.name, title), metric)
 
 
@@ -76,6 +86,16 @@ def parse_metrics(metrics: Metrics) -> list[Measure]:
     keys = [measure.column.key for measure in measures]
     if len({*keys, "support", "total", "ignored", "invalid"}) < len(keys) + 4:
         raise ValueError(f"the metrics' names clash ({keys}); name them with a mapping")
+    return measures
+
+
+def measures_for(spec: Spec, metrics: Metrics) -> list[Measure]:
+    """Of a sweep, only metrics of its scores as a whole."""
+    measures = parse_metrics(metrics)
+    for place, (column, metric) in enumerate(measures if spec.is_sweep else ()):
+        if not metric.is_of_scores:
+            check_defined(metric.name, "scores")
+        measures[place] = Measure(column, resolve_for(spec, metric.function, **metric.options))
     return measures
 
 

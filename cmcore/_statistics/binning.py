@@ -1,4 +1,4 @@
-"""How far the areas under a sweep's curves can be trusted. Histograms are (..., bins, 2)."""
+"""What a sweep loses by knowing only which thresholds each score reached."""
 
 from __future__ import annotations
 
@@ -7,23 +7,36 @@ import numpy as np
 from cmcore._model.arrays import HOST_OPS, Array, HostArray
 from cmcore._model.errors import warn
 from cmcore._model.tally import Tally
-from cmcore._statistics.distributions import normal_quantile
+from cmcore._statistics.calibration import doubt_of_calibration, scores_of_rows
 from cmcore.metrics._define import Exclude
 from cmcore.metrics._from_counts import tables_of
+from cmcore.metrics._of_scores import AREAS, CALIBRATION
 from cmcore.metrics._outcomes import sums_to_end
+from cmcore.metrics._resolve import MetricCall
 
 _MOST_BINNING_ERROR = 0.005
-_FEWEST_OF_A_CLASS = 30
 
 
-def warn_of_binning(
-    tally: Tally, area: str, average: str | None = None, exclude: Exclude = ()
-) -> None:
-    if doubt := doubt_of_binning(tally, area, average, exclude):
+def for_counts(tally: Tally, metric: MetricCall) -> MetricCall:
+    """With what a metric of scores must know of these counts. It warns if they are too coarse."""
+    if not (metric.is_of_scores and tally.spec.is_sweep):
+        return metric
+    doubt = None
+    if metric.name in CALIBRATION:
+        metric = metric.given(scores=scores_of_rows(tally))
+        doubt = doubt_of_calibration(tally, metric)
+    elif metric.name in AREAS:
+        doubt = doubt_of_binning(tally, metric.name, metric.average, metric.options.get("exclude"))
+    else:
+        warn_of_coarse_grid(tally)
+    if doubt:
         warn(doubt)
+    return metric
 
 
-def doubt_of_binning(tally: Tally, area: str, average: str | None, exclude: Exclude) -> str | None:
+def doubt_of_binning(
+    tally: Tally, area: str, average: str | None = None, exclude: Exclude | None = ()
+) -> str | None:
     spec, cuts = tally.spec, tally.spec.cuts or ()
     if tally.is_exact_sweep:
         return None
@@ -36,7 +49,9 @@ def doubt_of_binning(tally: Tally, area: str, average: str | None, exclude: Excl
         )
     is_kept = cells[..., 1].any(axis=-1) | (average == "micro" and spec.is_multilabel)
     if average is not None and spec.asks is not None:
-        is_kept[[*spec.ignored_positions, *spec.reported.positions(exclude)]] = False
+        is_kept[
+            [*spec.ignored_positions, *spec.reported.positions(() if exclude is None else exclude)]
+        ] = False
     cells = cells[is_kept].sum(0, keepdims=True) if average == "micro" else cells[is_kept]
     bounds = np.nan_to_num(binning_bound(cells, area))
     weights = cells[..., 1].sum(-1) if average == "weighted" else None
@@ -56,8 +71,9 @@ def doubt_of_binning(tally: Tally, area: str, average: str | None, exclude: Excl
 def warn_of_coarse_grid(tally: Tally) -> None:
     """For a choice among even steps from 0 to 1. Thresholds that a user listed are the choices."""
     cuts = tally.spec.cuts or ()
-    if (cuts[0], cuts[-1]) == (0, 1) and len(cuts) > 20:
-        warn_of_binning(tally, "roc_auc")
+    is_grid = (cuts[0], cuts[-1]) == (0, 1) and len(cuts) > 20
+    if is_grid and (doubt := doubt_of_binning(tally, "roc_auc")):
+        warn(doubt)
 
 
 def binning_bound(histogram: HostArray, area: str) -> Array:
@@ -76,28 +92,3 @@ def binning_bound(histogram: HostArray, area: str) -> Array:
         counted = np.where(positives > 0, positives * tp / (tp + fp), 0).sum(-1)
         furthest = np.maximum(precisions(fp - negatives) - counted, counted - precisions(fp))
         return furthest / positives.sum(-1)
-
-
-def delong_interval(histogram: HostArray, tail: float) -> tuple[Array, Array, str | None]:
-    """Its ends, and any doubt."""
-    negatives, positives = np.moveaxis(histogram.astype(np.float64), -1, 0)
-    others, trues = negatives.sum(-1, keepdims=True), positives.sum(-1, keepdims=True)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        beats = (negatives.cumsum(-1) - negatives / 2) / others  # by a positive in each bin
-        beaten = (sums_to_end(HOST_OPS, positives) - positives / 2) / trues
-        auc = (positives * beats).sum(-1, keepdims=True) / trues
-        variance = sum(
-            (counts * (placement - auc) ** 2).sum(-1, keepdims=True) / (total * (total - 1))
-            for counts, placement, total in ((positives, beats, trues), (negatives, beaten, others))
-        )
-        fewer, reach = np.minimum(trues, others), normal_quantile(tail) * np.sqrt(variance)
-        # Without any spread: so large a share of pairs could differ and still go unseen.
-        unseen = 1 - tail ** (1 / fewer)
-        has_spread = reach > 1e-12
-        low = np.where(has_spread, np.maximum(auc - reach, 0), auc * (1 - unseen))
-        high = np.where(has_spread, np.minimum(auc + reach, 1), auc + (1 - auc) * unseen)
-        is_doubtful = has_spread & (
-            (fewer < _FEWEST_OF_A_CLASS) | (np.minimum(auc, 1 - auc) * fewer < 2)
-        )
-    doubt = "few positives and negatives overlap, so DeLong's interval may be too narrow"
-    return low[..., 0], high[..., 0], doubt if is_doubtful.any() else None
