@@ -21,6 +21,7 @@ from benchmarks import (
     columns,
     counting,
     coverage,
+    decisions,
     false_alarms,
     gpu,
     memory,
@@ -28,6 +29,7 @@ from benchmarks import (
     other_jobs,
     output,
     pages,
+    score_coverage,
     sizes,
     stores,
     tasks,
@@ -48,6 +50,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "sweeps": neighbours.sweeps,
     "steps": whole_jobs.steps,
     "exact-areas": whole_jobs.exact_areas,
+    "compare-scores": decisions.two_models,
+    "score-files": decisions.score_files,
     "import": whole_jobs.importing,
     "other-labels": neighbours.other_labels,
     "other-scores": neighbours.other_scores,
@@ -76,6 +80,11 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "gpu-reads": gpu.reads,
     "gpu-skewed": counting.skewed,
 }
+_SIMULATIONS = {  # which run only when they are named
+    "coverage": (coverage.coverage, coverage.coverage_text),
+    "score-coverage": (score_coverage.score_coverage, score_coverage.score_coverage_text),
+    "false-alarms": (false_alarms.false_alarms, false_alarms.false_alarms_text),
+}
 _ON_GPU = ("gpu", "small", "gpu-reads", "gpu-neighbours", "gpu-skewed")
 _BATCH_OPTIONS = ("size", "classes", "dtype", "distribution")
 _DTYPES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
@@ -100,7 +109,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--only",
         nargs="+",
-        choices=[*SUITES, "memory", "sizes", "explorer", "coverage", "false-alarms"],
+        choices=[*SUITES, "memory", "sizes", "explorer", *_SIMULATIONS],
         help="the suites to run",
     )
     add("--framework", nargs="+", choices=FRAMEWORKS, help="default: all that can use the device")
@@ -183,13 +192,10 @@ def main() -> None:
     with tqdm(names, unit="suite", disable=None) as progress:
         for name in progress:
             progress.set_description(name)
-            if name == "coverage":
-                results["coverage"] = coverage.coverage(settings.shrink)
-                progress.write(coverage.coverage_text(results["coverage"]))
-                continue
-            if name == "false-alarms":
-                results[name] = false_alarms.false_alarms(settings.shrink)
-                progress.write(false_alarms.false_alarms_text(results[name]))
+            if name in _SIMULATIONS:
+                simulate, as_text = _SIMULATIONS[name]
+                results[name] = simulate(settings.shrink)
+                progress.write(as_text(results[name]))
                 continue
             if name == "explorer":
                 results["explorer"] = pages.explorer_pages(settings.shrink, rounds)

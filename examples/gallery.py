@@ -55,8 +55,19 @@ def main(folder: Path) -> None:
     odds = np.exp(rng.normal(np.eye(3)[targets] * [2.2, 1.2, 0.6]))
     sweep = cmcore.ThresholdSweep(labels=pets.labels)
     sweep.update(odds / odds.sum(1, keepdims=True), targets)
-    sweep.plot_roc(path=folder / "roc.png")
+    sweep.plot_roc(path=folder / "roc.png", threshold=sweep.best_threshold("f1"))
     sweep.plot_precision_recall(path=folder / "precision-recall.png")
+
+    is_fraud, is_abroad = rng.random((2, 6000)) < [[0.15], [0.4]]
+    odds = np.exp(rng.normal(is_fraud * (2.2 - is_abroad) - 2.5, 1.2))
+    sweep = cmcore.ThresholdSweep.from_data(
+        scores=odds / (1 + odds),
+        targets=is_fraud,
+        labels=["legit", "fraud"],
+        group=np.where(is_abroad, "abroad", "home"),
+    )
+    sweep.plot_thresholds(path=folder / "thresholds.png", threshold=float(sweep.best_threshold()))
+    sweep.plot_calibration(path=folder / "calibration.png", bins=8, by_group=True)
 
     tags = rng.random((3000, len(STREET))) < np.geomspace(0.6, 0.03, len(STREET))
     found = cmcore.MultilabelConfusionMatrix(labels=STREET, threshold=1.8)

@@ -55,6 +55,13 @@ def test_demo(tmp_path, monkeypatch, capsys):
     assert (tmp_path / "out/digits.png").exists()
 
 
+def test_the_threshold_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(processes.ROOT / "examples/threshold.py"), run_name="__main__")
+    assert re.search(r"ROC AUC .* 0\.9\d\d \((.*\n)+.*Sensitivity .* 0\.9", capsys.readouterr().out)
+    assert len(list(tmp_path.glob("out/*.png"))) == 3
+
+
 def test_gallery_draws_the_manuals_pictures(tmp_path):
     runpy.run_path(str(processes.ROOT / "examples/gallery.py"))["main"](tmp_path)
     shown = re.findall(r"images/([\w-]+\.png)", manual.page_path("reports").read_text("utf-8"))

@@ -45,6 +45,9 @@ def parser() -> argparse.ArgumentParser:
         "standard input",
     )
     add("--pred", metavar="COLUMN", help="the predictions")
+    add("--score", nargs="+", metavar="COLUMN", help="scores: of the positive class, or of each")
+    add("--pick", metavar="RULE", help='chooses their threshold: f1, or "specificity>=0.9"')
+    add("--cost", nargs="+", metavar="NAME=COST", help="chooses it by costs, such as fp=1 fn=5")
     add("--true", metavar="COLUMN", help="the true classes")
     add("--group", metavar="COLUMN", help="gives a row for each group in place of each class")
     add("--count", metavar="COLUMN", help="how many samples each row stands for")
@@ -64,11 +67,11 @@ def parser() -> argparse.ArgumentParser:
     add("--true", required=True, metavar="COLUMN", help="the true classes")
     add(
         "--pred",
-        required=True,
         action="append",
         metavar="COLUMN",
         help="once for each of two models",
     )
+    add("--score", nargs="+", metavar="COLUMN", help="in its place, each model's scores")
     add("--group", metavar="COLUMN", help="resamples these whole groups, such as patients")
     add("--count", metavar="COLUMN", help="how many samples each row stands for")
     _add_reading(compare)

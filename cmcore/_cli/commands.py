@@ -6,11 +6,21 @@ import json
 import math
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from cmcore._accumulators.boxes import BoxConfusionMatrix
 from cmcore._accumulators.matrix import ConfusionMatrix
-from cmcore._cli.inputs import check_outputs, counting_options, input_files, saved_counts, tables_of
+from cmcore._accumulators.sweep import ThresholdSweep
+from cmcore._cli.decision import choice_of, decided
+from cmcore._cli.inputs import (
+    check_outputs,
+    counting_options,
+    input_files,
+    saved_counts,
+    score_roles,
+    sweep_options,
+    tables_of,
+)
 from cmcore._counting.holder import Holder
 from cmcore._display.reports.by_class import DEFAULT_METRICS
 from cmcore._display.reports.comparison import comparison_report
@@ -18,42 +28,60 @@ from cmcore._display.reports.report import Report
 from cmcore._functions.compare import COMPARED, MACRO
 from cmcore._functions.merge import merge
 from cmcore._ingest.files import count_models, count_rows
+from cmcore._ingest.score_files import count_scores
 from cmcore._io.coco import read_coco
 from cmcore._model.errors import warn
+from cmcore._model.kinds import SWEEP
 from cmcore._model.messages import file_named
 from cmcore._statistics.intervals import Request
+from cmcore._statistics.pairing import paired
 from cmcore.metrics._resolve import resolve
 
 
 def report(arguments: Namespace) -> str:
-    metrics = _metrics(arguments) or DEFAULT_METRICS
+    names, choice = _metrics(arguments), choice_of(arguments)
     with input_files(arguments) as paths:
         saved, others = (
             [x for x in paths if (x.suffix == ".cmcore") == is_it] for is_it in (True, False)
         )
         parts: list[Any] = [saved_counts(path, arguments) for path in saved]
+        are_scores = arguments.score if others else isinstance(parts[0], ThresholdSweep)
+        if choice is not None and not are_scores:
+            raise ValueError(
+                "--pick and --cost choose among scores; name their column with --score"
+            )
         if unnamed := [x for x in saved if others and x not in map(Path, arguments.files)]:
             warn(
                 file_named(unnamed[0])
                 + " lies among the predictions, and its counts are added to theirs"
             )
-        if others:
-            roles = {
-                role: getattr(arguments, role) for role in ("pred", "true", "group", "count", "id")
-            }
-            with tables_of(others, roles, arguments) as tables:
-                parts.append(ConfusionMatrix._over(count_rows(tables, counting_options(arguments))))
-    counts = merge(parts)
-    if arguments.plot and not hasattr(counts, "plot"):
-        raise ValueError(f"a {type(counts).__name__} has no matrix to plot")
-    if arguments.html and not hasattr(counts, "to_html"):
-        raise ValueError(f"a {type(counts).__name__} has no explorer")
+        parts += [_counted(others, arguments)] if others else []
+    counts = shown = merge(parts) if len(parts) > 1 else parts[0]
     by_group = bool(counts.groups is not None and (arguments.group or not others))
-    table = counts.report(
-        metrics, intervals=arguments.intervals, by_group=by_group, average=arguments.average
-    )
-    _write_files(counts, arguments)
+    if isinstance(counts, ThresholdSweep):
+        table, matrix = decided(counts, choice, names, arguments, by_group)
+        shown = counts if matrix is None else matrix
+    else:
+        table = counts.report(
+            names or DEFAULT_METRICS,
+            intervals=arguments.intervals,
+            by_group=by_group,
+            average=arguments.average,
+        )
+    _write_files(counts, shown, arguments)
     return _formatted(table, arguments.format)
+
+
+def _counted(paths: list[Path], arguments: Namespace) -> ConfusionMatrix | ThresholdSweep:
+    roles = {role: getattr(arguments, role) for role in ("true", "group", "count", "id")}
+    if not arguments.score:
+        with tables_of(paths, {"pred": arguments.pred} | roles, arguments) as tables:
+            return ConfusionMatrix._over(count_rows(tables, counting_options(arguments)))
+    scores, options = score_roles(arguments), sweep_options(arguments)
+    if arguments.intervals and len(scores) > 1 and not arguments.count:  # for their averages
+        options["keep_samples"] = True
+    with tables_of(paths, scores | roles, arguments) as tables:
+        return ThresholdSweep._over(count_scores(tables, options, [list(scores)])[0])
 
 
 def boxes(arguments: Namespace) -> str:
@@ -74,13 +102,35 @@ def boxes(arguments: Namespace) -> str:
     counts.update(preds, targets, group=list(range(len(targets))) if by_image else None)
     over: Any = "groups" if by_image else "samples"
     table = counts.report(metrics, intervals=by_image, over=over, average=arguments.average)
-    _write_files(counts, arguments)
+    _write_files(counts, counts, arguments)
+    return _formatted(table, arguments.format)
+
+
+def _compare_scores(arguments: Namespace) -> str:
+    scores, options = score_roles(arguments), sweep_options(arguments)
+    if arguments.threshold is not None or arguments.html:
+        raise ValueError("to compare the matrices at a --threshold, give the scores as --pred")
+    roles = {role: getattr(arguments, role) for role in ("true", "group", "count")}
+    metrics, over = (
+        _metrics(arguments) or SWEEP.compared,
+        "groups" if arguments.group else "samples",
+    )
+    options["keep_samples"] = not arguments.group
+    with input_files(arguments) as paths, tables_of(paths, scores | roles, arguments) as tables:
+        tallies = [x.tally() for x in count_scores(tables, options, [[role] for role in scores])]
+    pairing = None if arguments.group else paired(*tallies)
+    request = Request(over=cast(Any, over))
+    table = comparison_report(tallies, pairing, metrics, MACRO, request, 3, arguments.score)
     return _formatted(table, arguments.format)
 
 
 def compare(arguments: Namespace) -> str:
-    if len(arguments.pred) != 2:
-        raise ValueError("give --pred twice: for the first model, and then for the second")
+    if len(arguments.score or arguments.pred or ()) != 2:
+        raise ValueError(
+            "give --pred twice, or --score: for the first model, and then for the second"
+        )
+    if arguments.score:
+        return _compare_scores(arguments)
     roles = dict(zip(("pred", "other"), arguments.pred, strict=True))
     roles |= {role: getattr(arguments, role) for role in ("true", "group", "count")}
     metrics, average = _metrics(arguments) or COMPARED, arguments.average or MACRO
@@ -95,13 +145,18 @@ def compare(arguments: Namespace) -> str:
     return _formatted(table, arguments.format)
 
 
-def _write_files(counts: Any, arguments: Namespace) -> None:
+def _write_files(counts: Any, shown: Any, arguments: Namespace) -> None:
+    draw = getattr(shown, "plot_roc" if isinstance(shown, ThresholdSweep) else "plot", None)
+    if arguments.plot and draw is None:
+        raise ValueError(f"a {type(shown).__name__} has no matrix to plot")
+    if arguments.html and not hasattr(shown, "to_html"):
+        raise ValueError(f"a {type(shown).__name__} has no explorer")
     if arguments.save:
         counts.save(arguments.save)
-    if arguments.plot:
-        counts.plot(path=arguments.plot)
+    if arguments.plot and draw is not None:
+        draw(path=arguments.plot)
     if arguments.html:
-        counts.to_html(arguments.html)
+        shown.to_html(arguments.html)
 
 
 def _metrics(arguments: Namespace) -> list[str]:

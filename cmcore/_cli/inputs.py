@@ -70,12 +70,25 @@ def tables_of(
     paths: list[Path], roles: Mapping[str, str | None], arguments: Namespace
 ) -> Iterator[Tables]:
     options = FileOptions(arguments.encoding, arguments.sheet)
-    if roles["pred"] is None or roles["true"] is None:
+    if roles.get("pred", "") is None or roles["true"] is None:
         with contextlib.closing(Tables(paths, {}, options)) as tables, tables.source(0) as source:
-            said = f", name its columns with --pred and --true; {listed(source.names)}"
+            said = f", name its columns with --true, and --pred or --score; {listed(source.names)}"
         raise InputError("to read " + file_named(paths[0]) + said)
     with open_files(paths, roles, options, arguments.threshold) as tables:
         yield tables
+
+
+def score_roles(arguments: Namespace) -> dict[str, str]:
+    if arguments.pred is not None:
+        raise ValueError("give --pred or --score, not both")
+    if arguments.catch_all is not None:
+        raise ValueError("--catch-all is for answers outside the classes, and scores have none")
+    return {f"score {number}": name for number, name in enumerate(arguments.score)}
+
+
+def sweep_options(arguments: Namespace) -> dict[str, Any]:
+    options = counting_options(arguments)
+    return {name: x for name, x in options.items() if name != "catch_all"}
 
 
 def counting_options(arguments: Namespace) -> dict[str, Any]:
@@ -116,7 +129,7 @@ def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
         "ignore": bool(ignored)
         and set(map(str, ignored)) <= set(map(str, spec.arguments["ignore_index"])),
         "catch_all": arguments.catch_all == spec.arguments.get("catch_all"),
-        "threshold": not spec.is_sweep and (arguments.threshold,) == spec.cuts,
+        "threshold": spec.is_sweep or (arguments.threshold,) == spec.cuts,
         "group": spec.groups is not None,
         "id": spec.keep_samples,
     }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmcore._backend.registry import backend_for, backend_named
-from cmcore._containers.columns import as_frame, encode_array, library_of, read_column
+from cmcore._containers.columns import Frame, as_frame, encode_array, library_of, read_column
 from cmcore._inputs.coded import Coded, encode_objects
 from cmcore._model.arrays import Array
 from cmcore._model.labels import is_missing, is_single_label
@@ -29,7 +29,7 @@ def is_plain(x: Any) -> bool:
 
 def unpack(x: Any) -> Any:
     """A plain or masked array, `Coded`, a `Frame` or `Pieces`."""
-    if is_plain(x) or isinstance(x, Coded):
+    if is_plain(x) or isinstance(x, (Coded, Frame)):
         return x
     if is_single_label(x):
         return Coded(np.zeros((), np.uint8), [x])
@@ -51,7 +51,7 @@ def as_array(x: Any) -> Array:
     """What `unpack` gave, as one array. Text is then objects."""
     if isinstance(x, Pieces):
         return stacked(x)
-    x = x.array() if hasattr(x, "names") and hasattr(x, "columns") else x
+    x = x.array() if isinstance(x, Frame) else x
     return x.decode() if isinstance(x, Coded) else x
 
 

@@ -86,11 +86,11 @@ def tally_of_rows(
 ) -> Tally:
     """Counts a plain batch, each of whose samples stands for so many."""
     whole, (codes, weights, _, _) = with_every_cell(spec), record_of_rows(spec, batch)
-    if codes.size != counts.size:
+    if codes.size != counts.size * spec.tables:
         raise ValueError(
             f"counts of shape {counts.shape} do not fit targets of shape {batch[1].shape}"
         )
-    counts = counts.ravel()
+    counts = np.repeat(counts, spec.tables)
     tally = tally_of_codes(whole, codes, counts if weights is None else counts * weights)
     if spec.on_invalid == "raise" and tally.left_out[1]:
         operands = list(map(on_host, batch))
@@ -100,5 +100,7 @@ def tally_of_rows(
         if place_of is None:
             raise error
         is_invalid = (codes > whole.cells + IGNORED) & (counts > 0)
-        raise InvalidLabelError(place_of(int(is_invalid.argmax())) + ": " + message_of(error))
+        raise InvalidLabelError(
+            place_of(int(is_invalid.argmax()) // spec.tables) + ": " + message_of(error)
+        )
     return tally.under(spec)

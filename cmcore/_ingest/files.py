@@ -56,6 +56,9 @@ def open_files(
     wanted = {
         role: Wanted(str(name), "id" if role == "id" else "label") for role, name in columns.items()
     }
+    wanted |= {
+        role: Wanted(x.name, "score") for role, x in wanted.items() if role.startswith("score")
+    }
     for role in wanted.keys() & _MODELS if threshold is not None else ():
         wanted[role] = Wanted(
             wanted[role].name, "score", None if "id" in wanted else float(threshold or 0)
@@ -75,7 +78,7 @@ def _checked(given: FileOptions) -> FileOptions:
     return given._replace(encoding=codecs.lookup(given.encoding).name)
 
 
-class _Batch(NamedTuple):
+class FileBatch(NamedTuple):
     """A second model's rows follow the first's."""
 
     tables: Tables
@@ -96,12 +99,9 @@ class _Batch(NamedTuple):
 
 
 def count_rows(tables: Tables, options: Options) -> Holder:
-    batch = _batch_of(tables, _read(tables, options), options)
-    if "id" not in tables.wanted:
+    batch = batch_of(tables, read_rows(tables, options), options)
+    if (ids := ids_of(tables, batch.rows)) is None:
         return batch.counted(options)
-    ids = batch.rows.columns["id"]
-    for row in np.flatnonzero(ids == "")[:1].tolist() if ids.dtype.kind == "T" else ():
-        raise InputError(tables.place_of(batch.rows, row) + ": the id is missing")
     try:
         return holder_from_data(MATRIX, batch.operands, options, ids)
     except InvalidLabelError:
@@ -109,9 +109,18 @@ def count_rows(tables: Tables, options: Options) -> Holder:
         raise
 
 
+def ids_of(tables: Tables, rows: FileRows) -> HostArray | None:
+    ids: HostArray | None = rows.columns.get("id")
+    for row in (
+        np.flatnonzero(ids == "")[:1].tolist() if ids is not None and ids.dtype.kind == "T" else ()
+    ):
+        raise InputError(tables.place_of(rows, row) + ": the id is missing")
+    return ids
+
+
 def count_models(tables: Tables, options: Options) -> tuple[list[Tally], Triples]:
     """For a file with two columns of predictions, in the roles "pred" and "other"."""
-    batch = _batch_of(tables, _read(tables, options), options)
+    batch = batch_of(tables, read_rows(tables, options), options)
     both = batch.counted(options).spec
     # Counted once more as single samples, the rows say which cell each of them is in.
     with warnings.catch_warnings(action="ignore", category=CmcoreWarning):
@@ -130,11 +139,11 @@ def count_models(tables: Tables, options: Options) -> tuple[list[Tally], Triples
     return tallies, Triples(true[0], pred[0], pred[1], repeats[0]).in_order()
 
 
-def _read(tables: Tables, options: Options) -> FileRows:
+def read_rows(tables: Tables, options: Options) -> FileRows:
     """What cannot be classes is refused before Python has seen much of it."""
     with tables.source(0) as source:
         cells = dict(zip(tables.wanted, source.cells, strict=True))
-    if any(cells.get(role) == cells["true"] for role in _MODELS):
+    if any(x == cells["true"] for role, x in cells.items() if role.startswith((*_MODELS, "score"))):
         raise InputError(
             f"the column {tables.wanted['true'].name!r} cannot be both the predictions and "
             "the truth"
@@ -165,8 +174,9 @@ def _screen(tables: Tables, head: FileRows, sides: Mapping[str, int], options: O
     given, truth = _given_classes(options), head.columns["true"]
     if given is not None:
         most = max(len(head.columns[role].categories) for role in sides)
-        if most > given.size + _FEW_CLASSES and options.get("on_invalid") != "skip":
-            _batch_of(tables, head, options).counted(options | {"keep_samples": False})
+        is_strict = options.get("on_invalid") != "skip" and "pred" in head.columns
+        if most > given.size + _FEW_CLASSES and is_strict:
+            batch_of(tables, head, options).counted(options | {"keep_samples": False})
         return
     ignored = {str(x) for x in one_or_several(options.get("ignore_index") or ())}
     is_kept = truth.translate(
@@ -194,7 +204,7 @@ def _given_classes(
     return parse_classes(options.get(count), options.get(labels), count)
 
 
-def _batch_of(tables: Tables, rows: FileRows, options: Options) -> _Batch:
+def batch_of(tables: Tables, rows: FileRows, options: Options) -> FileBatch:
     columns, models = rows.columns, [role for role in _MODELS if role in rows.columns]
     _check_cells(tables, rows)
     truth = columns["true"]
@@ -227,11 +237,15 @@ def _batch_of(tables: Tables, rows: FileRows, options: Options) -> _Batch:
     if "count" in columns:
         counts = counts * _counts(tables, rows)
     truth, group = (
-        x and replace(x, codes=np.tile(x.codes, len(models)))
+        x and replace(x, codes=np.tile(x.codes, len(models) or 1))
         for x in (labels([truth], as_class), group)
     )
+    if not models:  # but scores
+        return FileBatch(tables, rows, (None, truth, None, None, group), counts)
     predicted = np.concatenate(preds) if rows.is_unreadable else labels(preds, as_class)
-    return _Batch(tables, rows, (predicted, truth, None, None, group), np.tile(counts, len(models)))
+    return FileBatch(
+        tables, rows, (predicted, truth, None, None, group), np.tile(counts, len(models))
+    )
 
 
 def _check_cells(tables: Tables, rows: FileRows) -> None:

@@ -21,6 +21,7 @@ from cmcore._meaning.misuse import warn_of_misuse, warn_of_pooling
 from cmcore._meaning.odd_counts import warn_of_found_classes
 from cmcore._meaning.positive import classes_of_sweep, takes_one_score, warn_if_scores_are_unclear
 from cmcore._meaning.tag_sets import find_tags
+from cmcore._model.arguments import Thresholds
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import parse_classes
 from cmcore._model.kinds import MATRIX, MULTILABEL, SWEEP, Kind
@@ -37,7 +38,9 @@ def holder_from_data(
     ids: Any = None,
     counts: Any = None,
     place_of: PlaceOfRow | None = None,
+    thresholds: Thresholds | None = None,
 ) -> Holder:
+    """Without `thresholds`, a sweep is exact."""
     options = dict(given)
     framework, device = options.pop("framework", None), options.pop("device", None)
     check_known(kind, options, "from_data", ("thresholds",))
@@ -69,14 +72,15 @@ def holder_from_data(
     plain = resolve(spec, operands)
     if takes_one_score(spec):  # which has been warned of, and is settled from here on
         spec = changed(spec, by_alphabet=False)
-    if kind is SWEEP and can_count_by_sorting(spec, plain):
+    is_exact = kind is SWEEP and thresholds is None
+    if is_exact and repeats is None and can_count_by_sorting(spec, plain):
         tally = counted_by_sorting(spec, plain)
         exact = changed(tally.spec, exact_for=tally.scored, store=options.get("store", "dense"))
         holder = Holder.of(tally.under(exact), framework, device)
         holder.is_placed = True
         return holder.copy(**later) if later else holder
     if kind is SWEEP:
-        spec = changed(spec, thresholds=distinct_scores(plain[PREDS]))
+        spec = changed(spec, thresholds=distinct_scores(plain[PREDS]) if is_exact else thresholds)
     spec = spec if "store" in options else with_fitting_store(spec, samples)
     if repeats is None:
         holder = Holder(spec, framework, device)
@@ -84,7 +88,7 @@ def holder_from_data(
     else:
         warn_of_misuse(spec, plain)
         holder = Holder.of(tally_of_rows(spec, plain, repeats, place_of), framework, device)
-    if kind is SWEEP:
+    if is_exact:
         with holder.reading(checked=False) as tally:
             later["exact_for"] = tally.scored
     holder = holder.copy(**later) if later else holder

@@ -19,13 +19,15 @@ from cmcore._meaning.named_axes import without_affixes
 from cmcore._model.arrays import HostArray
 from cmcore._model.errors import InputError, warn
 from cmcore._model.labels import Label, is_missing, label_or_none
-from cmcore._model.messages import advice
+from cmcore._model.messages import advice, advice_for_command
 from cmcore._model.options import one_or_several
 
 _MOST_FRACTIONS = 100
 _MANY_CLASSES = 1000
 _IF_MEANT = advice(" If they are all classes, give {}", "labels=[...]")
-_IF_SCORES = advice(" For scores of two classes give {}.", "threshold=0.5", 0.5)
+_IF_SCORES = advice(
+    " For scores of two classes give {}.", "threshold=0.5", 0.5
+) + advice_for_command(" To choose a threshold, give the column as {}.", "score")
 
 
 def holds_scores(operands: Sequence[Any], options: dict[str, Any]) -> bool:
@@ -236,6 +238,7 @@ def _check_kinds(found: dict[int, set[Any]]) -> None:
         [{True}, {False}],
         [{False}, {True}],
     ):
+        check_not_scores("preds", found[PREDS])
         naming = advice("; give {} to say which name each number stands for", "labels=[...]")
         raise InputError("one side holds numbers and the other names" + naming)
 

@@ -21,7 +21,7 @@ class Message(str):
 
     def __new__(cls, *parts: str | Mention) -> Message:
         flat = tuple(x for part in parts for x in getattr(part, "parts", [part]))
-        words = (x if isinstance(x, str) else x.clause.format(x.words) for x in flat)
+        words = (x if isinstance(x, str) else x.words and x.clause.format(x.words) for x in flat)
         new = super().__new__(cls, "".join(words))
         new.parts = flat
         return new
@@ -53,6 +53,11 @@ class Message(str):
 def advice(clause: str, words: str, *setting: object) -> Message:
     """As in `advice("; give {}", "ignore_index=255", 255)`. `clause` must be cmcore's own text."""
     return Message(Mention("option", words.partition("=")[0], words, setting, clause))
+
+
+def advice_for_command(clause: str, option: str) -> Message:
+    """For a flag that Python's calls do not have, whose messages leave it out."""
+    return Message(Mention("option", option, "", (), clause))
 
 
 def file_named(path: object) -> Message:

@@ -46,6 +46,7 @@ Method: TypeAlias = Literal["wilson", "exact", "bootstrap"] | None
 
 _FEWEST_DISAGREEMENTS = 10  # for kappa's normal approximation
 _FOR_KINKS = 1.2  # a metric with a kink or a floor near the truth needs so much more width
+_WORST_CASE = "a bootstrap of the worst case (kept samples would narrow it)"
 _ONE_GROUP = 'one group cannot be resampled over="groups"; leave out by_group, or over'
 
 
@@ -179,7 +180,7 @@ def _of_scores(
             return Interval(low, high, "DeLong's", doubt)
         ends = held_rate_interval(histograms, metric, request.draws, tail, rng)
         return Interval(*ends, "one that allows for the choice of threshold")
-    found = []
+    found, method = [], "a bootstrap"
     for index in np.ndindex(outcomes.tp.shape[:-1]):  # of a group
         own, units = one_table(outcomes, index), None
         if request.over == "groups":
@@ -189,6 +190,7 @@ def _of_scores(
             units = units_of_samples([cells], request.draws, rng)
         if units is None:
             drawn = drawn_from_counts(own, metric, request.draws, tail, rng)
+            method = method if _is_of_each_table(metric, outcomes) else _WORST_CASE
         else:
             drawn = drawn_from_units(own, metric, units, tail)
         found.append(of_draws(drawn, metric, estimate[index], request))
@@ -197,7 +199,7 @@ def _of_scores(
     if request.over == "groups" and has_formula(metric, outcomes, by_samples):
         least = _of_scores(tally, outcomes, metric, estimate, by_samples)  # as in `_over_groups`
         low, high = np.fmin(low, least.low), np.fmax(high, least.high)
-    return Interval(low, high, "a bootstrap", next((x.doubt for x in found if x.doubt), None))
+    return Interval(low, high, method, next((x.doubt for x in found if x.doubt), None))
 
 
 def _is_proportion(metric: MetricCall, outcomes: Outcomes) -> bool:

@@ -232,6 +232,22 @@ def test_compare(name, over):
     )
 
 
+@pytest.mark.filterwarnings("ignore::cmcore.CmcoreWarning")
+@pytest.mark.parametrize("over", ["samples", "groups"])
+@pytest.mark.parametrize("name", [name for name in KINDS if "sweep" in name])
+def test_compare_sweeps(name, over):
+    kind, options = KINDS[name], {"keep_samples": True} if over == "samples" else {"groups": "auto"}
+    a, b = (counted(kind, model=model, **options) for model in (0, 1))
+    figures, same = (cmcore.compare(a, x, over=over, draws=200).to_dict() for x in (b, a))
+    for key in ("roc_auc", "average_precision"):
+        change = getattr(b, key)(average="macro") - getattr(a, key)(average="macro")
+        assert figures[f"difference/{key}"] == pytest.approx(change)
+        assert (
+            -1 < figures[f"difference_low/{key}"] < change < figures[f"difference_high/{key}"] < 1
+        )
+        assert same[f"p/{key}"] == 1
+
+
 @pytest.mark.parametrize("name", [name for name in KINDS if name != "binary sweep"])
 def test_merge_by_label(name, store):
     kind = KINDS[name]

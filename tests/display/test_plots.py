@@ -153,6 +153,33 @@ def test_curves():
     assert names(precision.get_legend().get_texts()) == ["AP 0.833"]
 
 
+def test_curves_mark_a_threshold_and_show_chance_and_groups():
+    scores, targets = [0.1, 0.4, 0.35, 0.8, 0.7, 0.2], [0, 0, 1, 1, 0, 1]
+    sweep = ThresholdSweep.from_data(scores=scores, targets=targets, group=["$a$"] * 4 + ["_b"] * 2)
+    roc = sweep.plot_roc(threshold=0.3, by_group=True)
+    assert names(roc.get_legend().get_texts()) == ["$a$ (AUC 0.750)", "_b (AUC 0.000)"]
+    assert [x.get_xydata().tolist() for x in roc.lines[-2:]] == [[[0.5, 1]], [[1, 0]]]
+    _, chance, mark = sweep.group("$a$").plot_precision_recall(threshold=0.3).lines
+    assert (list(chance.get_ydata()), mark.get_xydata().tolist()) == ([0.5, 0.5], [[1, 2 / 3]])
+    recall, cut = sweep.plot_thresholds(["recall"], threshold=0.3).lines
+    assert recall.get_xydata().T.tolist() == [sweep.thresholds.tolist(), sweep.recall().tolist()]
+    assert cut.get_xdata()[0] == 0.3
+    curve = sweep.plot_calibration(bins=2).lines[0].get_xydata()
+    assert curve == pytest.approx(np.array([[0.2625, 0.5], [0.75, 0.5]]))
+
+
+def test_long_curves_are_thinned_and_classes_can_be_picked():
+    rng = np.random.default_rng(0)
+    targets = rng.integers(3, size=30_000)
+    sweep = ThresholdSweep.from_data(scores=rng.normal(np.eye(3)[targets]), targets=targets)
+    across, up = sweep.plot_roc().lines[1].get_data()
+    assert across.size < 25_000
+    assert np.trapezoid(up, across) == pytest.approx(sweep.roc_auc()[1], abs=1e-5)
+    for label, f1 in ((2, sweep.f1()[:, 2]), (None, sweep.f1(average="macro"))):
+        line = sweep.plot_thresholds("f1", label=label).lines[0]
+        assert line.get_ydata().max() == pytest.approx(f1.max(), abs=1e-3)
+
+
 def test_saving_in_a_loop_leaves_nothing_behind(pets, tmp_path):
     settings = dict(matplotlib.rcParams)
     for suffix, start in (("png", b"\x89PNG"), ("pdf", b"%PDF"), ("svg", b"<?xm")):

@@ -17,17 +17,9 @@ COLUMNS = ["--pred", "guess", "--true", "truth"]
 TEXT = "guess,truth,site,n\ncat,cat,x,3\ndog,cat,x,1\ndog,dog,y,2\nhmm,dog,y,2\n"
 
 
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(autouse=True)
+def predictions(tmp_path):
     (tmp_path / "a.csv").write_text(TEXT)
-
-    def run(*words, status=0):
-        assert main(words) == status
-        out, err = capsys.readouterr()
-        return err if status else out
-
-    return run
 
 
 def test_report(run, tmp_path):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from cmcore._display.assumptions import number_text
 from cmcore._display.corner import format_count
 from cmcore._display.reports.logger_keys import safe_names, safe_part
 from cmcore._display.text_table import TextTable, spreadsheet_text
@@ -23,7 +24,7 @@ WORST_ROWS = 20
 _P_VALUES = ("p", "mcnemar_p", "p_above_no_information")
 _SUFFIXES = ("", "_low", "_high")
 
-Figure = tuple[float, ...]  # (value,) or (value, low, high)
+Figure = tuple[float, ...]  # (value,), (value, low, high), or () for none
 
 
 class Column(NamedTuple):
@@ -180,8 +181,10 @@ class Report:
 
     def _table(self) -> TextTable:
         def text(column: Column, figure: Figure) -> str:
-            if math.isnan(figure[0]):
-                return "undefined"
+            if not figure or math.isnan(figure[0]):
+                return "undefined" if figure else ""
+            if column.key == "threshold":
+                return number_text(figure[0])
             smallest = 10.0 ** -max(self._digits, 1)
             if column.key in _P_VALUES and figure[0] < smallest:
                 return f"<{smallest:.{max(self._digits, 1)}f}"

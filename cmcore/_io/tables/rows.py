@@ -23,6 +23,7 @@ from cmcore._model.samples import TEXT
 
 HEAD_ROWS = 20_000
 _NO_SCORE = r"|n/?a|<na>|null|none|missing|[-.?]|#.*"
+_MOST_DISTINCT_SHARE = 0.98  # of the head's scores, which half a million distinct ones give
 _LARGE_FILE, _CHUNK = 2**19, 2**20
 
 
@@ -52,6 +53,13 @@ class Tables:
         self._open: tuple[int, Source] | None = None
         self._names = [f"c{number}" for number in range(len(wanted))]
         self._are_distinct = all(x.form != "id" for x in wanted.values())
+        # A distinct row holds its scores as a list, and in their column only their soundness.
+        self._listed = {
+            role: self._column(role)
+            for role, x in wanted.items()
+            if x.form == "score" and x.threshold is None and self._are_distinct
+        }
+        self._scores_repeat = True
 
     def close(self) -> None:
         self._engine.close()
@@ -82,7 +90,11 @@ class Tables:
         """Of the first rows of the first file, if it is so large that a look at them pays."""
         with self.source(0) as source, contextlib.suppress(EngineError):
             if source.path.stat().st_size > _LARGE_FILE:
-                return self._fetch(f"({self._query(source, 0, limit=HEAD_ROWS)})")
+                self._engine.rows(f"CREATE TABLE head AS {self._query(source, 0, limit=HEAD_ROWS)}")
+                if self._listed:  # counting each distinct score pays only if there are few
+                    [[share]] = self._engine.rows("SELECT sum(len(repeats)) / sum(n) FROM head")
+                    self._scores_repeat = (share or 0) < _MOST_DISTINCT_SHARE
+                return self._fetch("head")
         return None
 
     def load(self) -> tuple[int, int]:
@@ -131,10 +143,19 @@ class Tables:
         rows += f" WHERE NOT {source.blank()}" * drops_blanks + f" LIMIT {limit}" * bool(limit)
         counted = (
             f"SELECT *, count(*) AS n FROM ({rows}) GROUP BY ALL"
-            if self._are_distinct
+            if self._are_distinct and self._scores_repeat
             else f"SELECT *, 1 AS n FROM ({rows})"
         )
-        return f"SELECT {self._converted(source)}, n, {file} AS file FROM ({counted})"
+        lists = {f"all_{c}": f"list(coalesce({c}, 'nan'))" for c in self._listed.values()}
+        lists |= {"repeats": "list(n)"} if lists and self._scores_repeat else {}
+        if lists:
+            keys = [
+                _soundness(c) + f" AS {c}" if c in self._listed.values() else c for c in self._names
+            ]
+            sums = [f"{x} AS {name}" for name, x in (lists | {"n": "sum(n)::BIGINT"}).items()]
+            counted = f"SELECT {', '.join(keys + sums)} FROM ({counted}) GROUP BY ALL"
+        kept = ", ".join([self._converted(source), "n", f"{file} AS file", *lists])
+        return f"SELECT {kept} FROM ({counted})"
 
     def _picked(self, source: Source) -> str:
         cells = zip(self._names, self.wanted.values(), source.cells, strict=True)
@@ -144,7 +165,10 @@ class Tables:
         )
 
     def _converted(self, source: Source) -> str:
-        forms = {"score": lambda cell, _: cell.sql, "label": _label, "id": _id}
+        def score(cell: Cell, _: Source) -> str:
+            return _soundness(cell.sql) if self._listed else cell.sql
+
+        forms = {"score": score, "label": _label, "id": _id}
         cells = zip(self._names, self.wanted.values(), source.cells, strict=True)
         return ", ".join(
             f"{forms[x.form](cell._replace(sql=c), source)} AS {c}" for c, x, cell in cells
@@ -179,7 +203,9 @@ class Tables:
         books = {role: Codebook() for role, x in self.wanted.items() if x.form == "label"}
         chunks = []
         for part in parts:
-            *columns, counts, files = self._engine.columns(f"SELECT * FROM {part}")
+            *columns, counts, files = self._engine.columns(
+                f"SELECT {', '.join(self._names)}, n, file FROM {part}"
+            )
             pairs = zip(self.wanted, columns, strict=True)
             plain = [
                 books[role].codes(x)
@@ -204,6 +230,14 @@ class Tables:
             elif x.form == "label":
                 found[role] = Coded(found[role], list(books[role]))
         return FileRows(found, counts.astype(np.int64), files, is_unreadable)
+
+    def listed_scores(self) -> tuple[dict[str, HostArray], HostArray, HostArray | None]:
+        """Those of each fetched row in turn, how many each row has, and how often each occurs."""
+        lists = [f"all_{c}" for c in self._listed.values()] + ["repeats"] * self._scores_repeat
+        [lengths] = self._engine.columns(f"SELECT len({lists[0]}) FROM found")
+        found = [self._engine.columns(f"SELECT unnest({x}) FROM found")[0] for x in lists]
+        repeats = found.pop() if self._scores_repeat else None
+        return dict(zip(self._listed, found, strict=True)), lengths, repeats
 
     def place_of(self, rows: FileRows, row: int) -> Message:
         return self.first_like(rows, row)[0]
@@ -253,6 +287,11 @@ def _format(path: Path) -> Callable[..., Source]:
         if suffix in (".jsonl", ".ndjson", ".json")
         else Delimited
     )
+
+
+def _soundness(score: str) -> str:
+    """0 for any number. NaN and NULL stay."""
+    return f"CASE WHEN NOT isnan({score}) THEN 0 ELSE {score} END"
 
 
 def _text(cell: Cell) -> str:

@@ -1,0 +1,149 @@
+"""Simulates how often a sweep's intervals hold the truth, and its comparisons' false alarms."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import warnings
+from collections.abc import Callable
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+from prettytable import PrettyTable
+
+import cmcore
+from benchmarks.coverage import LEAST_COVERAGE
+
+_POPULATION, _GROUP_SIZE = 2_000_000, 10
+
+
+class ScoreCase(NamedTuple):
+    classes: int
+    positives: int  # of each class, on average
+    negatives: int  # of two classes
+    gap: float  # between the means of positives and negatives, in standard deviations
+    over: str = "samples"
+    keeps: bool = False
+
+    @property
+    def size(self) -> int:
+        return (
+            self.positives + self.negatives if self.classes == 2 else self.classes * self.positives
+        )
+
+    def models(self, size: int, rng: np.random.Generator) -> tuple[Any, list[Any]]:
+        """Targets, and the scores of two models that are equally good and often agree."""
+        shape = (size,) if self.classes == 2 else (size, self.classes)
+        if self.classes == 2:
+            targets = is_true = rng.random(size) < self.positives / self.size
+        else:
+            targets = rng.integers(self.classes, size=size)
+            is_true = np.eye(self.classes)[targets]
+        gap = np.full(size, self.gap)
+        if self.over == "groups":  # some patients are harder than others
+            gap += np.repeat(rng.normal(size=size // _GROUP_SIZE), _GROUP_SIZE) * 0.7
+        shared = (is_true.T * gap).T + 0.8 * rng.normal(size=shape)
+        odds = [np.exp(shared + 0.6 * rng.normal(size=shape)) for _ in range(2)]
+        return targets, [x / (1 + x) if self.classes == 2 else x / x.sum(1)[:, None] for x in odds]
+
+    def metrics(self) -> dict[str, Callable[..., Any] | str]:
+        found: dict[str, Any] = {name: name for name in ("roc_auc", "average_precision", "brier")}
+        if self.classes == 2:
+            found["recall at 0.9"] = functools.partial(cmcore.metrics.recall, at_specificity=0.9)  # type: ignore[call-arg]
+            found["specificity at 0.9"] = functools.partial(
+                cmcore.metrics.specificity, at_recall=0.9
+            )  # type: ignore[call-arg]
+        return found
+
+
+_GAPS = [2**0.5 * NormalDist().inv_cdf(auc) for auc in (0.7, 0.9, 0.98)]
+_SIZES = [(8, 92), (15, 15), (20, 380), (50, 50), (100, 1900), (500, 100)]
+CASES = [ScoreCase(2, *sizes, gap) for sizes, gap in itertools.product(_SIZES, _GAPS)]
+CASES += [ScoreCase(2, *sizes, _GAPS[1], "groups") for sizes in ((60, 240), (200, 800))]
+CASES += [
+    ScoreCase(classes, each, 0, _GAPS[1], *way)
+    for classes, each in ((3, 100), (10, 8), (10, 30))
+    for way in (("samples", False), ("samples", True), ("groups", False))
+]
+
+
+def _outcome(ask: Callable[[], Any]) -> tuple[Any, bool]:
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        return ask(), bool(caught)
+
+
+def simulate(
+    case: ScoreCase, runs: int, draws: int, compares: bool = False
+) -> list[dict[str, Any]]:
+    rng, metrics, many = np.random.default_rng(0), case.metrics(), case.classes > 2
+    targets, [scores, _] = case.models(min(_POPULATION // case.classes, 2000 * runs), rng)
+    population = cmcore.ThresholdSweep("auto", case.classes if many else None)
+    population.update(scores, targets)
+    with warnings.catch_warnings(action="ignore"):
+        truths = population.report(metrics).to_dict()
+    seen = np.zeros((len(metrics), runs, 4))
+    for run in range(runs):
+        targets, models = case.models(case.size, rng)
+        given: dict[str, Any] = (
+            {"group": np.arange(case.size) // _GROUP_SIZE} if case.over == "groups" else {}
+        )
+        given |= {"targets": targets, "labels": range(case.classes)}
+        ask: dict[str, Any] = {"over": case.over, "seed": run, "draws": draws}
+        a = cmcore.ThresholdSweep.from_data(scores=models[0], keep_samples=case.keeps, **given)
+        pair = [
+            cmcore.ThresholdSweep.from_data(scores=x, keep_samples=True, **given)
+            for x in models
+            if compares
+        ]
+        for number, (name, metric) in enumerate(metrics.items()):
+            average: dict[str, Any] = {"average": "macro"} if many else {}
+            (low, high), warned = _outcome(functools.partial(a.interval, metric, **ask, **average))
+            is_alarm = False
+            if compares:
+                found, doubted = _outcome(
+                    functools.partial(cmcore.compare, *pair, {"m": metric}, **ask)
+                )
+                is_alarm = found.to_dict()["p/m"] < 0.05 and not doubted
+            truth = truths[f"{name}/macro" if many else name]
+            seen[number, run] = low <= truth <= high, warned, high - low, is_alarm
+    return [
+        {
+            "metric": f"macro {name}" if many else name,
+            **case._asdict(),
+            "covered": covered.mean(),
+            "warned": warned.mean(),
+            "covered_or_warned": np.maximum(covered, warned).mean(),
+            "width": np.median(width),
+            "unwarned_alarms": alarms.mean(),
+        }
+        for name, (covered, warned, width, alarms) in zip(metrics, seen.swapaxes(1, 2), strict=True)
+    ]
+
+
+def score_coverage(shrink: int) -> list[dict[str, Any]]:
+    if shrink > 1:
+        return simulate(CASES[0], 3, 50, True)
+    # Comparisons are slow, and keep samples in any case, so only some cases have them.
+    return [
+        row
+        for case in CASES
+        for row in simulate(
+            case, 200, 200, case.gap == _GAPS[1] and (case.keeps or case.classes == 2)
+        )
+    ]
+
+
+def score_coverage_text(results: list[dict[str, Any]]) -> str:
+    worst = ["lowest covered or warned", "there: covered", "there: warned"]
+    headings = ["metric", *worst, "median covered", "mean warned", "most false alarms", "target"]
+    table = PrettyTable(headings, align="r")
+    for metric in dict.fromkeys(row["metric"] for row in results):
+        rows = [row for row in results if row["metric"] == metric]
+        lowest = min(rows, key=lambda row: row["covered_or_warned"])
+        shares = [lowest[key] for key in ("covered_or_warned", "covered", "warned")]
+        shares += [np.median([x["covered"] for x in rows]), np.mean([x["warned"] for x in rows])]
+        shares.append(max(row["unwarned_alarms"] for row in rows))
+        verdict = "met" if shares[0] >= LEAST_COVERAGE else "MISSED"
+        table.add_row([metric, *(f"{x:.1%}" for x in shares), verdict])
+    return f"\nCoverage of a sweep's 95% intervals, and comparisons of equal models\n{table}"
