@@ -31,6 +31,7 @@ from benchmarks import (
     pages,
     score_coverage,
     sizes,
+    slices,
     stores,
     tasks,
     whole_jobs,
@@ -51,6 +52,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "steps": whole_jobs.steps,
     "exact-areas": whole_jobs.exact_areas,
     "compare-scores": decisions.two_models,
+    "slices": slices.slicing,
     "score-files": decisions.score_files,
     "import": whole_jobs.importing,
     "other-labels": neighbours.other_labels,
@@ -83,6 +85,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
 _SIMULATIONS = {  # which run only when they are named
     "coverage": (coverage.coverage, coverage.coverage_text),
     "score-coverage": (score_coverage.score_coverage, score_coverage.score_coverage_text),
+    "slice-search": (slices.searches, slices.searches_text),
     "false-alarms": (false_alarms.false_alarms, false_alarms.false_alarms_text),
 }
 _ON_GPU = ("gpu", "small", "gpu-reads", "gpu-neighbours", "gpu-skewed")

@@ -35,6 +35,8 @@ class ScoreCase(NamedTuple):
     def models(self, size: int, rng: np.random.Generator) -> tuple[Any, list[Any]]:
         """Targets, and the scores of two models that are equally good and often agree."""
         shape = (size,) if self.classes == 2 else (size, self.classes)
+        targets: Any
+        is_true: Any
         if self.classes == 2:
             targets = is_true = rng.random(size) < self.positives / self.size
         else:
@@ -102,7 +104,7 @@ def simulate(
             is_alarm = False
             if compares:
                 found, doubted = _outcome(
-                    functools.partial(cmcore.compare, *pair, {"m": metric}, **ask)
+                    functools.partial(cmcore.compare, pair[0], pair[1], {"m": metric}, **ask)
                 )
                 is_alarm = found.to_dict()["p/m"] < 0.05 and not doubted
             truth = truths[f"{name}/macro" if many else name]

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from cmcore._accumulators.top_k import TopK
     from cmcore._config import __version__, show_config
     from cmcore._display.reports.report import Report
+    from cmcore._display.reports.slices import SliceReport
     from cmcore._functions.compare import compare
     from cmcore._functions.load import load
     from cmcore._functions.merge import merge
     from cmcore._functions.plot_difference import plot_difference
     from cmcore._functions.read import read
+    from cmcore._functions.slices import slices
     from cmcore._functions.stratified import stratified
     from cmcore._model.errors import CmcoreWarning, FormatError, InputError, InvalidLabelError
     from cmcore.metrics._confusions import Confusion
@@ -38,6 +40,7 @@ __all__ = [
     "MultilabelConfusionMatrix",
     "Outcomes",
     "Report",
+    "SliceReport",
     "SpanConfusionMatrix",
     "ThresholdSweep",
     "TopK",
@@ -50,6 +53,7 @@ __all__ = [
     "plot_difference",
     "read",
     "show_config",
+    "slices",
     "stratified",
 ]
 
@@ -64,6 +68,8 @@ _HOMES = {
     "__version__": "_config",
     "show_config": "_config",
     "Report": "_display.reports.report",
+    "SliceReport": "_display.reports.slices",
+    "slices": "_functions.slices",
     "compare": "_functions.compare",
     "load": "_functions.load",
     "merge": "_functions.merge",

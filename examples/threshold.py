@@ -31,7 +31,7 @@ def main() -> None:
     scores = model.fit(train_x, train_y).predict_proba(test_x)[:, 1]
     sweep = cmcore.ThresholdSweep.from_data(scores=scores, targets=test_y, labels=LABELS)
     sweep.summary(["roc_auc", "average_precision", "brier"], intervals=True)
-    print(sweep.at(threshold).diagnostic_report())
+    sweep.at(threshold).summary(intervals=True)
 
     folder = Path("out")
     folder.mkdir(exist_ok=True)

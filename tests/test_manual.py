@@ -58,7 +58,9 @@ def test_demo(tmp_path, monkeypatch, capsys):
 def test_the_threshold_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(processes.ROOT / "examples/threshold.py"), run_name="__main__")
-    assert re.search(r"ROC AUC .* 0\.9\d\d \((.*\n)+.*Sensitivity .* 0\.9", capsys.readouterr().out)
+    assert re.search(
+        r"ROC AUC .* 0\.9\d\d \((.*\n)+.*malignant .* 0\.953 ", capsys.readouterr().out
+    )
     assert len(list(tmp_path.glob("out/*.png"))) == 3
 
 

@@ -100,8 +100,9 @@ class ConfusionMatrix(Accumulator):
 
         Classes are the sorted union of both sides, or an ordered categorical's own; with
         `catch_all`, those of the targets. Scores declare them by their width. `counts` says how
-        many samples each row stands for, and `ids` imply `keep_samples`. `options` are the
-        constructor's; the store is sparse by default where a dense one would be wasteful.
+        many samples each row stands for, and `ids` imply `keep_samples`. A frame or a dict of
+        several columns as `group` gives a group for each combination, such as "site=north & sex=f".
+        `options` are the constructor's; the store is sparse where a dense one would be wasteful.
 
         >>> cm = ConfusionMatrix.from_data(preds=["b", "a", "b"], targets=["a", "a", "b"])
         >>> cm.labels, cm.total

@@ -3,18 +3,80 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from cmcore._cli import commands
 from cmcore._config import __version__
 
+_COLUMN, _PATH = {"metavar": "COLUMN"}, {"metavar": "PATH"}
+_SWITCH, _REPEATED = {"action": "store_true"}, {"action": "append"}
+
+# Each flag once: its help, and what else argparse must know.
+_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
+    "--pred": ("the predictions; output.label finds a nested field", _COLUMN),
+    "--score": ("or scores: of the positive class, or of each", _COLUMN | {"nargs": "+"}),
+    "--true": ("the true classes", _COLUMN),
+    "--group": ("a row for each group; give it again to cross", _COLUMN | _REPEATED),
+    "--count": ("how many samples each row stands for", _COLUMN),
+    "--id": ("keeps each sample's id, for --html and --save", _COLUMN),
+    "--by": ("the columns to slice by", _COLUMN | {"nargs": "+", "required": True}),
+    "--truth-file": ("another file, which holds the --true column", _PATH),
+    "--on": ("the ids that pair the two files' rows", _COLUMN),
+    "--multilabel": ("both columns hold lists of tags", _SWITCH),
+    "--matrix": ("the file is a matrix, and this is its rows", {"choices": ("true", "pred")}),
+    "--encoding": ("of text files, such as cp1252", {"default": "utf-8", "metavar": "NAME"}),
+    "--sheet": ("of a workbook", {"metavar": "NAME"}),
+    "--labels": ("the classes in order", {"nargs": "+", "metavar": "CLASS"}),
+    "--positive": ("of two classes; by default the second", {"metavar": "CLASS"}),
+    "--catch-all": ("counts other answers, or none, as wrong", {"metavar": "NAME"}),
+    "--ignore": ("drops these targets; '' is an empty cell", {"nargs": "+", "metavar": "CLASS"}),
+    "--skip-invalid": ("leaves invalid ones out, and says how many", _SWITCH),
+    "--threshold": ("scores from here up are positive", {"type": float, "metavar": "NUMBER"}),
+    "--pick": ('chooses it: f1, or "specificity>=0.9"', {"metavar": "RULE"}),
+    "--cost": ("chooses it by costs: fp=1 fn=5", {"nargs": "+", "metavar": "NAME=COST"}),
+    "--iou": ("the least overlap of a match; 0.5 by default", {"type": float, "default": 0.5}),
+    "--min-score": ("drops detections with a lower score", {"type": float, "default": 0.0}),
+    "--unpaired": ("each file has other samples", _SWITCH),
+    "--metric": ("accuracy by default", {"metavar": "NAME"}),
+    "--depth": ("columns in a slice; 2 by default", {"type": int, "default": 2, "metavar": "N"}),
+    "--min-support": (
+        "its fewest samples; 30 by default",
+        {"type": int, "default": 30, "metavar": "N"},
+    ),
+    "--top": (
+        "slices in a text table; 20 by default",
+        {"type": int, "default": 20, "metavar": "N"},
+    ),
+    "--metrics": ("such as precision recall f1 mcc", {"nargs": "+", "metavar": "NAME"}),
+    "--average": (
+        "macro, micro, weighted, or binary for the positive class",
+        {"choices": ("binary", "macro", "micro", "weighted"), "metavar": "NAME"},
+    ),
+    "--intervals": ("adds 95%% confidence intervals", _SWITCH),
+    "--gap": ("adds the largest gap between groups, and intervals", _SWITCH),
+    "--require": (
+        'status 3 unless it holds: "recall/cat>=0.8", of any JSON key',
+        _REPEATED | {"metavar": "RULE"},
+    ),
+    "--format": (
+        "text, json, csv, markdown or latex",
+        {
+            "default": "text",
+            "choices": ("text", "json", "csv", "markdown", "latex"),
+            "metavar": "NAME",
+            "action": "store",
+        },
+    ),
+    "--plot": ("draws it to this file", _PATH),
+    "--html": ("writes the explorer to this file", _PATH),
+    "--save": ("saves the counts as a .cmcore file", _PATH),
+}
+_FILES = "--truth-file --on --encoding --sheet"
+_CLASSES = "--labels --positive --catch-all --ignore --skip-invalid"
+
 
 class _Parser(argparse.ArgumentParser):
-    def add_argument(self, *names: Any, **options: Any) -> Any:
-        if names[0].startswith("--") and names[0] != "--format":
-            options.setdefault("action", "extend" if options.get("nargs") else _Once)
-        return super().add_argument(*names, **options)
-
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"cmcore: error: {message}; see {self.prog} --help\n")
 
@@ -34,90 +96,111 @@ def parser() -> argparse.ArgumentParser:
     top.set_defaults(file_names={}, row_names=None)  # for errors, where Python's names would not do
     subcommands = top.add_subparsers(required=True, metavar="COMMAND")
 
-    report = subcommands.add_parser("report", help="a table of metrics for each class or group")
-    report.set_defaults(run=commands.report)
-    add = report.add_argument
-    add(
-        "files",
-        nargs="+",
-        metavar="FILE",
-        help="CSV, TSV, JSON Lines, Parquet, a workbook, or saved .cmcore counts; - is CSV on "
-        "standard input",
-    )
-    add("--pred", metavar="COLUMN", help="the predictions")
-    add("--score", nargs="+", metavar="COLUMN", help="scores: of the positive class, or of each")
-    add("--pick", metavar="RULE", help='chooses their threshold: f1, or "specificity>=0.9"')
-    add("--cost", nargs="+", metavar="NAME=COST", help="chooses it by costs, such as fp=1 fn=5")
-    add("--true", metavar="COLUMN", help="the true classes")
-    add("--group", metavar="COLUMN", help="gives a row for each group in place of each class")
-    add("--count", metavar="COLUMN", help="how many samples each row stands for")
-    add("--id", metavar="COLUMN", help="keeps each sample's id, for --html and --save")
-    _add_reading(report)
-    add("--skip-invalid", action="store_true", help="leaves invalid rows out, and says how many")
-    add("--intervals", action="store_true", help="adds 95%% confidence intervals")
-    _add_output(report)
-    _add_files(report)
+    def command(
+        run: Callable[..., Any],
+        purpose: str,
+        inputs: dict[str, tuple[str, str]],
+        examples: list[str],
+        groups: dict[str, str],
+        changes: dict[str, tuple[str, dict[str, Any]]] | None = None,
+    ) -> None:
+        name = run.__name__
+        files = " ".join(x + "..." * (key == "files") for key, (x, _) in inputs.items())
+        own = subcommands.add_parser(
+            name,
+            help=purpose,
+            usage=f"cmcore {name} {files} [options]",
+            prog=f"cmcore {name}",
+            description="\n  ".join(["examples:", *(f"cmcore {name} {x}" for x in examples)]),
+            formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(
+                prog, max_help_position=32, width=100
+            ),
+        )
+        own.set_defaults(run=run)
+        for key, (shown, words) in inputs.items():
+            own.add_argument(key, nargs="+" if key == "files" else None, metavar=shown, help=words)
+        for title, flags in groups.items():
+            add = own.add_argument_group(title).add_argument
+            for flag in flags.split():
+                words, options = (changes or {}).get(flag, _FLAGS[flag])
+                usual: Any = {"action": "extend" if "nargs" in options else _Once}
+                add(flag, help=words, **usual | options)
 
-    compare = subcommands.add_parser(
-        "compare", help="whether a second model is better than a first"
+    files = {"files": ("FILE", "CSV, TSV, JSON, Parquet or a workbook; - is CSV on standard input")}
+    or_saved = {
+        "files": ("FILE", "CSV, TSV, JSON, Parquet, a workbook or .cmcore; - is standard input")
+    }
+    command(
+        commands.report,
+        "a table of metrics for each class or group",
+        or_saved,
+        [
+            'run.csv --pred guess --true truth --require "recall/fraud>=0.8"',
+            'run.csv --score p --true y --positive fraud --pick "specificity>=0.9"',
+            "answers.jsonl --pred output.label --truth-file key.csv --on id --true label",
+        ],
+        {
+            "columns": "--pred --score --true --group --count --id",
+            "files": f"--multilabel --matrix {_FILES}",
+            "classes": _CLASSES,
+            "threshold": "--threshold --pick --cost",
+            "figures": "--metrics --average --intervals --gap --require",
+            "output": "--format --plot --html --save",
+        },
     )
-    compare.set_defaults(run=commands.compare)
-    add = compare.add_argument
-    add("files", nargs="+", metavar="FILE", help="as for report, with a column for each model")
-    add("--true", required=True, metavar="COLUMN", help="the true classes")
-    add(
-        "--pred",
-        action="append",
-        metavar="COLUMN",
-        help="once for each of two models",
+    command(
+        commands.compare,
+        "whether other models are better than a first",
+        or_saved,
+        [
+            'runs.csv --true truth --pred old --pred new --require "difference_low/accuracy>0"',
+            "march.csv april.csv --true truth --pred guess --unpaired",
+        ],
+        {
+            "columns": "--pred --score --true --group --count",
+            "one file for each model": "--id --unpaired",
+            "files": f"--multilabel {_FILES}",
+            "classes": f"{_CLASSES} --threshold",
+            "figures": "--metrics --average --require",
+            "output": "--format --html",
+        },
+        {
+            "--pred": ("once for each model", _COLUMN | _REPEATED),
+            "--score": ("or each model's scores", _FLAGS["--score"][1]),
+            "--group": ("resamples these whole groups, such as patients", _COLUMN | _REPEATED),
+            "--id": ("the ids that pair their samples", _COLUMN),
+            "--average": (
+                "macro, micro, weighted, binary, or none for each class",
+                {"choices": ("binary", "macro", "micro", "weighted", "none"), "metavar": "NAME"},
+            ),
+            "--html": ("writes the second model's explorer, with the change", _PATH),
+        },
     )
-    add("--score", nargs="+", metavar="COLUMN", help="in its place, each model's scores")
-    add("--group", metavar="COLUMN", help="resamples these whole groups, such as patients")
-    add("--count", metavar="COLUMN", help="how many samples each row stands for")
-    _add_reading(compare)
-    _add_output(compare)
-    add("--html", metavar="PATH", help="writes the second model's explorer, with the change")
-
-    boxes = subcommands.add_parser("boxes", help="a detector's matrix, from COCO's files")
-    boxes.set_defaults(run=commands.boxes)
-    add = boxes.add_argument
-    add("truth", metavar="TRUTH.json", help="the annotations")
-    add("detections", metavar="DETECTIONS.json", help="the results")
-    add("--iou", type=float, default=0.5, help="the least overlap of a match; 0.5 by default")
-    add("--min-score", type=float, default=0.0, help="drops detections with a lower score")
-    add("--skip-invalid", action="store_true", help="leaves invalid boxes out, and says how many")
-    add("--intervals", action="store_true", help="adds 95%% confidence intervals, over images")
-    _add_output(boxes)
-    _add_files(boxes)
+    command(
+        commands.slices,
+        "where the model is worse",
+        files,
+        ["run.csv --pred guess --true truth --by site sex age"],
+        {
+            "columns": "--pred --true --by --count",
+            "files": _FILES,
+            "classes": f"{_CLASSES} --threshold",
+            "search": "--metric --average --depth --min-support --require",
+            "output": "--format --top --plot",
+        },
+    )
+    command(
+        commands.boxes,
+        "a detector's matrix, from COCO's files",
+        {
+            "truth": ("TRUTH.json", "the annotations"),
+            "detections": ("DETECTIONS.json", "the results"),
+        },
+        ["instances.json results.json --min-score 0.25"],
+        {
+            "matching": "--iou --min-score --skip-invalid",
+            "figures": "--metrics --average --intervals --require",
+            "output": "--format --plot --html --save",
+        },
+    )
     return top
-
-
-def _add_files(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add("--plot", metavar="PATH", help="draws the matrix to this file")
-    add("--html", metavar="PATH", help="writes the explorer to this file")
-    add("--save", metavar="PATH", help="saves the counts as a .cmcore file")
-
-
-def _add_reading(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add("--labels", nargs="+", metavar="CLASS", help="the classes in order; by default those found")
-    add("--catch-all", metavar="NAME", help="counts predictions outside the true classes as wrong")
-    add(
-        "--ignore",
-        nargs="+",
-        metavar="CLASS",
-        help="drops rows with these targets; '' is an empty cell",
-    )
-    add("--threshold", type=float, help="the predictions are scores for the positive class")
-    add("--positive", metavar="CLASS", help="of two classes; by default the second")
-    add("--encoding", default="utf-8", help="of text files, such as cp1252 or utf-16")
-    add("--sheet", help="of a workbook")
-
-
-def _add_output(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add("--metrics", nargs="+", metavar="NAME", help="such as precision recall f1 mcc")
-    averages = ("binary", "macro", "micro", "weighted")
-    add("--average", choices=averages, help="over classes; binary is the positive class alone")
-    add("--format", default="text", choices=("text", "json", "csv", "markdown", "latex"))

@@ -1,91 +1,70 @@
-"""What each subcommand does. Each returns the text to print."""
+"""What each subcommand does."""
 
 from __future__ import annotations
 
-import json
+import functools
 import math
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from cmcore._accumulators.boxes import BoxConfusionMatrix
 from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._accumulators.sweep import ThresholdSweep
-from cmcore._cli.decision import choice_of, decided
+from cmcore._cli.decision import choice_of, decided, threshold_of
 from cmcore._cli.inputs import (
+    check_has_columns,
     check_outputs,
+    counted,
     counting_options,
     input_files,
-    saved_counts,
-    score_roles,
-    sweep_options,
-    tables_of,
+    reading_options,
 )
+from cmcore._cli.models import models_of
 from cmcore._counting.holder import Holder
 from cmcore._display.reports.by_class import DEFAULT_METRICS
-from cmcore._display.reports.comparison import comparison_report
+from cmcore._display.reports.comparison import CompareWishes, Rival, comparison_report
 from cmcore._display.reports.report import Report
-from cmcore._functions.compare import COMPARED, MACRO
-from cmcore._functions.merge import merge
-from cmcore._ingest.files import count_models, count_rows
-from cmcore._ingest.score_files import count_scores
+from cmcore._functions import slices as slicing
+from cmcore._functions.compare import MACRO, compared
 from cmcore._io.coco import read_coco
-from cmcore._model.errors import warn
-from cmcore._model.kinds import SWEEP
-from cmcore._model.messages import file_named
 from cmcore._statistics.intervals import Request
-from cmcore._statistics.pairing import paired
 from cmcore.metrics._resolve import resolve
 
 
-def report(arguments: Namespace) -> str:
+class Result(NamedTuple):
+    table: Report
+    # Makes it again with NaN for 0/0, so that --require can tell what is undefined.
+    strict: Callable[[], Report]
+
+
+def report(arguments: Namespace) -> Result:
     names, choice = _metrics(arguments), choice_of(arguments)
     with input_files(arguments) as paths:
-        saved, others = (
-            [x for x in paths if (x.suffix == ".cmcore") == is_it] for is_it in (True, False)
-        )
-        parts: list[Any] = [saved_counts(path, arguments) for path in saved]
-        are_scores = arguments.score if others else isinstance(parts[0], ThresholdSweep)
-        if choice is not None and not are_scores:
+        are_saved = all(path.suffix == ".cmcore" for path in paths)
+        if choice is not None and not (arguments.score or are_saved):
             raise ValueError(
                 "--pick and --cost choose among scores; name their column with --score"
             )
-        if unnamed := [x for x in saved if others and x not in map(Path, arguments.files)]:
-            warn(
-                file_named(unnamed[0])
-                + " lies among the predictions, and its counts are added to theirs"
-            )
-        parts += [_counted(others, arguments)] if others else []
-    counts = shown = merge(parts) if len(parts) > 1 else parts[0]
-    by_group = bool(counts.groups is not None and (arguments.group or not others))
+        counts = shown = counted(paths, arguments)
+    by_group = bool(counts.groups is not None and (arguments.group or are_saved))
+    intervals = arguments.intervals or (arguments.gap and not counts._spec.weighted)
+    wishes = {"by_group": by_group, "gap": arguments.gap, "average": arguments.average}
+    make: Callable[..., Report] = functools.partial(counts.report, **wishes)
     if isinstance(counts, ThresholdSweep):
-        table, matrix = decided(counts, choice, names, arguments, by_group)
-        shown = counts if matrix is None else matrix
-    else:
-        table = counts.report(
-            names or DEFAULT_METRICS,
-            intervals=arguments.intervals,
-            by_group=by_group,
-            average=arguments.average,
-        )
+        thresholds = threshold_of(counts, choice, arguments.threshold)
+        shown = counts if thresholds is None else counts.at(thresholds)
+        make = functools.partial(decided, counts, shown, choice, **wishes)
+    elif choice is not None:
+        raise ValueError("--pick and --cost choose among scores, and these counts have none")
+    table = make(names or DEFAULT_METRICS, intervals=intervals)
     _write_files(counts, shown, arguments)
-    return _formatted(table, arguments.format)
+    return Result(table, lambda: make(_strict(names or shown._kind.reported)))
 
 
-def _counted(paths: list[Path], arguments: Namespace) -> ConfusionMatrix | ThresholdSweep:
-    roles = {role: getattr(arguments, role) for role in ("true", "group", "count", "id")}
-    if not arguments.score:
-        with tables_of(paths, {"pred": arguments.pred} | roles, arguments) as tables:
-            return ConfusionMatrix._over(count_rows(tables, counting_options(arguments)))
-    scores, options = score_roles(arguments), sweep_options(arguments)
-    if arguments.intervals and len(scores) > 1 and not arguments.count:  # for their averages
-        options["keep_samples"] = True
-    with tables_of(paths, scores | roles, arguments) as tables:
-        return ThresholdSweep._over(count_scores(tables, options, [list(scores)])[0])
-
-
-def boxes(arguments: Namespace) -> str:
-    metrics = _metrics(arguments) or DEFAULT_METRICS
+def boxes(arguments: Namespace) -> Result:
+    metrics = _metrics(arguments) or BoxConfusionMatrix._kind.reported
     check_outputs(arguments, map(Path, (arguments.truth, arguments.detections)))
     labels, image_ids, preds, targets = read_coco(arguments.truth, arguments.detections)
     by_image = arguments.intervals
@@ -103,54 +82,65 @@ def boxes(arguments: Namespace) -> str:
     over: Any = "groups" if by_image else "samples"
     table = counts.report(metrics, intervals=by_image, over=over, average=arguments.average)
     _write_files(counts, counts, arguments)
-    return _formatted(table, arguments.format)
+    return Result(table, lambda: counts.report(_strict(metrics), average=arguments.average))
 
 
-def _compare_scores(arguments: Namespace) -> str:
-    scores, options = score_roles(arguments), sweep_options(arguments)
-    if arguments.threshold is not None or arguments.html:
-        raise ValueError("to compare the matrices at a --threshold, give the scores as --pred")
-    roles = {role: getattr(arguments, role) for role in ("true", "group", "count")}
-    metrics, over = (
-        _metrics(arguments) or SWEEP.compared,
-        "groups" if arguments.group else "samples",
-    )
-    options["keep_samples"] = not arguments.group
-    with input_files(arguments) as paths, tables_of(paths, scores | roles, arguments) as tables:
-        tallies = [x.tally() for x in count_scores(tables, options, [[role] for role in scores])]
-    pairing = None if arguments.group else paired(*tallies)
-    request = Request(over=cast(Any, over))
-    table = comparison_report(tallies, pairing, metrics, MACRO, request, 3, arguments.score)
-    return _formatted(table, arguments.format)
-
-
-def compare(arguments: Namespace) -> str:
-    if len(arguments.score or arguments.pred or ()) != 2:
+def compare(arguments: Namespace) -> Result:
+    given = _metrics(arguments)
+    names, tallies, triples = models_of(arguments)
+    if arguments.html and (len(tallies) > 2 or tallies[0].spec.kind is not ConfusionMatrix._kind):
         raise ValueError(
-            "give --pred twice, or --score: for the first model, and then for the second"
+            "--html shows two matrices; for scores, give them as --pred with --threshold"
         )
-    if arguments.score:
-        return _compare_scores(arguments)
-    roles = dict(zip(("pred", "other"), arguments.pred, strict=True))
-    roles |= {role: getattr(arguments, role) for role in ("true", "group", "count")}
-    metrics, average = _metrics(arguments) or COMPARED, arguments.average or MACRO
-    with input_files(arguments) as paths, tables_of(paths, roles, arguments) as tables:
-        tallies, triples = count_models(tables, counting_options(arguments))
-    request = Request(over="groups" if arguments.group else "samples")
-    pairs = None if arguments.group else triples
-    table = comparison_report(tallies, pairs, metrics, average, request, 3, arguments.pred)
+    average = (
+        MACRO
+        if arguments.average is None
+        else None
+        if arguments.average == "none"
+        else arguments.average
+    )
+    request, are_two = Request(over="groups" if arguments.group else "samples"), len(names) == 2
+    own: list[str | None] = [None] if are_two else list(names[1:])
+    titles = names if are_two else (names[0], "other")
+
+    def make(metrics: Any) -> Report:
+        wishes = CompareWishes(metrics, average, request, 3, not arguments.unpaired, titles)
+        if triples is None or arguments.group:
+            return compared(tallies, own, wishes)
+        parts = zip(own, tallies[1:], triples, strict=True)
+        return comparison_report([Rival(n, (tallies[0], x), pair) for n, x, pair in parts], wishes)
+
+    table = make(metrics := given or list(tallies[0].spec.kind.compared))
     if arguments.html:
         first, second = (ConfusionMatrix._over(Holder.of(tally)) for tally in tallies)
-        second.to_html(arguments.html, baseline=first, title=" against ".join(arguments.pred[::-1]))
-    return _formatted(table, arguments.format)
+        second.to_html(arguments.html, baseline=first, title=" against ".join(names[::-1]))
+    return Result(table, lambda: make(_strict(metrics)))
+
+
+def slices(arguments: Namespace) -> Result:
+    names = ("pred", "true", "by", "metric", "depth", "min_support", "average", "count")
+    options = {name: getattr(arguments, name) for name in names}
+    with input_files(arguments) as paths:
+        check_has_columns(paths, arguments)
+        table = slicing.slices(
+            paths, **options, **counting_options(arguments), **reading_options(arguments)
+        )
+    if arguments.plot:
+        table.plot(min(arguments.top, 200), path=arguments.plot)
+    is_for_people = arguments.format not in ("json", "csv")
+    return Result(
+        table._first(arguments.top, "see --top") if is_for_people else table, lambda: table
+    )
 
 
 def _write_files(counts: Any, shown: Any, arguments: Namespace) -> None:
-    draw = getattr(shown, "plot_roc" if isinstance(shown, ThresholdSweep) else "plot", None)
+    is_sweep = isinstance(shown, ThresholdSweep)
+    draw = getattr(shown, "plot_roc" if is_sweep else "plot", None)
     if arguments.plot and draw is None:
         raise ValueError(f"a {type(shown).__name__} has no matrix to plot")
     if arguments.html and not hasattr(shown, "to_html"):
-        raise ValueError(f"a {type(shown).__name__} has no explorer")
+        cure = "; give --pick, --cost or --threshold" * is_sweep
+        raise ValueError(f"a {type(shown).__name__} has no explorer{cure}")
     if arguments.save:
         counts.save(arguments.save)
     if arguments.plot and draw is not None:
@@ -166,8 +156,6 @@ def _metrics(arguments: Namespace) -> list[str]:
     return names
 
 
-def _formatted(table: Report, form: str) -> str:
-    if form == "json":  # which has no NaN or infinity
-        figures = {key: x if math.isfinite(x) else None for key, x in table.to_dict().items()}
-        return json.dumps(figures | table._said(), indent=1)
-    return str(table) if form == "text" else str(getattr(table, f"to_{form}")())
+def _strict(names: Any) -> list[Any]:
+    functions = (resolve(name).function for name in names if name != "support")
+    return [functools.partial(function, zero_division=math.nan) for function in functions]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from argparse import Namespace
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -101,43 +102,51 @@ def _chosen(sweep: ThresholdSweep, choice: Choice) -> list[float]:
     return list(np.where(np.isnan(found), math.inf, found).tolist())
 
 
+def threshold_of(
+    sweep: ThresholdSweep, choice: Choice | None, given: float | None
+) -> list[float] | None:
+    if choice is None:
+        return None if given is None else [given]
+    with sweep._holder.reading() as tally:
+        has_both = np.einsum("trc->c", tally.cells.pooled().dense()).all()
+    if not has_both:
+        raise ValueError("a threshold can be chosen only among both positive and negative samples")
+    return _chosen(sweep, choice)
+
+
 def decided(
-    sweep: ThresholdSweep,
-    choice: Choice | None,
-    names: list[str],
-    arguments: Namespace,
-    by_group: bool,
-) -> tuple[Report, Any]:
-    """The report, and the matrix at the threshold if there is one."""
-    is_binary = sweep._spec.asks is None
-    wishes: dict[str, Any] = {"intervals": arguments.intervals, "by_group": by_group}
-    own: list[Any] = [x for x in names if x != "support" and resolve(x).is_of_scores]
-    others: list[Any] = [x for x in names if x not in own and x != "support"]
-    own = list(dict.fromkeys([*AREAS, *own]))
-    if choice is not None and choice.rate is not None and choice.rate.key != "precision":
-        other = metrics.specificity if choice.rate.key == "recall" else metrics.recall
-        held = {f"at_{choice.rate.key}": choice.rate.bound}
-        own += [functools.partial(other, **held)] * (arguments.intervals and not by_group)
-    scores = sweep.report(own, average=None if is_binary else arguments.average, **wishes)
+    sweep: ThresholdSweep, matrix: Any, choice: Choice | None, given: Any, **wishes: Any
+) -> Report:
+    """The areas, and unless `matrix` is the sweep itself, the report at its threshold."""
+    is_binary, average = sweep._spec.asks is None, wishes.pop("average")
+    named = (
+        {} if given is DEFAULT_METRICS else {resolve(x).name: x for x in given if x != "support"}
+    )
+    others = [x for x in named.values() if not resolve(x).is_of_scores]
+    own: list[Any] = [
+        *AREAS,
+        *(x for name, x in named.items() if x not in others and name not in AREAS),
+    ]
+    rate = choice and choice.rate
+    if rate and rate.key != "precision" and wishes.get("intervals") and not wishes["by_group"]:
+        other = metrics.specificity if rate.key == "recall" else metrics.recall
+        held: dict[str, Any] = {f"at_{rate.key}": rate.bound}
+        own.append(functools.partial(other, **held))
+    scores = sweep.report(own, average=None if is_binary else average, **wishes)
     if sweep._spec.arguments["exact_for"] is None:
         note = f"Scores were counted at {sweep.thresholds.size:,} thresholds, not at each of them."
         scores = replace(scores, _notes=[note, *scores._notes])
-    if choice is None and arguments.threshold is None:
-        if others or arguments.html:
-            what = "--html" if arguments.html else others[0]
-            raise ValueError(f"{what} needs a threshold; give --pick, --cost or --threshold")
-        hint = "For the matrix at a threshold, give --pick, --cost or --threshold."
-        return replace(scores, _notes=[*scores._notes, hint]), None
-    if (
-        choice is not None
-        and is_binary
-        and math.isnan(scores.to_dict()["roc_auc/pooled" if by_group else "roc_auc"])
-    ):
-        raise ValueError("a threshold can be chosen only among both positive and negative samples")
-    thresholds = [arguments.threshold] if choice is None else _chosen(sweep, choice)
-    matrix = sweep.at(thresholds)
+    if matrix is sweep:
+        cure = "give --pick, --cost or --threshold"
+        if others:
+            raise ValueError(f"{resolve(others[0]).name} needs a threshold; {cure}")
+        return replace(scores, _notes=[*scores._notes, f"For the matrix at a threshold, {cure}."])
     shown: list[Any] = others or list(DEFAULT_METRICS)
-    shown += [choice.metric] if choice is not None and arguments.cost else []
-    average = arguments.average or ("binary" if is_binary and by_group else None)
+    shown += [choice.metric] if choice is not None and callable(choice.metric) else []
+    average = average or ("binary" if is_binary and wishes["by_group"] else None)
+    # A matrix holds infinity as the largest float.
+    cuts = [
+        math.copysign(math.inf, x) if abs(x) == sys.float_info.max else x for x in matrix._spec.cuts
+    ]
     table = matrix.report(shown, average=average, **wishes)
-    return with_decision(scores, thresholds, table, choice and choice.words), matrix
+    return with_decision(scores, cuts if choice else cuts[:1], table, choice and choice.words)

@@ -7,32 +7,38 @@ import os
 import sys
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._functions.load import AnyAccumulator, load
-from cmcore._ingest.files import open_files
+from cmcore._functions.merge import merge
+from cmcore._functions.read import read
+from cmcore._ingest.stored_matrix import holder_of_file
 from cmcore._io.paths import copied, find_files
 from cmcore._io.tables.headers import listed
 from cmcore._io.tables.rows import Tables
-from cmcore._io.tables.source import FileOptions
+from cmcore._io.tables.source import file_options
 from cmcore._meaning.identity import is_word
-from cmcore._model.errors import InputError
+from cmcore._model.errors import InputError, warn
 from cmcore._model.labels import as_number_if_spelt
 from cmcore._model.messages import advice, file_named
 from cmcore._model.presets import changed
+
+_ROLES = ("pred", "score", "true", "group", "count", "id")
 
 
 @contextlib.contextmanager
 def input_files(arguments: Namespace) -> Iterator[list[Path]]:
     others = [name for name in arguments.files if name != "-"]
     paths = find_files(others) if others else []
+    truth = find_files(arguments.truth_file) if arguments.truth_file else []
     if "-" not in arguments.files:
-        check_outputs(arguments, paths)
+        check_outputs(arguments, [*paths, *truth])
         yield paths
         return
-    check_outputs(arguments, [*paths, 0])
+    check_outputs(arguments, [*paths, *truth, 0])
     with tempfile.TemporaryDirectory(prefix="cmcore-") as folder:
         piped = copied(sys.stdin.buffer, Path(folder, "input.csv"))
         arguments.file_names = {piped: "standard input"}
@@ -65,30 +71,55 @@ def _is_stream(name: str) -> bool:
     return os.path.exists(name) and not os.path.isfile(name)
 
 
-@contextlib.contextmanager
-def tables_of(
-    paths: list[Path], roles: Mapping[str, str | None], arguments: Namespace
-) -> Iterator[Tables]:
-    options = FileOptions(arguments.encoding, arguments.sheet)
-    if roles.get("pred", "") is None or roles["true"] is None:
-        with contextlib.closing(Tables(paths, {}, options)) as tables, tables.source(0) as source:
-            said = f", name its columns with --true, and --pred or --score; {listed(source.names)}"
-        raise InputError("to read " + file_named(paths[0]) + said)
-    with open_files(paths, roles, options, arguments.threshold) as tables:
-        yield tables
+def counted(paths: list[Path], arguments: Namespace) -> Any:
+    """All the files together, whether they hold predictions, matrices or saved counts."""
+    saved, others = ([x for x in paths if (x.suffix == ".cmcore") == it] for it in (True, False))
+    parts: list[Any] = [saved_counts(path, arguments) for path in saved]
+    if unnamed := [x for x in saved if others and x not in map(Path, arguments.files)]:
+        warn(
+            file_named(unnamed[0])
+            + " lies among the predictions, and its counts are added to theirs"
+        )
+    if arguments.matrix:
+        parts += [_stored_matrix(path, arguments) for path in others]
+    elif others:
+        check_has_columns(others, arguments)
+        options = counting_options(arguments) | reading_options(arguments)
+        options |= {x: getattr(arguments, x) for x in (*_ROLES, "multilabel")}
+        if arguments.intervals and len(arguments.score or ()) > 1 and not arguments.count:
+            options["keep_samples"] = True  # for the averages' intervals
+        parts.append(read(others, **options))
+    return merge(parts) if len(parts) > 1 else parts[0]
 
 
-def score_roles(arguments: Namespace) -> dict[str, str]:
-    if arguments.pred is not None:
+def _stored_matrix(path: Path, arguments: Namespace) -> ConfusionMatrix:
+    for flag in (*_ROLES, "multilabel", "truth_file", "on", "ignore", "threshold"):
+        if (given := getattr(arguments, flag)) is not None and given is not False:
+            raise ValueError(f"--{flag.replace('_', '-')} is for rows of samples, not for --matrix")
+    reading, options = (
+        file_options(arguments.encoding, arguments.sheet),
+        counting_options(arguments),
+    )
+    return ConfusionMatrix._over(holder_of_file(path, arguments.matrix, reading, options))
+
+
+def check_has_columns(paths: list[Path], arguments: Namespace) -> None:
+    score = getattr(arguments, "score", None)
+    if arguments.pred is not None and score is not None:
         raise ValueError("give --pred or --score, not both")
-    if arguments.catch_all is not None:
-        raise ValueError("--catch-all is for answers outside the classes, and scores have none")
-    return {f"score {number}": name for number, name in enumerate(arguments.score)}
+    if arguments.true is None or (arguments.pred is None and score is None):
+        options = file_options(arguments.encoding, arguments.sheet)
+        with contextlib.closing(Tables(paths, {}, options)) as tables, tables.source(0) as source:
+            said = f", name its columns with --pred and --true; {listed(source.names)}"
+        others = advice("; scores go in {}", "score") + advice(
+            ", and a stored matrix needs {}", "matrix"
+        )
+        raise InputError("to read " + file_named(paths[0]) + said + others)
 
 
-def sweep_options(arguments: Namespace) -> dict[str, Any]:
-    options = counting_options(arguments)
-    return {name: x for name, x in options.items() if name != "catch_all"}
+def reading_options(arguments: Namespace) -> dict[str, Any]:
+    options = {name: getattr(arguments, name) for name in ("encoding", "sheet", "on")}
+    return options | {"truth": arguments.truth_file}
 
 
 def counting_options(arguments: Namespace) -> dict[str, Any]:
@@ -97,7 +128,7 @@ def counting_options(arguments: Namespace) -> dict[str, Any]:
     def label(text: str | None) -> Any:
         return text or None if text in names else as_number_if_spelt(text or None)
 
-    return {
+    options = {
         "labels": arguments.labels and (names or list(map(label, arguments.labels))),
         "catch_all": arguments.catch_all,
         "ignore_index": arguments.ignore and list(map(label, arguments.ignore)),
@@ -105,6 +136,7 @@ def counting_options(arguments: Namespace) -> dict[str, Any]:
         "threshold": arguments.threshold,
         "positive": label(arguments.positive),
     }
+    return {name: x for name, x in options.items() if x is not None}
 
 
 def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
@@ -115,12 +147,12 @@ def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
         changes["on_invalid"] = "skip"
     if arguments.positive is not None and spec.cuts is None and "positive" in spec.arguments:
         is_name = arguments.positive in (spec.classes.names or ())
-        changes["positive"] = arguments.positive if is_name else options["positive"]
+        changes["positive"] = arguments.positive if is_name else options.get("positive")
     second = spec.classes.label(
         min(1, spec.classes.size - 1) if spec.positive is None else spec.positive
     )
     ignored = []
-    if options["ignore_index"] and "ignore_index" in spec.arguments:
+    if "ignore_index" in options and "ignore_index" in spec.arguments:
         ignored = changed(spec, ignore_index=options["ignore_index"]).arguments["ignore_index"]
     holds = {
         "positive": "positive" in changes
@@ -132,6 +164,7 @@ def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
         "threshold": spec.is_sweep or (arguments.threshold,) == spec.cuts,
         "group": spec.groups is not None,
         "id": spec.keep_samples,
+        "truth_file": False,
     }
     for name in (
         name for name, does in holds.items() if getattr(arguments, name) is not None and not does

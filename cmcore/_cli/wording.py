@@ -7,7 +7,8 @@ from argparse import Namespace
 
 from cmcore._model.messages import Mention, message_of
 
-_FLAGS = {"ignore_index": "ignore", "on_invalid": "skip_invalid"}  # others have the option's name
+_FLAGS = {"ignore_index": "ignore", "on_invalid": "skip_invalid", "by_group": "group"}
+_FLAGS |= {"truth": "truth_file", "rows": "matrix"}  # others have the option's name
 
 
 def worded(problem: BaseException, arguments: Namespace) -> str:

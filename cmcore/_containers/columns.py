@@ -54,6 +54,8 @@ class Frame(NamedTuple):
 
 
 def as_frame(x: Any) -> Frame | None:
+    if isinstance(x, Frame):
+        return x
     library = library_of(x)
     if library == "pandas" and hasattr(x, "columns"):
         names = None if is_numbered(x.columns) else labels_of_index(x.columns)

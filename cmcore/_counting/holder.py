@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -296,7 +296,7 @@ class Holder:
     def plus(self, other: Holder) -> Holder:
         home = self if self.is_placed or not other.is_placed else other
         if self.options.growing_option or other.options.growing_option:
-            with reading_both(self, other, checked=False) as parts:
+            with reading_all([self, other], checked=False) as parts:
                 total = home.beside(sum_of_tallies(parts))
         else:
             check_combinable(self.options, other.options)
@@ -308,6 +308,6 @@ class Holder:
 
 
 @contextlib.contextmanager
-def reading_both(a: Holder, b: Holder, checked: bool = True) -> Iterator[tuple[Tally, Tally]]:
-    with holding([a._lock, b._lock]), a.reading(checked) as first, b.reading(checked) as second:
-        yield first, second
+def reading_all(holders: Sequence[Holder], checked: bool = True) -> Iterator[list[Tally]]:
+    with holding([holder._lock for holder in holders]), contextlib.ExitStack() as stack:
+        yield [stack.enter_context(holder.reading(checked)) for holder in holders]

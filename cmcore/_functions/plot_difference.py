@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from cmcore._counting.holder import reading_both
+from cmcore._counting.holder import reading_all
 from cmcore._display.shown_classes import change_between, select
 from cmcore._methods.base import Accumulator
 from cmcore._methods.of_matrices import check_same_classes
@@ -41,7 +41,7 @@ def plot_difference(
     from cmcore._display.plots.matrices import Look, difference_picture
 
     check_same_classes(a, b, "a and b")
-    with reading_both(a._holder, b._holder) as tallies:
+    with reading_all([a._holder, b._holder]) as tallies:
         first, second = (tally.whole("plot_difference").pooled() for tally in tallies)
         change, size_of_change = change_between(first, second, normalize)
     view = select(a._spec, size_of_change, top, order)._replace(cells=change)

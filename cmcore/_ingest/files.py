@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import re
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -18,9 +17,12 @@ from cmcore._ingest.from_data import holder_from_data
 from cmcore._inputs.coded import Coded
 from cmcore._inputs.shapes import PREDS, TARGETS
 from cmcore._io.paths import find_files
-from cmcore._io.tables.rows import HEAD_ROWS, FileRows, Tables, Wanted
-from cmcore._io.tables.source import FileOptions
+from cmcore._io.tables.cells import Wanted
+from cmcore._io.tables.joined import Join, JoinedTables
+from cmcore._io.tables.rows import HEAD_ROWS, FileRows, Tables
+from cmcore._io.tables.source import file_options
 from cmcore._meaning.cell_texts import label_reader
+from cmcore._meaning.crossing import crossed
 from cmcore._meaning.discovery import check_not_ids, check_not_scores
 from cmcore._meaning.identity import truth_of
 from cmcore._model.arrays import HostArray
@@ -28,6 +30,7 @@ from cmcore._model.classes import Classes, parse_classes
 from cmcore._model.errors import CmcoreWarning, InputError, InvalidLabelError
 from cmcore._model.kinds import MATRIX
 from cmcore._model.labels import number_in
+from cmcore._model.messages import advice
 from cmcore._model.options import one_or_several
 from cmcore._model.presets import Options
 from cmcore._model.progress import showing_progress
@@ -37,49 +40,58 @@ from cmcore._statistics.pairing import Triples
 
 MOST_DISTINCT_ROWS = 5_000_000
 _FEW_CLASSES = 100
-_MODELS = ("pred", "other")  # the roles of predictions
 _FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*(e-\d+)?")
 _THOUSANDS = re.compile(r"\s*[-+]?\d{1,3},\d{3}\s*")
 
 
 @contextlib.contextmanager
 def open_files(
-    path: Any, roles: Mapping[str, str | None], given: FileOptions, threshold: float | None
+    path: Any,
+    roles: Mapping[str, Any],
+    options: Options,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    truth: Any = None,
+    on: str | None = None,
 ) -> Iterator[Tables]:
-    columns = {
-        role: name for role, name in roles.items() if name is not None or role in ("pred", "true")
-    }
-    if not all(isinstance(name, str) for name in columns.values()):
-        raise TypeError("columns are given by their names, as text")
-    if "id" in columns and "count" in columns:
+    """Each role has a column's name, several, or None."""
+    wanted: dict[str, Wanted] = {}
+    for role, given in roles.items():
+        names = [] if given is None and role != "true" else one_or_several(given)
+        if not all(isinstance(name, str) for name in names) or (given is not None and not names):
+            raise TypeError("columns are given by their names, as text")
+        if len(names) > 1 and role in ("true", "count", "id"):
+            raise TypeError(f"{role} is the name of one column")
+        form, threshold = "id" if role == "id" else "score" if role == "score" else "label", None
+        if role == "pred" and options.get("threshold") is not None:
+            form, threshold = "score", None if roles.get("id") else float(options["threshold"])
+        for number, name in enumerate(names):
+            wanted[f"{role} {number}" if len(names) > 1 else role] = Wanted(
+                name, cast(Any, form), threshold
+            )
+    if "id" in wanted and "count" in wanted:
         raise ValueError("rows with counts are not single samples, so they have no ids to keep")
-    wanted = {
-        role: Wanted(str(name), "id" if role == "id" else "label") for role, name in columns.items()
-    }
-    wanted |= {
-        role: Wanted(x.name, "score") for role, x in wanted.items() if role.startswith("score")
-    }
-    for role in wanted.keys() & _MODELS if threshold is not None else ():
-        wanted[role] = Wanted(
-            wanted[role].name, "score", None if "id" in wanted else float(threshold or 0)
+    if (truth is None) != (on is None):
+        both = advice("{} and ", "truth=") + advice("{}", "on=")
+        raise InputError(
+            both + " go together: the file of the truth, and the column of ids in both"
         )
-    with (
-        contextlib.closing(Tables(find_files(path), wanted, _checked(given))) as tables,
-        showing_progress("Reading", tables.progress),
-    ):
+    paths, given = find_files(path), file_options(encoding, sheet)
+    if on is None:
+        tables = Tables(paths, wanted, given)
+    else:
+        keys = find_files(truth)
+        if any(x.samefile(y) for x in paths for y in keys):
+            raise InputError("one file is given as both the predictions and the truth")
+        tables = JoinedTables(
+            paths, wanted, given, Join(keys, on, options.get("catch_all") is not None)
+        )
+    with contextlib.closing(tables), showing_progress("Reading", tables.progress):
         yield tables
 
 
-def _checked(given: FileOptions) -> FileOptions:
-    try:
-        "".encode(given.encoding)
-    except LookupError:
-        raise InputError(f"Python has no text encoding {given.encoding!r}") from None
-    return given._replace(encoding=codecs.lookup(given.encoding).name)
-
-
 class FileBatch(NamedTuple):
-    """A second model's rows follow the first's."""
+    """Each further model's rows follow the first's."""
 
     tables: Tables
     rows: FileRows
@@ -118,10 +130,9 @@ def ids_of(tables: Tables, rows: FileRows) -> HostArray | None:
     return ids
 
 
-def count_models(tables: Tables, options: Options) -> tuple[list[Tally], Triples]:
-    """For a file with two columns of predictions, in the roles "pred" and "other"."""
-    batch = batch_of(tables, read_rows(tables, options), options)
-    both = batch.counted(options).spec
+def counted_with_codes(batch: FileBatch, options: Options) -> tuple[Tally, HostArray, HostArray]:
+    """The counts, which rows reach a cell, and the code of that cell."""
+    tally = batch.counted(options).tally()
     # Counted once more as single samples, the rows say which cell each of them is in.
     with warnings.catch_warnings(action="ignore", category=CmcoreWarning):
         kept = (
@@ -130,35 +141,53 @@ def count_models(tables: Tables, options: Options) -> tuple[list[Tally], Triples
             .samples
         )
     assert kept is not None
-    repeats, size = batch.counts[kept.ids].astype(np.int64).reshape(2, -1), both.shape[2]
-    codes = (kept.groups.astype(np.int64) * size**2 + kept.cells[:, 0]).reshape(2, -1)
+    return (
+        tally,
+        kept.ids,
+        kept.groups.astype(np.int64) * tally.spec.shape[2] ** 2 + kept.cells[:, 0],
+    )
+
+
+def count_models(tables: Tables, options: Options) -> tuple[list[Tally], list[Triples]]:
+    """For several columns of predictions: each one's counts, and its samples beside the first's."""
+    batch, models = batch_of(tables, read_rows(tables, options), options), len(tables.roles("pred"))
+    (spec, *_), rows, codes = counted_with_codes(batch, options)
+    each = batch.rows.counts.size
+    is_in_all = np.bincount(rows % each, minlength=each)[rows % each] == models
+    if not is_in_all.all():
+        raise InputError(
+            tables.place_of(batch.rows, int(rows[~is_in_all][0] % each))
+            + ": only some models have a valid prediction, so skipping it would favour the others"
+            + advice("; {} counts it as wrong", 'catch_all="other"', "other")
+        )
+    repeats = batch.counts[rows].astype(np.int64).reshape(models, -1)
+    size = spec.shape[2]
+    codes = codes.reshape(models, -1)
     tallies = [
-        tally_of_codes(both, *model).under(both) for model in zip(codes, repeats, strict=True)
+        tally_of_codes(spec, *model).under(spec) for model in zip(codes, repeats, strict=True)
     ]
     pred, true = np.divmod(codes % size**2, size)
-    return tallies, Triples(true[0], pred[0], pred[1], repeats[0]).in_order()
+    return tallies, [Triples(true[0], pred[0], x, repeats[0]).in_order() for x in pred[1:]]
 
 
-def read_rows(tables: Tables, options: Options) -> FileRows:
+def read_rows(tables: Tables, options: Options, are_classes: bool = True) -> FileRows:
     """What cannot be classes is refused before Python has seen much of it."""
     with tables.source(0) as source:
         cells = dict(zip(tables.wanted, source.cells, strict=True))
-    if any(x == cells["true"] for role, x in cells.items() if role.startswith((*_MODELS, "score"))):
+    if any(cells[role] == cells["true"] for role in tables.roles("pred") + tables.roles("score")):
         raise InputError(
             f"the column {tables.wanted['true'].name!r} cannot be both the predictions and "
-            "the truth"
+            "the truth" + advice("; if the truth is in another file, give that as {}", "truth=")
         )
-    sides = {"true": TARGETS} | {
-        x: PREDS for x in _MODELS if x in cells and tables.wanted[x].form == "label"
-    }
-    sides = {"true": TARGETS} if options.get("catch_all") is not None else sides
-    if (head := tables.head()) is not None:
+    sides = {x: PREDS for x in tables.roles("pred") if tables.wanted[x].form == "label"}
+    sides = {"true": TARGETS} | (sides if options.get("catch_all") is None else {})
+    if are_classes and (head := tables.head()) is not None:
         _screen(tables, head, sides, options)
     samples, size = tables.load()
     if "id" in cells:
         check_room(samples)
     is_found = _given_classes(options) is None and options.get("ignore_index") is None
-    if size > HEAD_ROWS and is_found and "count" not in cells:
+    if are_classes and size > HEAD_ROWS and is_found and "count" not in cells:
         check_not_ids(
             dict(zip(sides.values(), tables.distinct_values(list(sides)), strict=True)), samples
         )
@@ -172,9 +201,10 @@ def read_rows(tables: Tables, options: Options) -> FileRows:
 def _screen(tables: Tables, head: FileRows, sides: Mapping[str, int], options: Options) -> None:
     """Only for what no later row could make right. A file may be sorted by its classes."""
     given, truth = _given_classes(options), head.columns["true"]
+    _check_not_lists(tables, head)
     if given is not None:
         most = max(len(head.columns[role].categories) for role in sides)
-        is_strict = options.get("on_invalid") != "skip" and "pred" in head.columns
+        is_strict = options.get("on_invalid") != "skip" and bool(tables.roles("pred"))
         if most > given.size + _FEW_CLASSES and is_strict:
             batch_of(tables, head, options).counted(options | {"keep_samples": False})
         return
@@ -205,7 +235,7 @@ def _given_classes(
 
 
 def batch_of(tables: Tables, rows: FileRows, options: Options) -> FileBatch:
-    columns, models = rows.columns, [role for role in _MODELS if role in rows.columns]
+    columns, models = rows.columns, tables.roles("pred")
     _check_cells(tables, rows)
     truth = columns["true"]
     answers = [
@@ -219,49 +249,60 @@ def batch_of(tables: Tables, rows: FileRows, options: Options) -> FileBatch:
     ]
     as_class = label_reader({*truth.categories, *answers}, given, ignored)
 
-    def labels(parts: list[Coded], read: Any) -> Coded:
-        starts = np.cumsum([0, *(len(x.categories) for x in parts)]).tolist()
-        codes = np.concatenate([x.codes + start for x, start in zip(parts, starts, strict=False)])
-        return Coded(codes, [read(cell) for x in parts for cell in x.categories])
-
-    preds, group, counts = [columns[role] for role in models], columns.get("group"), rows.counts
-    if group is not None:
-        named = (
-            options.get("groups")
-            if isinstance(options.get("groups"), (list, tuple, dict))
-            else None
-        )
-        group = labels(
-            [group], label_reader(group.categories, named and parse_classes(None, named, "groups"))
-        )
-    if "count" in columns:
-        counts = counts * _counts(tables, rows)
+    preds, counts = [columns[role] for role in models], counts_of(tables, rows)
     truth, group = (
         x and replace(x, codes=np.tile(x.codes, len(models) or 1))
-        for x in (labels([truth], as_class), group)
+        for x in (_labels([truth], as_class), groups_of(tables, rows, options))
     )
     if not models:  # but scores
         return FileBatch(tables, rows, (None, truth, None, None, group), counts)
-    predicted = np.concatenate(preds) if rows.is_unreadable else labels(preds, as_class)
+    predicted = (
+        np.concatenate(preds) if models[0] in rows.is_unreadable else _labels(preds, as_class)
+    )
     return FileBatch(
         tables, rows, (predicted, truth, None, None, group), np.tile(counts, len(models))
     )
 
 
+def _labels(parts: list[Coded], read: Any) -> Coded:
+    starts = np.cumsum([0, *(len(x.categories) for x in parts)]).tolist()
+    codes = np.concatenate([x.codes + start for x, start in zip(parts, starts, strict=False)])
+    return Coded(codes, [read(cell) for x in parts for cell in x.categories])
+
+
+def groups_of(tables: Tables, rows: FileRows, options: Options) -> Coded | None:
+    roles, given = tables.roles("group"), options.get("groups")
+    is_named = isinstance(given, (list, tuple, dict)) and len(roles) == 1
+    named = parse_classes(None, given, "groups") if is_named else None
+    columns = [
+        _labels([x], label_reader(x.categories, named))
+        for x in map(rows.columns.__getitem__, roles)
+    ]
+    if len(columns) > 1:
+        return crossed([tables.wanted[role].name for role in roles], columns)
+    return columns[0] if columns else None
+
+
+def _check_not_lists(tables: Tables, rows: FileRows) -> None:
+    for role, x in rows.columns.items():
+        if isinstance(x, Coded) and x.uses(
+            is_list := np.array([c[:1] == "j" for c in x.categories], bool)
+        ):
+            raise InputError(
+                tables.place_of(rows, int(x.translate(is_list).argmax()))
+                + f": {tables.wanted[role].name!r} holds a list or an object, not one label; "
+                "name a field of an object as in output.label"
+                + advice(", or for lists of tags give {}", "multilabel=True")
+            )
+
+
 def _check_cells(tables: Tables, rows: FileRows) -> None:
+    _check_not_lists(tables, rows)
     labels = {role: x for role, x in rows.columns.items() if isinstance(x, Coded)}
     is_header = np.ones(rows.counts.size, bool)
     for role, x in labels.items():
         name = tables.wanted[role].name
         is_header &= x.translate(np.array([cell[1:] == name for cell in x.categories], bool))
-        for row in np.flatnonzero(
-            x.translate(np.array([cell[:1] == "j" for cell in x.categories], bool))
-        )[:1]:
-            raise InputError(
-                tables.place_of(rows, row)
-                + f": {name!r} holds a list or an object, not one label; for "
-                "lists of tags see MultilabelConfusionMatrix.from_data"
-            )
     for is_unreadable in rows.is_unreadable.values():
         is_header &= is_unreadable
     for row in np.flatnonzero(is_header)[:1]:
@@ -279,8 +320,10 @@ def _check_cells(tables: Tables, rows: FileRows) -> None:
             raise InputError(place + f": the score {text!r} is not a number")
 
 
-def _counts(tables: Tables, rows: FileRows) -> HostArray:
-    cells = rows.columns["count"]
+def counts_of(tables: Tables, rows: FileRows) -> HostArray:
+    """How many samples each row stands for."""
+    if (cells := rows.columns.get("count")) is None:
+        return rows.counts
     # 1.000 may be a thousand.
     found = [
         None if x.strip().endswith(".000") and x[0] == "u" else number_in(x[1:].strip())
@@ -293,5 +336,5 @@ def _counts(tables: Tables, rows: FileRows) -> HostArray:
                 place + f": the count {cells.categories[code][1:]!r} is not a whole number in "
                 "plain digits"
             )
-    counts: HostArray = cells.translate(np.array(found, object))
+    counts: HostArray = rows.counts * cells.translate(np.array(found, object))
     return counts

@@ -33,7 +33,7 @@ def count_scores(tables: Tables, options: Options, models: Sequence[Sequence[str
     It is exact unless that would be too large, and then still exact at any threshold in `options`.
     """
     options = dict(options)
-    asked = {options.pop("threshold")} - {None}
+    asked = {options.pop("threshold", None)} - {None}
     rows = read_rows(tables, options)
     batch = batch_of(tables, rows, options)
     for roles in models:

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cmcore._backend.registry import backend_for
 from cmcore._counting.holder import Holder
+from cmcore._io.tables.grids import read_grid
+from cmcore._io.tables.source import FileOptions
 from cmcore._meaning.discovery import is_by_alphabet
 from cmcore._meaning.odd_counts import warn_of_found_classes
 from cmcore._meaning.sheets import OUTCOMES, named_outcomes
 from cmcore._meaning.stored_matrices import read_matrix
+from cmcore._meaning.typed_matrices import typed_matrix
 from cmcore._model.arguments import parse_positive
 from cmcore._model.arrays import Array
 from cmcore._model.classes import Labels, parse_classes
+from cmcore._model.errors import InputError
 from cmcore._model.kinds import MATRIX
+from cmcore._model.messages import file_named, message_of
 from cmcore._model.options import Rows, check_choice
 from cmcore._model.presets import changed, check_known, matrix_spec
 from cmcore._model.spec import Spec
@@ -46,6 +52,16 @@ def holder_of_matrix(
     if is_labelled:
         warn_of_found_classes(spec, tally.cells)
     return holder
+
+
+def holder_of_file(path: Path, rows: Rows, given: FileOptions, options: dict[str, Any]) -> Holder:
+    options = dict(options)
+    try:
+        return holder_of_matrix(
+            typed_matrix(*read_grid(path, given)), rows, options.pop("labels", None), options
+        )
+    except ValueError as error:
+        raise InputError("cannot read " + file_named(path) + ": " + message_of(error)) from None
 
 
 def _of_outcomes(named: dict[str, Any], rows: Rows, labels: Labels | None, positive: Any) -> Array:

@@ -16,6 +16,7 @@ from cmcore._inputs.coded import AMBIGUOUS_CODE, IGNORED_CODE, UNKNOWN_CODE, Cod
 from cmcore._inputs.host_values import as_numbers, holds_labels
 from cmcore._inputs.shapes import GROUP, MASK, OPERAND_NAMES, PREDS, TARGETS
 from cmcore._inputs.values import label_rules
+from cmcore._meaning.crossing import crossed_if_several
 from cmcore._meaning.misuse import Looks, check_digit_names, warn_of_misuse, warn_of_near_misses
 from cmcore._meaning.named_axes import (
     align_rasters,
@@ -58,6 +59,7 @@ def gather(batch: Sequence[Any], hints: AxisHints, classes: Classes | None) -> l
     if batch[PREDS] is None or batch[TARGETS] is None:
         raise TypeError("preds and targets must be arrays, not None")
     warn_of_shuffled_rows(batch[PREDS], batch[TARGETS])
+    batch = [*batch[:GROUP], crossed_if_several(batch[GROUP], batch[TARGETS], hints.is_multilabel)]
     batch = align_rasters(batch, classes, hints.class_axis)
     targets = batch[TARGETS]
     size = (

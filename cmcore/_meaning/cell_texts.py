@@ -14,10 +14,12 @@ from cmcore._meaning.identity import truth_of
 from cmcore._model.classes import Classes
 from cmcore._model.errors import warn
 from cmcore._model.labels import label_or_none, number_in
+from cmcore._model.messages import advice
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _NO_NUMBER = re.compile(r"n/?a|nan|null|none|-?inf(inity)?|#.*", re.IGNORECASE)
 _SHEET_ERROR = re.compile(r"#(N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!)")
+_LIST = re.compile(r"""\[\s*(['"]).*\1\s*\]""")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|all", re.IGNORECASE)
 
 
@@ -66,6 +68,11 @@ def _warn_of_strays(texts: set[str]) -> None:
         warn(
             f"{min(words)!r} stands among numbers and is read as a label; only an empty cell "
             "is missing"
+        )
+    elif listed := sorted(filter(_LIST.fullmatch, words)):
+        warn(
+            f"{listed[0][:60]!r} is read as one label"
+            + advice("; for lists of tags give {}", "multilabel=True")
         )
     elif errors := sorted(filter(_SHEET_ERROR.fullmatch, words)):
         warn(

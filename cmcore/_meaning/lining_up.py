@@ -38,6 +38,16 @@ def with_groups_lined_up(parts: Sequence[Tally]) -> list[Tally]:
     ]
 
 
+def with_classes_lined_up(parts: list[Tally]) -> list[Tally]:
+    """Matrices of one kind, of which some lack classes. Any others stay as they are."""
+    specs = [part.spec for part in parts]
+    is_needed = len({spec.reported for spec in specs}) > 1 and not specs[0].is_sweep
+    if not is_needed or len({(spec.kind, spec.most_rank) for spec in specs}) > 1:
+        return parts
+    classes = _classes(specs) | {"store": "sparse"}
+    return [_under_union(x, _changed_where_known(x.spec, classes), "sparse") for x in parts]
+
+
 def _unmergeable(cause: str) -> ValueError:
     return ValueError(f"these counts cannot be merged: {cause}")
 

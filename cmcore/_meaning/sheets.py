@@ -31,7 +31,10 @@ class Sheet(NamedTuple):
     titles: tuple[str, str] = ("", "")  # what the table calls its rows and its columns
 
 
-def sheet_of(matrix: Any) -> Sheet:
+def sheet_of(matrix: Any, starts_with_names: bool = False) -> Sheet:
+    """`starts_with_names` says so of a frame's first column, where otherwise it is inferred."""
+    if isinstance(matrix, Sheet):
+        return matrix
     if library_of(matrix) == "xarray" and matrix.ndim == 2:
         titles = str(matrix.dims[0]), str(matrix.dims[1])
         rows, columns = (
@@ -47,7 +50,7 @@ def sheet_of(matrix: Any) -> Sheet:
         cells = np.array([[row.get(key, 0) for key in keys] for row in matrix.values()])
         return Sheet(cells, list(map(label_or_none, matrix)), list(map(label_or_none, keys)))
     if (frame := as_frame(matrix)) is not None:
-        return _of_frame(matrix, frame)
+        return _of_frame(matrix, frame, starts_with_names)
     if (
         isinstance(matrix, list)
         and matrix
@@ -64,12 +67,12 @@ def sheet_of(matrix: Any) -> Sheet:
     return Sheet(owner.arrays.to_numpy(owner.arrays.prepare(matrix)))
 
 
-def _of_frame(matrix: Any, frame: Frame) -> Sheet:
+def _of_frame(matrix: Any, frame: Frame, starts_with_names: bool) -> Sheet:
     rows, titles = None, ("", "")
     if library_of(matrix) == "pandas":
         rows = None if is_numbered(matrix.index) else labels_of_index(matrix.index)
         titles = str(matrix.index.names[-1] or ""), str(matrix.columns.names[-1] or "")
-    if rows is None and frame.columns and _starts_with_names(frame):
+    if rows is None and frame.columns and (starts_with_names or _starts_with_names(frame)):
         rows = [label_or_none(x) for x in as_array(frame.array([0]))[:, 0]]
         corner = re.split(r"\\|/", str(frame.names[0]) if frame.names else "")
         titles = corner[0], corner[1] if len(corner) > 1 else titles[1]
@@ -109,10 +112,10 @@ def rows_by_titles(titles: Sequence[str]) -> Rows | None:
 
 def named_outcomes(given: Any) -> dict[str, Any] | None:
     """Numbers under the names TP, FP, FN and TN: a dict, a Series, or one row or column."""
-    if not isinstance(given, Mapping) and library_of(given) not in (None, "xarray"):
+    if isinstance(given, Frame) or library_of(given) not in (None, "xarray"):
         if (frame := as_frame(given)) is not None and frame.shape[0] == 1 and frame.names:
             given = dict(zip(frame.names, as_array(frame.array())[0], strict=True))
-        elif hasattr(given, "index") and given.size == len(given):
+        elif library_of(given) and hasattr(given, "index") and given.size == len(given):
             given = dict(zip(given.index, np.ravel(given), strict=True))
     if not isinstance(given, Mapping) or any(isinstance(x, Mapping) for x in given.values()):
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from cmcore._backend.registry import backend_of, imported_frameworks, tensorflow_trace_type
 from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.checks import cells_for_algebra
-from cmcore._counting.holder import Holder, reading_both
+from cmcore._counting.holder import Holder, reading_all
 from cmcore._counting.processes import Codec, all_reduce
 from cmcore._display.reports.by_class import DEFAULT_METRICS, ReportWishes, build_report
 from cmcore._display.reports.figures import Metrics
@@ -155,6 +155,7 @@ class Accumulator:
         exclude: Exclude = (),
         level: float = 0.95,
         over: Resampled = "samples",
+        gap: bool = False,
     ) -> Report:
         """A table of metrics, to print or convert.
 
@@ -170,9 +171,10 @@ class Accumulator:
             average: the one to show. By default macro and weighted, and macro within groups;
                 for boxes and spans, micro and macro, and micro within groups.
             exclude: classes to leave out of averages.
+            gap: by group, adds a row "gap" with each metric's highest value less its lowest.
         """
         request = Request(level, over) if intervals else None
-        wishes = ReportWishes(metrics, digits, sort_by, request, by_group, average, exclude)
+        wishes = ReportWishes(metrics, digits, sort_by, request, by_group, average, exclude, gap)
         with self._holder.reading() as tally:
             return build_report(tally, wishes)
 
@@ -188,10 +190,11 @@ class Accumulator:
         exclude: Exclude = (),
         level: float = 0.95,
         over: Resampled = "samples",
+        gap: bool = False,
     ) -> None:
         """Prints the table of `report`: of over 100 rows, the 20 worst."""
         request = Request(level, over) if intervals else None
-        wishes = ReportWishes(metrics, digits, sort_by, request, by_group, average, exclude)
+        wishes = ReportWishes(metrics, digits, sort_by, request, by_group, average, exclude, gap)
         with self._holder.reading() as tally:
             table = build_report(tally, wishes, only_worst=True)
         print(table)
@@ -244,7 +247,7 @@ class Accumulator:
             return NotImplemented
         if first_difference(self._spec, other._spec, ("keep_samples",)):
             return False
-        with reading_both(self._holder, other._holder) as tallies:
+        with reading_all([self._holder, other._holder]) as tallies:
             return have_equal_cells(*tallies)
 
     def all_reduce(self, group: Any = None) -> Self:

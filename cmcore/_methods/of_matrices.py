@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import numpy as np
 
 from cmcore._backend.tracing import runs_as_written
-from cmcore._counting.holder import reading_both
+from cmcore._counting.holder import reading_all
 from cmcore._display.corner import axis_names
 from cmcore._display.explorer import PREVIEW_BYTES, Preview
 from cmcore._display.shown_classes import select
@@ -187,7 +187,7 @@ def to_html(
     if baseline is not None:
         check_same_classes(self, baseline, "these counts and the baseline")
     wishes = PageWishes(title, preview, preview_bytes)
-    with reading_both(self._holder, (baseline or self)._holder) as (tally, other):
+    with reading_all([self._holder, (baseline or self)._holder]) as (tally, other):
         return explorer(tally, None if baseline is None else other, wishes, path)
 
 

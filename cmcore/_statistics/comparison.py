@@ -1,8 +1,8 @@
-"""Two models on the same data: each metric's difference, with a paired interval and a p-value."""
+"""Two models: each metric's difference, with an interval and a p-value that always agree."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,13 @@ from cmcore._model.tally import Tally
 from cmcore._statistics import doubts
 from cmcore._statistics.binning import for_counts
 from cmcore._statistics.delong import delong_difference
-from cmcore._statistics.distributions import least_chance, mcnemar_p
+from cmcore._statistics.distributions import least_chance, mcnemar_p, normal_p, normal_quantile
 from cmcore._statistics.intervals import (
     Interval,
     Request,
     bounded,
     check_has_interval,
+    doubt_of_draws,
     has_formula,
     interval,
     of_draws,
@@ -33,48 +34,97 @@ from cmcore.metrics._resolve import MetricCall
 _HALVINGS = 12
 
 
-class Difference(NamedTuple):
-    estimates: tuple[Array, Array, Array]  # the first model's, the second's, and second less first
-    intervals: tuple[Interval, Interval, Interval]
+class Change(NamedTuple):
+    """The test of one difference."""
+
     p: Array
+    ends: Callable[[Array], tuple[Array, Array]]  # of its interval, from the share in each tail
+    method: str
+    doubt: str | None = None
 
 
-def differences(
+class Difference(NamedTuple):
+    metric: MetricCall
+    estimates: Sequence[Array]  # the first model's and the second's
+    intervals: Sequence[Interval]
+    change: Change
+
+    @property
+    def estimate(self) -> Array:
+        with np.errstate(invalid="ignore"):
+            return self.estimates[1] - self.estimates[0]
+
+    def interval(self, tail: Array) -> Interval:
+        (least, most), (_, ends, method, doubt) = self.metric.limits, self.change
+        with np.errstate(invalid="ignore"):
+            found = Interval(*ends(tail), method, doubt)
+        return bounded(found, (least - most, most - least), self.estimate)
+
+
+def paired_differences(
     tallies: Sequence[Tally], pairing: Pairing | None, metrics: list[MetricCall], request: Request
 ) -> list[Difference]:
     """Over the samples of `pairing`, or without one over groups."""
     outcomes = list(map(whole_outcomes, tallies))
     calls = [[for_counts(tally, metric) for tally in tallies] for metric in metrics]
     found = []
-    for own_calls, drawn in zip(
-        calls, _drawn(tallies, outcomes, pairing, calls, request), strict=True
-    ):
-        metric = own_calls[0]
-        a, b = estimates = [
-            np.asarray(x.of(o), np.float64) for x, o in zip(own_calls, outcomes, strict=True)
-        ]
-        own = [
-            interval(tallies[model], outcomes[model], own_calls[model], request)
+    for own, drawn in zip(calls, _drawn(tallies, outcomes, pairing, calls, request), strict=True):
+        metric, estimates = own[0], [np.asarray(own[i].of(outcomes[i]), np.float64) for i in (0, 1)]
+        intervals = [
+            interval(tallies[model], outcomes[model], own[model], request)
             if _has_own_method(metric, outcomes[0], request)
             else bounded(of_draws(drawn[model], metric, x, request), metric.limits, x)
             for model, x in enumerate(estimates)
         ]
-        with np.errstate(invalid="ignore"):
-            change, (least, most) = b - a, metric.limits
         if drawn:
-            between, p = _by_bootstrap(drawn, estimates, metric, request)
+            change = _by_bootstrap(drawn, estimates, metric, request)
         else:
             assert isinstance(pairing, PairedCells)
-            *ends, p = delong_difference(outcomes, pairing.cells, change, request.tail)
-            between = Interval(ends[0], ends[1], "DeLong's")
-        is_hit_rate = metric.definition and metric.name in ("accuracy", "error_rate")
-        if isinstance(pairing, Triples) and is_hit_rate:
-            between, p = _by_mcnemar(between, change, pairing, request)
-        if not metric.is_of_scores:
-            between = between._replace(doubt=between.doubt or doubts.of_rarity(outcomes[0], metric))
-        intervals = own[0], own[1], bounded(between, (least - most, most - least), change)
-        found.append(Difference((a, b, change), intervals, p))
+            gap = estimates[1] - estimates[0]
+            change = Change(*delong_difference(outcomes, pairing.cells, gap), "DeLong's")
+        if (
+            isinstance(pairing, Triples)
+            and metric.definition
+            and metric.name in ("accuracy", "error_rate")
+        ):
+            change = _by_mcnemar(change, estimates[1] - estimates[0], pairing)
+        if not (metric.is_of_scores or change.doubt):
+            change = change._replace(doubt=doubts.of_rarity(outcomes[0], metric))
+        found.append(Difference(metric, estimates, intervals, change))
     return found
+
+
+def unpaired_differences(
+    tallies: Sequence[Tally], metrics: list[MetricCall], request: Request
+) -> list[Difference]:
+    """From each side's own interval, as Newcombe does for two proportions."""
+    outcomes, found = list(map(whole_outcomes, tallies)), []
+    request = request._replace(shared={})
+    for metric in metrics:
+        own = [for_counts(tally, metric) for tally in tallies]
+        estimates = [np.asarray(own[i].of(outcomes[i]), np.float64) for i in (0, 1)]
+        intervals = [interval(tallies[i], outcomes[i], own[i], request) for i in (0, 1)]
+        is_undefined = own[0].is_undefined(outcomes[0]) | own[1].is_undefined(outcomes[1])
+        change = _by_newcombe(estimates, intervals, is_undefined, request.tail)
+        found.append(Difference(metric, estimates, intervals, change))
+    return found
+
+
+def _by_newcombe(
+    estimates: list[Array], intervals: list[Interval], is_undefined: Array, tail: float
+) -> Change:
+    (a, b), (first, second), z = estimates, intervals, normal_quantile(tail)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        gap, is_unknown = b - a, np.where(is_undefined, np.inf, 0)
+        below = np.hypot(b - second.low, first.high - a) / z + is_unknown
+        above = np.hypot(second.high - b, a - first.low) / z + is_unknown
+        p = 2 * normal_p(np.where(gap == 0, 0, abs(gap) / np.where(gap > 0, below, above)))
+
+    def ends(tail: Array) -> tuple[Array, Array]:
+        reach = np.vectorize(normal_quantile)(tail)
+        return gap - reach * below, gap + reach * above
+
+    return Change(p, ends, "Newcombe's")
 
 
 def _drawn(
@@ -86,14 +136,14 @@ def _drawn(
 ) -> list[list[Drawn]]:
     """For each metric and model, from the same draws. There are none for DeLong's test."""
     rng, metrics = np.random.default_rng(request.seed), [first for first, _ in calls]
+    if pairing is None:
+        check_same_truth(tallies, "group")
     if not tallies[0].spec.is_sweep:
         units = (
             group_units(tallies, metrics)
             if pairing is None
             else pairing.units(outcomes[0], metrics)
         )
-        if pairing is None:
-            check_same_truth(tallies, "group")
         return resampled(units, metrics, request.draws, request.tail, rng)
     for metric in metrics:
         check_has_interval(tallies[0], outcomes[0], metric, request)
@@ -101,26 +151,12 @@ def _drawn(
         scored = units_of_samples(pairing.cells, request.draws, rng)
     else:
         scored = units_of_groups(tallies, request.draws, rng)
-        check_same_truth(tallies, "group")
     return [
         []
         if own[0].name == "roc_auc" and has_formula(own[0], outcomes[0], request)
         else [drawn_from_units(outcomes[i], own[i], scored, request.tail, i) for i in (0, 1)]
         for own in calls
     ]
-
-
-def _by_bootstrap(
-    drawn: list[Drawn], estimates: list[Array], metric: MetricCall, request: Request
-) -> tuple[Interval, Array]:
-    (first, second), (a, b) = drawn, estimates
-    with np.errstate(invalid="ignore"):
-        # An error of either model may have gone unseen.
-        worse = np.stack([x for i in (0, 2) for x in (second.nudged[i] - a, b - first.nudged[i])])
-        both = Drawn(second.values - first.values, worse, first.units, first.doubt or second.doubt)
-        wider = stretch(both.units, metric, request)
-        p = _p_value(Draws(both.values), b - a, worse, wider, request)
-        return of_draws(both, metric, b - a, request), p
 
 
 def _has_own_method(metric: MetricCall, outcomes: Outcomes, request: Request) -> bool:
@@ -137,35 +173,49 @@ def _has_own_method(metric: MetricCall, outcomes: Outcomes, request: Request) ->
     )
 
 
-def _p_value(draws: Draws, change: Array, worse: Array, wider: float, request: Request) -> Array:
-    """The least error rate at which the interval leaves out 0, so that the two always agree.
+def _by_bootstrap(
+    drawn: list[Drawn], estimates: list[Array], metric: MetricCall, request: Request
+) -> Change:
+    """p is the least error rate at which the interval leaves out 0.
 
     Swapping the models at random would test that they are alike in every way, not in this metric.
     """
-    own = request.tail
+    (first, second), (a, b), own = drawn, estimates, request.tail
+    with np.errstate(invalid="ignore"):
+        # An error of either model may have gone unseen.
+        worse = np.stack([x for i in (0, 2) for x in (second.nudged[i] - a, b - first.nudged[i])])
+        both = Drawn(second.values - first.values, worse, first.units, first.doubt or second.doubt)
+        gap, draws, wider = b - a, Draws(both.values), stretch(both.units, metric, request)
 
-    def leaves_out_zero(tail: Array) -> Array:
-        unseen = change + (worse[2:] - change) * np.log(tail) / np.log(own)
-        unseen = np.where(np.isfinite(unseen), unseen, worse[2:])  # a ratio may be infinite
-        low, high = draws.hull(change, np.concatenate([worse[:2], unseen]), tail, wider)
-        return (low < high) & ((np.minimum(low, change) > 0) | (np.maximum(high, change) < 0))
+        def ends(tail: Array) -> tuple[Array, Array]:
+            unseen = gap + (worse[2:] - gap) * np.log(tail) / np.log(own)
+            unseen = np.where(np.isfinite(unseen), unseen, worse[2:])  # a ratio may be infinite
+            return draws.hull(gap, np.concatenate([worse[:2], unseen]), tail, wider)
 
-    is_clear, least = leaves_out_zero(own), min(0.5 / (1 + request.draws), own / 2)
-    low, high = np.where(is_clear, least, own), np.where(is_clear, own, 0.5)
-    for _ in range(_HALVINGS):
-        is_out = leaves_out_zero(middle := np.sqrt(low * high))
-        low, high = np.where(is_out, low, middle), np.where(is_out, middle, high)
-    return np.where(np.isnan(change), np.nan, 2 * np.where(is_clear, low, high))
+        def leaves_out_zero(tail: Array) -> Array:
+            low, high = ends(tail)
+            return (low < high) & ((np.minimum(low, gap) > 0) | (np.maximum(high, gap) < 0))
+
+        is_clear, least = leaves_out_zero(own), min(0.5 / (1 + request.draws), own / 2)
+        low, high = np.where(is_clear, least, own), np.where(is_clear, own, 0.5)
+        for _ in range(_HALVINGS):
+            is_out = leaves_out_zero(middle := np.sqrt(low * high))
+            low, high = np.where(is_out, low, middle), np.where(is_out, middle, high)
+        p = np.where(np.isnan(gap), np.nan, 2 * np.where(is_clear, low, high))
+        return Change(p, ends, "a bootstrap", doubt_of_draws(both, metric, gap, request))
 
 
-def _by_mcnemar(
-    found: Interval, change: Array, pairs: Triples, request: Request
-) -> tuple[Interval, Array]:
+def _by_mcnemar(change: Change, gap: Array, pairs: Triples) -> Change:
     """Where a bootstrap would disagree with the exact test, the end nearer 0 is the test's own."""
-    (fixed, broken), tail = pairs.changes(), request.tail
+    fixed, broken = pairs.changes()
     p = mcnemar_p(fixed, broken)
-    if (p < 2 * tail) != (found.low > 0 or found.high < 0):
-        share = least_chance(max(fixed, broken), fixed + broken, tail)
-        near = np.sign(change) * (2 * share - 1) * (fixed + broken) / pairs.counts.sum()
-        found = found._replace(low=near) if change > 0 else found._replace(high=near)
-    return found, np.array(p)
+
+    def ends(tail: Array) -> tuple[Array, Array]:
+        low, high = change.ends(tail)
+        if (p < 2 * tail) == (low > 0 or high < 0):
+            return low, high
+        share = least_chance(max(fixed, broken), fixed + broken, float(tail))
+        near = np.sign(gap) * (2 * share - 1) * (fixed + broken) / pairs.counts.sum()
+        return (near, high) if gap > 0 else (low, near)
+
+    return change._replace(p=np.array(p), ends=ends)

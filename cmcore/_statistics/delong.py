@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from cmcore._model.arrays import Array, HostArray
-from cmcore._statistics.distributions import normal_quantile
+from cmcore._statistics.distributions import normal_p, normal_quantile
 from cmcore.metrics._outcomes import Outcomes
 
 _FEWEST_OF_A_CLASS = 30
@@ -28,7 +28,7 @@ def _placements(histogram: HostArray) -> HostArray:
     return found
 
 
-def _unseen(samples: Array, tail: float) -> Array:
+def _unseen(samples: Array, tail: Array) -> Array:
     """Without any spread: so large a share of pairs could differ and still go unseen."""
     with np.errstate(divide="ignore"):
         return 1 - tail ** (1 / samples)
@@ -58,23 +58,29 @@ def delong_interval(histogram: HostArray, tail: float) -> tuple[Array, Array, st
 
 
 def delong_difference(
-    outcomes: Sequence[Outcomes], cells: Sequence[HostArray], change: Array, tail: float
-) -> tuple[Array, Array, Array]:
-    """The ends and the p-value of the second model's area less the first's, for each table."""
-    found = []
-    for table, gap in enumerate(np.ravel(change).tolist()):
+    outcomes: Sequence[Outcomes], cells: Sequence[HostArray], gap: Array
+) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+    """For each table, of the second model's area less the first's: p, and the ends for a tail."""
+    histograms: list[Any] = [x.matrix for x in outcomes]
+    error, fewer = np.zeros(np.shape(gap)), np.zeros(np.shape(gap))
+    for table in range(error.size):
         is_counted = cells[0][:, table] >= 0
         own = [x[:, table][is_counted] for x in cells]
-        histograms: list[Any] = [x.matrix for x in outcomes]
         a, b = (_placements(x[table]).take(cell) for x, cell in zip(histograms, own, strict=True))
         shifts, is_positive = b - a, (own[0] & 1).astype(bool)
         sides = shifts[is_positive], shifts[~is_positive]
-        fewer = min(side.size for side in sides)
-        error = math.sqrt(sum(x.var(ddof=1) / x.size for x in sides)) if fewer > 1 else 0.0
-        if error > _NO_SPREAD:
-            reach, p = normal_quantile(tail) * error, math.erfc(abs(gap) / error / math.sqrt(2))
-        else:
-            reach, p = _unseen(np.float64(fewer), tail), min(2 * (1 - abs(gap)) ** fewer, 1.0)
-        found.append((gap - reach, gap + reach, p if fewer else math.nan))
-    low, high, p_values = np.transpose(found).reshape(3, *np.shape(change))
-    return low, high, np.asarray(p_values)
+        fewer.flat[table] = min(side.size for side in sides)
+        if fewer.flat[table] > 1:
+            error.flat[table] = math.sqrt(sum(x.var(ddof=1) / x.size for x in sides))
+    has_spread = error > _NO_SPREAD
+    p = np.where(
+        has_spread, normal_p(abs(gap) / np.maximum(error, _NO_SPREAD)), (1 - abs(gap)) ** fewer
+    )
+
+    def ends(tail: Array) -> tuple[Array, Array]:
+        reach = np.where(
+            has_spread, np.vectorize(normal_quantile)(tail) * error, _unseen(fewer, tail)
+        )
+        return gap - reach, gap + reach
+
+    return np.where(fewer > 0, np.minimum(2 * p, 1), np.nan), ends

@@ -7,6 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from cmcore._model.arrays import Array
+
 
 def tail_of(level: float) -> float:
     if not 0 < level < 1:
@@ -16,6 +18,23 @@ def tail_of(level: float) -> float:
 
 def normal_quantile(tail: float) -> float:
     return -NormalDist().inv_cdf(tail)
+
+
+def normal_p(z: Array) -> Array:
+    """The chance of lying above z."""
+    return np.vectorize(math.erfc, [float])(z / math.sqrt(2)) / 2
+
+
+def holm(p: Array, tail: float) -> tuple[Array, Array]:
+    """Corrected p-values along the first axis, and the tails of intervals that agree with them."""
+    order, tests = np.argsort(p, axis=0, kind="stable"), np.sum(~np.isnan(p), axis=0)
+    ranks = np.arange(len(p)).reshape(-1, *[1] * (p.ndim - 1))
+    steps = np.take_along_axis(p, order, 0) * (tests - ranks)
+    corrected = np.minimum(np.maximum.accumulate(steps, axis=0), 1)
+    # Those after the first that fails keep its level.
+    tails = tail / np.maximum(tests - np.minimum(ranks, np.sum(corrected < 2 * tail, axis=0)), 1)
+    back = np.argsort(order, axis=0)
+    return np.take_along_axis(corrected, back, 0), np.take_along_axis(tails, back, 0)
 
 
 def small_sample_stretch(units: int, tail: float) -> float:

@@ -336,10 +336,15 @@ def _resampled(
     return of_draws(drawn, metric, estimate, request)
 
 
+def doubt_of_draws(
+    drawn: Drawn, metric: MetricCall, estimate: Array, request: Request
+) -> str | None:
+    few = doubts.of_few_groups(drawn.units) if request.over == "groups" else None
+    return few or drawn.doubt or doubts.of_bias(metric, estimate, drawn.values)
+
+
 def of_draws(drawn: Drawn, metric: MetricCall, estimate: Array, request: Request) -> Interval:
-    doubt = drawn.doubt or doubts.of_bias(metric, estimate, drawn.values)
-    if request.over == "groups":
-        doubt = doubts.of_few_groups(drawn.units) or doubt
+    doubt = doubt_of_draws(drawn, metric, estimate, request)
     wider = stretch(drawn.units, metric, request)
     ends = Draws(drawn.values).hull(estimate, drawn.nudged, request.tail, wider)
     return Interval(*ends, "a bootstrap", doubt)

@@ -180,7 +180,7 @@ def test_flags_apply_to_saved_counts_or_are_refused(run):
 
 
 def test_a_flag_twice(run, capsys):
-    for flag in ("--group", "--pred"):
+    for flag in ("--true", "--pred"):
         with pytest.raises(SystemExit):
             run("report", "a.csv", *COLUMNS, "--group", "site", flag, "n")
         assert f"{flag} is given twice" in capsys.readouterr().err

@@ -138,10 +138,9 @@ def test_a_rate_at_another_is_that_of_the_chosen_threshold(decimals, widest):
 
 
 def test_intervals_cover():
-    case = score_coverage.ScoreCase(2, 30, 270, 1.5)
-    for row in score_coverage.simulate(case, 60, 200):
+    for row in score_coverage.simulate(score_coverage.ScoreCase(2, 50, 150, 1.2), 100, 200):
         assert row["covered"] >= 0.9, row
-        assert row["warned"] <= 0.5 * (row["metric"] == "roc_auc"), row
+        assert row["warned"] == 0, row
 
 
 @pytest.mark.parametrize(

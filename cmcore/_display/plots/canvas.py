@@ -49,9 +49,9 @@ class Canvas:
         self.figure = ax.figure.figure  # past any subfigure
         self._is_alone = self.figure.axes == [ax] and ax.get_subplotspec() is not None
 
-    def note(self, spec: Spec, *more: str) -> None:
+    def note(self, spec: Spec | None, *more: str) -> None:
         """Says below the axes what the counts assumed."""
-        for text in (*assumptions(spec), *more):
+        for text in (*(assumptions(spec) if spec else ()), *more):
             [line], style = lettering([text], longest=200)
             if line not in [other.get_text() for other in self.ax.texts]:
                 below = [x for x in self.ax.texts if x.get_gid() == "cmcore-note"]

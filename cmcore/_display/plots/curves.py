@@ -24,7 +24,7 @@ from cmcore.metrics._resolve import MetricCall
 _OURS = "cmcore-curve"  # as a gid
 _MOST_NAMED = 10  # the colours of matplotlib's default cycle
 _MOST_POINTS = 10_000
-_GUIDE: dict[str, Any] = {"color": "0.6", "linestyle": "--", "linewidth": 0.8, "zorder": 1}
+_GUIDE: dict[str, Any] = {"linestyle": "--", "linewidth": 0.8, "zorder": 1}
 _DOT: dict[str, Any] = {"marker": "o", "linestyle": "", "markeredgecolor": "white", "zorder": 3}
 # Each curve's short name for its figure, title, axes and legend's corner.
 _WORDS = {
@@ -73,12 +73,12 @@ def draw_curves(
         else:
             lines.append(_area_line(ax, histograms[place], is_square, look))
     if is_square and is_first:
-        ax.plot([0, 1], [0, 1], **_GUIDE)
+        ax.plot([0, 1], [0, 1], color="0.6", **_GUIDE)
     for place, line in zip(drawn, lines, strict=True):
         histogram, colour = histograms[place], line.get_color()
         if not is_square and is_named:  # what flagging at random would give
             share = histogram[:, 1].sum() / histogram.sum()
-            ax.plot([0, 1], [share, share], **_GUIDE | {"color": colour, "alpha": 0.6})
+            ax.plot([0, 1], [share, share], color=colour, alpha=0.6, **_GUIDE)
         if rows is not None:
             _mark(ax, histogram, rows[place % spec.tables], is_square, colour)
 
@@ -176,7 +176,7 @@ def draw_against_thresholds(
         ax.plot(cuts[shown], line[shown], drawstyle="steps-pre", label=name, gid=_OURS)
     notes = []
     if wishes.threshold is not None:
-        ax.axvline(cut := float(wishes.threshold), **_GUIDE | {"color": "0.3"})
+        ax.axvline(cut := float(wishes.threshold), color="0.3", **_GUIDE)
         notes = [f"Dashed: threshold {cut:.4g}."]
     ax.set(xlabel="Threshold", ylabel="Value")
     ax.spines[["top", "right"]].set_visible(False)

@@ -14,11 +14,21 @@ from cmcore._display.reports.figures import (
     measure_of,
     measures_for,
 )
-from cmcore._display.reports.report import MOST_ROWS, WORST_ROWS, Column, Report, Row, note_on_worst
+from cmcore._display.reports.report import (
+    GAP,
+    MOST_ROWS,
+    WORST_ROWS,
+    Column,
+    Report,
+    Row,
+    note_on_worst,
+)
 from cmcore._meaning.positive import warn_of_unsaid_average
 from cmcore._model.arrays import Array
 from cmcore._model.classes import Classes
+from cmcore._model.errors import InputError
 from cmcore._model.kinds import MATRIX
+from cmcore._model.messages import advice
 from cmcore._model.options import check_choice, one_or_several
 from cmcore._model.rearranging import hits_at
 from cmcore._model.spec import Spec
@@ -48,11 +58,14 @@ class ReportWishes(NamedTuple):
     by_group: bool
     average: Average
     exclude: Exclude
+    gap: bool = False
 
 
 def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -> Report:
     """`only_worst` saves making the rows that a summary would not show."""
     check_choice("average", wishes.average, (None, "micro", "macro", "weighted", "binary"))
+    if wishes.gap and not wishes.by_group:
+        raise InputError("a gap lies between groups" + advice("; give {}", "by_group=True"))
     ranks, k = tally, tally.spec.most_rank
     tally = tally if k is None else hits_at(tally, k)
     spec, by_group, figures = tally.spec, wishes.by_group, Figures(tally, wishes.request)
@@ -87,12 +100,14 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
     order = _worst(badness, is_shortened) if is_sorted else np.arange(classes.proper)
     if spec.is_sweep and spec.asks is None and not by_group:  # its one class is in `overall`
         order, footer = order[:0], []
-    columns = [figures.of(measure, outcomes)[order] for measure in shown]
+    columns = [figures.of(measure, outcomes) for measure in shown]
     for measure, column in zip(shown, columns, strict=True) if by_group else ():
         is_empty = ~(outcomes.support + np.nan_to_num(outcomes.tn + outcomes.fp)).any(axis=-1)
-        column[(is_empty | measure.metric.is_undefined(outcomes))[order]] = np.nan
-    names = _names(classes, order, ["pooled"] if by_group else [*usual, *averages])
-    cells = [list(map(tuple, column.tolist())) for column in columns]
+        column[is_empty | measure.metric.is_undefined(outcomes)] = np.nan
+    names = _names(
+        classes, order, ["pooled", *[GAP] * wishes.gap] if by_group else [*usual, *averages]
+    )
+    cells = [list(map(tuple, column[order].tolist())) for column in columns]
     lines = zip(names, support[order].tolist(), *cells, strict=True)
     rows = [Row(name, line, count) for name, count, *line in lines]
     above = {measure.column: as_figure(figures.of(measure, pooled)) for measure in overall}
@@ -105,6 +120,13 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
     notes += notes_on_averages(
         spec.reported, pooled, within_groups or wishes.average, exclude, by_group
     )
+    if wishes.gap:
+        gaps = [figures.gap(m, outcomes, x) for m, x in zip(shown, columns, strict=True)]
+        footer.append(Row(GAP, gaps))
+        notes.append(
+            "gap: the highest group less the lowest."
+            + " Its interval allows for the number of groups." * (wishes.request is not None)
+        )
     noun = "Label" if spec.is_multilabel else "Class" if shown or rows else "Figure"
     return Report(
         "Group" if by_group else noun,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,6 +14,7 @@ from cmcore._model.arrays import HOST_OPS, Array
 from cmcore._model.errors import warn
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
+from cmcore._statistics.gaps import gap_interval
 from cmcore._statistics.intervals import Interval, Request, has_interval, interval
 from cmcore.metrics._define import (
     DEFINITIONS,
@@ -102,7 +104,8 @@ def measures_for(spec: Spec, metrics: Metrics) -> list[Measure]:
 class Figures:
     """Without a request there are no intervals."""
 
-    def __init__(self, tally: Tally, request: Request | None) -> None:
+    def __init__(self, tally: Tally, request: Request | None, warns: bool = True) -> None:
+        self._warns = warns
         self._tally, self._request = tally, request and request._replace(shared={})
         self._methods: dict[str, dict[str, None]] = {}
         self._doubts: dict[str, None] = {}
@@ -120,6 +123,16 @@ class Figures:
         self.note(found, "averages" if is_average else measure.column.title)
         return np.stack([values, found.low, found.high], axis=-1)
 
+    def gap(self, measure: Measure, outcomes: Outcomes, figures: Array) -> Figure:
+        """From what `of` gave for each group."""
+        values = figures[np.isfinite(figures[:, 0]), 0]
+        gap = float(np.ptp(values)) if values.size > 1 else math.nan
+        if self._request is None or figures.shape[1] == 1 or math.isnan(gap):
+            return (gap,)
+        low, high = gap_interval(self._tally, outcomes, measure.metric, figures, self._request)
+        least, most = measure.metric.limits
+        return gap, low, min(high, most - least)
+
     def note(self, found: Interval, title: str) -> None:
         self._methods.setdefault(found.method, {})[title] = None
         if found.doubt is not None:
@@ -130,7 +143,7 @@ class Figures:
         return {"total": total, "ignored": ignored, "invalid": invalid}
 
     def notes(self) -> list[str]:
-        """It also warns of each doubt."""
+        """Unless it was told not to, it also warns of each doubt."""
         notes, counts = assumptions(self._tally.spec), self.counts(0)
         if (request := self._request) is not None:
             units = (
@@ -144,7 +157,8 @@ class Figures:
             ]
             notes += [f"Method: {'; '.join(methods)}."] if methods else []
         for doubt in self._doubts:
-            warn(doubt)
+            if self._warns:
+                warn(doubt)
             notes.append(f"Caution: {doubt}.")
         left_out = [
             f"{counts[key]:,} {words}"

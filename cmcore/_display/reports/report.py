@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 100
 WORST_ROWS = 20
+GAP = "gap"
 _P_VALUES = ("p", "mcnemar_p", "p_above_no_information")
 _SUFFIXES = ("", "_low", "_high")
 
@@ -186,7 +187,7 @@ class Report:
             if column.key == "threshold":
                 return number_text(figure[0])
             smallest = 10.0 ** -max(self._digits, 1)
-            if column.key in _P_VALUES and figure[0] < smallest:
+            if column.key.partition("/")[0] in _P_VALUES and figure[0] < smallest:
                 return f"<{smallest:.{max(self._digits, 1)}f}"
             if isinstance(figure[0], int) or (column.key == "area" and figure[0] >= 1000):
                 value, *ends = (f"{number:z,.0f}" for number in figure)
@@ -194,14 +195,15 @@ class Report:
             value, *ends = (f"{number:z.{self._digits}f}" for number in figure)
             return f"{value} ({', '.join(ends)})" if ends else value
 
+        has_support = all(row.support is not None for row in self._rows)
+
         def line(row: Row, suffix: str = "") -> list[str]:
-            support = [] if row.support is None else [format_count(row.support)]
+            support = ["" if row.support is None else format_count(row.support)] * has_support
             return [row.name + suffix, *map(text, self._columns, row.figures), *support]
 
         overall = [[column.title, text(column, figure)] for column, figure in self._overall.items()]
         if not self._columns and not self._rows:
             return TextTable([self._row_title, "Value"], overall, below=self._notes)
-        has_support = all(row.support is not None for row in self._rows)
         return TextTable(
             header=[
                 self._row_title,
@@ -209,7 +211,9 @@ class Report:
                 *["Support"][:has_support],
             ],
             body=[line(row) for row in self._rows],
-            footer=[line(row, " avg" * (row.name != "pooled")) for row in self._averages],
+            footer=[
+                line(row, " avg" * (row.name not in ("pooled", GAP))) for row in self._averages
+            ],
             above=[": ".join(pair) for pair in overall],
             below=self._notes,
         )

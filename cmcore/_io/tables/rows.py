@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cmcore._inputs.coded import Codebook, Coded
 from cmcore._io.paths import folder_keys, format_of, unpacked
+from cmcore._io.tables.cells import Wanted, id_sql, label_sql, score_sql, soundness_sql
 from cmcore._io.tables.delimited import Delimited
 from cmcore._io.tables.engine import Engine, EngineError
 from cmcore._io.tables.source import Cell, FileOptions, Source
@@ -22,15 +23,8 @@ from cmcore._model.messages import Message, file_named, message_of
 from cmcore._model.samples import TEXT
 
 HEAD_ROWS = 20_000
-_NO_SCORE = r"|n/?a|<na>|null|none|missing|[-.?]|#.*"
 _MOST_DISTINCT_SHARE = 0.98  # of the head's scores, which half a million distinct ones give
 _LARGE_FILE, _CHUNK = 2**19, 2**20
-
-
-class Wanted(NamedTuple):
-    name: str
-    form: Literal["label", "score", "id"] = "label"
-    threshold: float | None = None  # of scores: only the side matters, so distinct rows stay few
 
 
 class FileRows(NamedTuple):
@@ -46,53 +40,62 @@ class Tables:
     """`progress` can be asked from another thread."""
 
     def __init__(
-        self, paths: Sequence[Path], wanted: Mapping[str, Wanted], options: FileOptions
+        self,
+        paths: Sequence[Path],
+        wanted: Mapping[str, Wanted],
+        options: FileOptions,
+        engine: Engine | None = None,
+        table: str = "found",
     ) -> None:
-        self.paths, self.wanted, self._options = paths, wanted, options
-        self._engine, self._done = Engine(), 0
+        self.paths, self.wanted, self.options = paths, wanted, options
+        self.engine, self.table, self._done = engine or Engine(), table, 0
         self._open: tuple[int, Source] | None = None
         self._names = [f"c{number}" for number in range(len(wanted))]
         self._are_distinct = all(x.form != "id" for x in wanted.values())
         # A distinct row holds its scores as a list, and in their column only their soundness.
         self._listed = {
-            role: self._column(role)
+            role: self.column(role)
             for role, x in wanted.items()
             if x.form == "score" and x.threshold is None and self._are_distinct
         }
         self._scores_repeat = True
 
     def close(self) -> None:
-        self._engine.close()
+        self.engine.close()
 
     def progress(self) -> float:
-        return (self._done + self._engine.percent_done() / 100) / len(self.paths)
+        return (self._done + self.engine.percent_done() / 100) / len(self.paths)
 
     @contextlib.contextmanager
     def source(self, file: int) -> Iterator[Source]:
         path = self.paths[file]
         try:
             if self._open is None or self._open[0] != file:
-                plain, names = (
-                    unpacked(path, self._engine.folder),
-                    [x.name for x in self.wanted.values()],
-                )
-                self._open = (
-                    file,
-                    _format(plain)(self._engine, plain, names, folder_keys(path), self._options),
-                )
+                self._open = file, self._opened(file)
             yield self._open[1]
         except InputError:
             raise
         except ValueError as error:
             raise InputError("cannot read " + file_named(path) + ": " + message_of(error)) from None
 
+    def _opened(self, file: int) -> Source:
+        path, names = self.paths[file], [x.name for x in self.wanted.values()]
+        plain = unpacked(path, self.engine.folder)
+        return _format(plain)(self.engine, plain, names, folder_keys(path), self.options)
+
+    def roles(self, kind: str) -> list[str]:
+        """Such as "group", or "group 0" and "group 1"."""
+        return [role for role in self.wanted if role.partition(" ")[0] == kind]
+
     def head(self) -> FileRows | None:
         """Of the first rows of the first file, if it is so large that a look at them pays."""
         with self.source(0) as source, contextlib.suppress(EngineError):
-            if source.path.stat().st_size > _LARGE_FILE:
-                self._engine.rows(f"CREATE TABLE head AS {self._query(source, 0, limit=HEAD_ROWS)}")
+            if source.size > _LARGE_FILE:
+                self.engine.rows(
+                    f"CREATE OR REPLACE TABLE head AS {self._query(source, 0, limit=HEAD_ROWS)}"
+                )
                 if self._listed:  # counting each distinct score pays only if there are few
-                    [[share]] = self._engine.rows("SELECT sum(len(repeats)) / sum(n) FROM head")
+                    [[share]] = self.engine.rows("SELECT sum(len(repeats)) / sum(n) FROM head")
                     self._scores_repeat = (share or 0) < _MOST_DISTINCT_SHARE
                 return self._fetch("head")
         return None
@@ -104,18 +107,21 @@ class Tables:
             self._done = file
             with self.source(file) as source:
                 empty += [] if self._load_part(source, file) else [path]
-            self._engine.rows(
-                "INSERT INTO found FROM part" if self._done else "ALTER TABLE part RENAME TO found"
+            into = (
+                f"INSERT INTO {self.table} FROM part"
+                if file
+                else f"ALTER TABLE part RENAME TO {self.table}"
             )
+            self.engine.rows(into)
         if empty:
             others = f", nor have {len(empty) - 1:,} other files" if len(empty) > 1 else ""
             warn(file_named(empty[0]) + f" has no rows{others}")
-        [[rows, size]] = self._engine.rows("SELECT coalesce(sum(n), 0), count(*) FROM found")
+        [[rows, size]] = self.engine.rows(f"SELECT coalesce(sum(n), 0), count(*) FROM {self.table}")
         self._size = size
         return rows, size
 
     def _load_part(self, source: Source, file: int) -> int:
-        engine, cells = self._engine, zip(self._names, self.wanted.values(), strict=True)
+        engine, cells = self.engine, zip(self._names, self.wanted.values(), strict=True)
         is_empty = " AND ".join(
             f"coalesce(isnan({c}), false)" if x.form == "score" else f"{c} = ''" for c, x in cells
         )
@@ -150,7 +156,8 @@ class Tables:
         lists |= {"repeats": "list(n)"} if lists and self._scores_repeat else {}
         if lists:
             keys = [
-                _soundness(c) + f" AS {c}" if c in self._listed.values() else c for c in self._names
+                soundness_sql(c) + f" AS {c}" if c in self._listed.values() else c
+                for c in self._names
             ]
             sums = [f"{x} AS {name}" for name, x in (lists | {"n": "sum(n)::BIGINT"}).items()]
             counted = f"SELECT {', '.join(keys + sums)} FROM ({counted}) GROUP BY ALL"
@@ -160,38 +167,38 @@ class Tables:
     def _picked(self, source: Source) -> str:
         cells = zip(self._names, self.wanted.values(), source.cells, strict=True)
         return ", ".join(
-            f"{_score(x, cell, source) if x.form == 'score' else cell.sql} AS {c}"
+            f"{score_sql(x, cell, source) if x.form == 'score' else cell.sql} AS {c}"
             for c, x, cell in cells
         )
 
     def _converted(self, source: Source) -> str:
         def score(cell: Cell, _: Source) -> str:
-            return _soundness(cell.sql) if self._listed else cell.sql
+            return soundness_sql(cell.sql) if self._listed else cell.sql
 
-        forms = {"score": score, "label": _label, "id": _id}
+        forms = {"score": score, "label": label_sql, "id": id_sql}
         cells = zip(self._names, self.wanted.values(), source.cells, strict=True)
         return ", ".join(
             f"{forms[x.form](cell._replace(sql=c), source)} AS {c}" for c, x, cell in cells
         )
 
     def distinct_values(self, roles: Sequence[str]) -> list[int]:
-        counts = (f"count(DISTINCT {self._column(role)})" for role in roles)
-        return list(self._engine.rows(f"SELECT {', '.join(counts)} FROM found")[0])
+        counts = (f"count(DISTINCT {self.column(role)})" for role in roles)
+        return list(self.engine.rows(f"SELECT {', '.join(counts)} FROM found")[0])
 
-    def _column(self, role: str) -> str:
+    def column(self, role: str) -> str:
         return self._names[list(self.wanted).index(role)]
 
     def fetch(self) -> FileRows:
         """What was loaded. Rows with ids are in the order of those."""
-        if not self._are_distinct:
-            column = self._column("id")
+        if "id" in self.wanted:
+            column = self.column("id")
             is_integer = (
                 f"TRY_CAST({column} AS BIGINT)::VARCHAR IS NOT DISTINCT FROM {column} AND "
                 f"length(ltrim({column}, '-')) < 19"
             )
-            [[are_integers]] = self._engine.rows(f"SELECT bool_and({is_integer}) FROM found")
+            [[are_integers]] = self.engine.rows(f"SELECT bool_and({is_integer}) FROM found")
             ids = f"{column}::BIGINT" if are_integers else column
-            self._engine.rows(
+            self.engine.rows(
                 f"CREATE OR REPLACE TABLE found AS SELECT * REPLACE ({ids} AS {column}) FROM "
                 f"found ORDER BY {ids}, rowid"
             )
@@ -203,7 +210,7 @@ class Tables:
         books = {role: Codebook() for role, x in self.wanted.items() if x.form == "label"}
         chunks = []
         for part in parts:
-            *columns, counts, files = self._engine.columns(
+            *columns, counts, files = self.engine.columns(
                 f"SELECT {', '.join(self._names)}, n, file FROM {part}"
             )
             pairs = zip(self.wanted, columns, strict=True)
@@ -234,8 +241,8 @@ class Tables:
     def listed_scores(self) -> tuple[dict[str, HostArray], HostArray, HostArray | None]:
         """Those of each fetched row in turn, how many each row has, and how often each occurs."""
         lists = [f"all_{c}" for c in self._listed.values()] + ["repeats"] * self._scores_repeat
-        [lengths] = self._engine.columns(f"SELECT len({lists[0]}) FROM found")
-        found = [self._engine.columns(f"SELECT unnest({x}) FROM found")[0] for x in lists]
+        [lengths] = self.engine.columns(f"SELECT len({lists[0]}) FROM found")
+        found = [self.engine.columns(f"SELECT unnest({x}) FROM found")[0] for x in lists]
         repeats = found.pop() if self._scores_repeat else None
         return dict(zip(self._listed, found, strict=True)), lengths, repeats
 
@@ -244,7 +251,7 @@ class Tables:
 
     def first_like(self, rows: FileRows, row: int) -> tuple[Message, dict[str, str | None]]:
         """Where the first such row is in its file, and its cells as they are written there."""
-        file, bind, conditions = int(rows.files[row]), self._engine.bind, []
+        file, bind, conditions = int(rows.files[row]), self.engine.bind, []
         for c, (role, x) in zip(self._names, rows.columns.items(), strict=True):
             value = (
                 x.categories[x.codes[row]] if isinstance(x, Coded) else x[row : row + 1].tolist()[0]
@@ -256,11 +263,15 @@ class Tables:
                 )
             else:
                 conditions.append(f"{c} = {bind(str(value))}")
+        return self.first_where(file, " AND ".join(conditions))
+
+    def first_where(self, file: int, condition: str) -> tuple[Message, dict[str, str | None]]:
         is_settled = self._open is not None and self._open[0] == file
         with self.source(file) as source:
             if not is_settled:
                 self._load_part(source, file)
-            texts = f"[{', '.join(f'{cell.sql}::VARCHAR' for cell in source.cells)}] AS texts"
+            written = [cell.text or f"{cell.sql}::VARCHAR" for cell in source.cells]
+            texts = f"[{', '.join(written)}] AS texts"
             numbered = (
                 f"SELECT {self._picked(source)}, {texts}, {source.numbering} AS place, "
                 f"{source.blank()} AS blank FROM {source.table}"
@@ -268,8 +279,8 @@ class Tables:
             converted = (
                 f"SELECT {self._converted(source)}, texts, place FROM ({numbered}) WHERE NOT blank"
             )
-            [[number, cells]] = self._engine.rows(
-                f"SELECT place, texts FROM ({converted}) WHERE {' AND '.join(conditions)} LIMIT 1"
+            [[number, cells]] = self.engine.rows(
+                f"SELECT place, texts FROM ({converted}) WHERE {condition} LIMIT 1"
             )
             place = file_named(self.paths[file]) + ", " + source.row_words(number)
         return place, dict(zip(self.wanted, cells, strict=True))
@@ -286,59 +297,4 @@ def _format(path: Path) -> Callable[..., Source]:
         else Json
         if suffix in (".jsonl", ".ndjson", ".json")
         else Delimited
-    )
-
-
-def _soundness(score: str) -> str:
-    """0 for any number. NaN and NULL stay."""
-    return f"CASE WHEN NOT isnan({score}) THEN 0 ELSE {score} END"
-
-
-def _text(cell: Cell) -> str:
-    return f"({cell.sql} ->> '$')" if cell.form == "json" else f"{cell.sql}::VARCHAR"
-
-
-def _label(cell: Cell, source: Source) -> str:
-    """Its text after a letter for its type, or nothing if it is empty."""
-    text, kind = _text(cell), f"'{cell.form[0]}'"
-    text = f"trim({text})" if source.is_padded else text
-    if source.has_decimal_commas:
-        text = rf"regexp_replace({text}, '^(-?\d+),(\d\d?|\d{{4,}})$', '\1.\2')"
-    if cell.form == "json":
-        first = f"left({cell.sql}::VARCHAR, 1)"
-        kind = (
-            f"CASE WHEN {first} = '\"' THEN 's' WHEN {first} IN ('[', "
-            f"'{{') THEN 'j' WHEN {first} IN ('t', 'f') THEN 'u' ELSE 'n' END"
-        )
-    return f"CASE WHEN trim({text}) <> '' THEN {kind} || {text} ELSE '' END"
-
-
-def _id(cell: Cell, source: Source) -> str:
-    """A float that is a whole number is that number."""
-    return rf"substr(regexp_replace({_label(cell, source)}, '^(n-?\d+)\.0$', '\1'), 2)"
-
-
-def _score(wanted: Wanted, cell: Cell, source: Source) -> str:
-    """A double: NaN if the cell says that it is missing, and NULL if it holds no clear number."""
-    if cell.form == "number":
-        score = f"coalesce({cell.sql}::DOUBLE, 'nan')"
-    else:
-        text = _text(cell)
-        is_clear = (
-            "true"
-            if source.has_decimal_commas
-            else rf"NOT regexp_matches({text}, '^\s*[-+]?[1-9]\d?\d?,\d\d\d\s*$')"
-        )
-        score = (
-            f"coalesce(TRY_CAST({text} AS DOUBLE), CASE WHEN "
-            f"regexp_full_match(lower(coalesce(trim({text}), '')), '{_NO_SCORE}') THEN "
-            "'nan'::DOUBLE "
-            f"WHEN {is_clear} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) END)"
-        )
-    if wanted.threshold is None:
-        return score
-    return (
-        f"CASE WHEN isnan({score}) THEN 'nan'::DOUBLE WHEN {score} >= "
-        f"'{wanted.threshold!r}'::DOUBLE THEN 'inf' "
-        f"WHEN {score} >= 0 THEN 0 WHEN {score} < 0 THEN '-inf' END"
     )

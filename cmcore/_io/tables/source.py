@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import IO, Literal, NamedTuple
 
 from cmcore._io.tables.engine import Engine, EngineError
 from cmcore._io.tables.headers import columns_named, place_of_column
+from cmcore._model.errors import InputError
 from cmcore._model.messages import Message, advice, row_named
 
 
@@ -19,8 +21,9 @@ class FileOptions(NamedTuple):
 
 class Cell(NamedTuple):
     sql: str
-    # Text that has no type, as in CSV; typed text; a number; or a value of JSON.
-    form: Literal["untyped", "string", "number", "json"]
+    # Text that has no type, as in CSV; typed text; a number; a value of JSON; or read already.
+    form: Literal["untyped", "string", "number", "json", "ready"]
+    text: str | None = None  # as it was written, if it has been read already
 
 
 class Source:
@@ -41,6 +44,7 @@ class Source:
     ) -> None:
         """`keys` are those of the file's folders, which serve for columns that it lacks."""
         self.engine, self.path, self.options = engine, path, options
+        self.size, self._keys = path.stat().st_size, list(keys)
         self.open([name for name in wanted if not columns_named(name, list(keys))] or wanted)
         self.cells = []
         for name in wanted:
@@ -54,6 +58,9 @@ class Source:
     def open(self, wanted: Sequence[str]) -> None:
         """Sets `names` and `table`."""
         raise NotImplementedError
+
+    def has(self, name: str) -> bool:
+        return bool(columns_named(name, [*self.names, *self._keys]))
 
     def cell(self, place: int) -> Cell:
         return Cell(f"#{place + 1}", "untyped")
@@ -73,19 +80,30 @@ class Source:
     def row_words(self, number: int) -> Message:
         return row_named(number, f"data row {number:,}")
 
-    @contextlib.contextmanager
-    def text(self) -> Iterator[IO[str]]:
-        """In the user's encoding, and with every line ending alike."""
-        encoding = self.options.encoding
-        try:
-            with self.path.open(encoding="utf-8-sig" if self.is_utf_8 else encoding) as file:
-                yield file
-        except UnicodeError:
-            raise ValueError(not_in(encoding)) from None
+    def text(self) -> contextlib.AbstractContextManager[IO[str]]:
+        return opened_as_text(self.path, self.options.encoding)
 
     @property
     def is_utf_8(self) -> bool:
         return self.options.encoding == "utf-8"
+
+
+@contextlib.contextmanager
+def opened_as_text(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """In the user's encoding, and with every line ending alike."""
+    try:
+        with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
+            yield file
+    except UnicodeError:
+        raise ValueError(not_in(encoding)) from None
+
+
+def file_options(encoding: str, sheet: str | None) -> FileOptions:
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise InputError(f"Python has no text encoding {encoding!r}") from None
+    return FileOptions(codecs.lookup(encoding).name, sheet)
 
 
 def not_in(encoding: str) -> Message:

@@ -16,6 +16,7 @@ from cmcore._model.messages import row_named
 
 _NUMBERS = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _LONGEST_RECORD = 2**24
+_SAMPLED, _DEEPEST, _MOST_ITEMS = 1000, 8, 4  # where names are looked for: rows, levels, list items
 
 
 class Parquet(Source):
@@ -31,8 +32,21 @@ class Parquet(Source):
         except EngineError as error:
             self.mend(error)
         self.names = list(_children(iter(schema), 1, is_root=True))
+        self._nested: list[tuple[int, str]] = []
+        for place, kind in enumerate(self._types):
+            if "STRUCT" in kind or "MAP" in kind:
+                found = self.engine.rows(
+                    f"SELECT to_json(#{place + 1}) FROM {self.table} LIMIT {_SAMPLED}"
+                )
+                fields = _fields([json.loads(x or "null") for (x,) in found], self.names[place], "")
+                fields = {name: x for name, x in fields.items() if name not in self.names}
+                self.names = [*self.names, *fields]
+                self._nested += [(place, pointer) for pointer in fields.values()]
 
     def cell(self, place: int) -> Cell:
+        if place >= len(self._types):
+            place, pointer = self._nested[place - len(self._types)]
+            return Cell(f"json_extract(to_json(#{place + 1}), {self.engine.bind(pointer)})", "json")
         kind, column = self._types[place], f"#{place + 1}"
         if kind.endswith("]") or kind.startswith(("STRUCT", "MAP")):
             return Cell(f"to_json({column})", "json")
@@ -48,6 +62,32 @@ def _children(schema: Iterator[Any], count: int, is_root: bool = False) -> Itera
         name, children = next(schema)
         own = list(_children(schema, children or 0))
         yield from own if is_root else [name]
+
+
+def _fields(values: list[Any], name: str | None, pointer: str, depth: int = 0) -> dict[str, str]:
+    """The dotted name and the JSON pointer of all that lies in some values, the outermost first."""
+    inner: dict[str, list[Any]] = {}
+    for value in values if depth < _DEEPEST else ():
+        is_nest = isinstance(value, list) and any(isinstance(x, dict) for x in value[:1])
+        items = (
+            enumerate(value[:_MOST_ITEMS])
+            if is_nest
+            else value.items()
+            if isinstance(value, dict)
+            else ()
+        )
+        for key, x in items:
+            inner.setdefault(str(key), []).append(x)
+    dotted = {key: key if name is None else f"{name}.{key}" for key in inner}
+    found = {dotted[key]: f"{pointer}/{_escaped(key)}" for key in inner}
+    for key, own in inner.items():
+        for below, x in _fields(own, dotted[key], f"{pointer}/{_escaped(key)}", depth + 1).items():
+            found.setdefault(below, x)
+    return found
+
+
+def _escaped(key: str) -> str:
+    return key.replace("~", "~0").replace("/", "~1")
 
 
 class Json(Source):
@@ -66,16 +106,18 @@ class Json(Source):
             self._copy()
         while True:
             try:
-                found = self.engine.rows(f"SELECT json_keys(json) FROM {self._records} LIMIT 1000")
+                found = self.engine.rows(f"SELECT json FROM {self._records} LIMIT {_SAMPLED}")
+                sample = [json.loads(text) for (text,) in found]
                 break
             except EngineError as error:
                 self.mend(error)
-        self.names = list(dict.fromkeys(key for (keys,) in found for key in keys or ()))
         if len(found) == 1 and not self._is_lines and (records := self._as_records()):
             path, self._is_lines = self.engine.folder / "records.jsonl", True
             path.write_text("".join(json.dumps(record) + "\n" for record in records))
-            self.names = list(records[0])
+            sample = records[:_SAMPLED]
             self._use(path)
+        self._fields = _fields([x for x in sample if isinstance(x, dict)], None, "")
+        self.names = list(self._fields)
 
     def _use(self, path: Path) -> None:
         self._path, layout = path, "newline_delimited" if self._is_lines else "auto"
@@ -113,7 +155,7 @@ class Json(Source):
         return [{name: column.get(row) for name, column in columns.items()} for row in rows]
 
     def cell(self, place: int) -> Cell:
-        pointer = "/" + self.names[place].replace("~", "~0").replace("/", "~1")
+        pointer = self._fields[self.names[place]]
         if not (bound := self._bound.get(pointer)):
             self._pointers.append(self.engine.bind(pointer))
             bound = self._bound[pointer] = len(self._pointers)

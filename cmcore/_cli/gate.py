@@ -1,0 +1,43 @@
+"""Holds a report against the conditions of --require."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+from cmcore._cli.conditions import Condition
+from cmcore._model.options import nearest
+from cmcore.metrics._define import DEFINITIONS
+
+
+def failures(
+    conditions: Sequence[Condition], figures: Mapping[str, float], strict: Mapping[str, float]
+) -> list[str]:
+    """A line for each. `strict` has NaN where `figures` has a value that stands for 0/0."""
+    lines = []
+    for asked in conditions:
+        estimate = re.sub(r"^([^/]*)_(low|high)(?=/|$)", r"\1", asked.key)
+        figure = figures.get(asked.key)
+        # A p-value is no more defined than its difference.
+        sources = asked.key, estimate, re.sub("^p/", "difference/", asked.key)
+        is_undefined = figures.get("total") == 0 or any(
+            math.isnan(strict.get(x, 0)) for x in sources
+        )
+        if figure is None:
+            lines.append(f"{asked}: there is no such figure{_hint(asked.key, estimate, figures)}")
+        elif (is_undefined and asked.key != "total") or not math.isfinite(figure):
+            lines.append(f"{asked}: it is {'infinite' if math.isinf(figure) else 'undefined'}")
+        elif not asked.holds_for(figure):
+            short = f"{figure:.6g}"
+            lines.append(f"{asked}: it is {figure if asked.holds_for(float(short)) else short}")
+    return lines
+
+
+def _hint(key: str, estimate: str, figures: Mapping[str, float]) -> str:
+    if estimate in figures:
+        return "; intervals come with --intervals"
+    shown = {part for name in figures for part in name.split("/")}
+    for metric in (x for x in estimate.split("/")[:2] if x in DEFINITIONS and x not in shown):
+        return f"; name {metric} among the metrics"
+    return nearest(key, figures) or "; --format json lists the keys"

@@ -1,0 +1,128 @@
+"""A frame or files as counts, with each sample's cell and its slice in each column."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cmcore._backend.registry import on_host
+from cmcore._containers.columns import as_frame, encode_array, library_of, read_column
+from cmcore._containers.unpack import as_array, unpack
+from cmcore._counting.records import tally_of_codes
+from cmcore._counting.rows import as_sample_counts
+from cmcore._ingest.files import batch_of, counted_with_codes, read_rows
+from cmcore._ingest.from_data import holder_from_data
+from cmcore._inputs.coded import Coded
+from cmcore._io.tables.headers import place_of_column
+from cmcore._io.tables.rows import HEAD_ROWS, Tables
+from cmcore._meaning.cell_texts import label_reader
+from cmcore._meaning.crossing import compacted
+from cmcore._meaning.slicing import SlicedColumn, check_sliceable, sliced, values_of_cells
+from cmcore._model.arrays import HostArray
+from cmcore._model.kinds import MATRIX
+from cmcore._model.presets import Options, changed
+from cmcore._model.tally import Tally
+from cmcore._statistics.slice_search import SlicedSamples
+
+
+def is_table(data: Any) -> bool:
+    return isinstance(data, Mapping) or as_frame(data) is not None
+
+
+def of_frame(
+    data: Any, roles: Mapping[str, Any], by: Sequence[str], options: Options
+) -> tuple[Tally, SlicedSamples]:
+    frame = as_frame(data)
+    names, every = (
+        (data, list(data.values()))
+        if frame is None
+        else (frame.names or range(len(frame.columns)), frame.columns)
+    )
+
+    def column(name: Any) -> Any:
+        try:
+            return every[place_of_column(str(name), list(map(str, names)))]
+        except ValueError as error:
+            raise ValueError(f"cannot read the frame: {error}") from None
+
+    preds, targets, columns = column(roles["pred"]), column(roles["true"]), list(map(column, by))
+    if preds is targets:
+        raise ValueError(
+            f"the column {roles['true']!r} cannot be both the predictions and the truth"
+        )
+    if any(len(x) != len(targets) for x in columns):
+        raise ValueError("the columns differ in length")
+    for name, x in zip(by, columns, strict=True) if len(targets) > HEAD_ROWS else ():
+        if isinstance(head := _plain(name, getattr(x, "iloc", x)[:HEAD_ROWS]), Coded):
+            check_sliceable(str(name), head, HEAD_ROWS)
+    repeats = (
+        None
+        if roles["count"] is None
+        else as_sample_counts(as_array(unpack(column(roles["count"]))))
+    )
+    columns = [
+        sliced(str(name), _plain(name, x), repeats) for name, x in zip(by, columns, strict=True)
+    ]
+    with holder_from_data(
+        MATRIX, (preds, targets, None, None, None), options | {"keep_samples": True}
+    ).reading() as counted:
+        assert counted.samples is not None
+        return _together(
+            counted, counted.samples.ids, counted.samples.cells[:, 0], columns, repeats
+        )
+
+
+def _plain(name: str, given: Any) -> HostArray | Coded:
+    x = read_column(given) if library_of(given) else unpack(given)
+    x = x if isinstance(x, (Coded, list, tuple)) else on_host(x)
+    if isinstance(x, (list, tuple)) or len(x.shape) != 1:
+        raise ValueError(f"the column {name!r} must hold one value for each sample")
+    if isinstance(x, Coded):  # a categorical's numbers are no measurements
+        return (
+            replace(x, is_ordered=True)
+            if str(getattr(given, "dtype", "")) == "category" and len(x.categories) < HEAD_ROWS / 2
+            else x
+        )
+    return x if x.dtype.kind in "biufMm" else encode_array(x)
+
+
+def of_files(tables: Tables, options: Options) -> tuple[Tally, SlicedSamples]:
+    names = {role: tables.wanted[role].name for role in tables.roles("by")}
+
+    def values(cells: Coded) -> Coded:
+        return values_of_cells(cells, functools.partial(label_reader, cells.categories, None))
+
+    if (head := tables.head()) is not None:
+        for role, name in names.items():
+            check_sliceable(name, values(head.columns[role]), int(head.counts.sum()))
+    rows = read_rows(tables, options)
+    batch = batch_of(tables, rows, options)
+    repeats = as_sample_counts(batch.counts)
+    columns = [sliced(name, values(rows.columns[role]), repeats) for role, name in names.items()]
+    return _together(*counted_with_codes(batch, options), columns, repeats)
+
+
+def _together(
+    counted: Tally,
+    rows: HostArray,
+    codes: HostArray,
+    columns: list[SlicedColumn],
+    repeats: HostArray | None,
+) -> tuple[Tally, SlicedSamples]:
+    """`rows` are those that reached a cell, and `codes` their cells."""
+    spec, codes = changed(counted.spec, keep_samples=False, store="sparse"), codes.astype(np.int64)
+    if repeats is not None:
+        codes, rows = codes[repeats[rows] > 0], rows[repeats[rows] > 0]
+        repeats = repeats[rows]
+    if not rows.size:
+        raise ValueError("there are no samples to slice")
+    if rows.size < columns[0].codes.size:
+        columns = [x._replace(codes=x.codes[rows]) for x in columns]
+    cells = compacted(codes, spec.cells)[1]
+    return tally_of_codes(spec, codes, repeats).with_sides_of(counted), SlicedSamples(
+        columns, cells, repeats
+    )
