@@ -69,6 +69,11 @@ def main(folder: Path) -> None:
     sweep.plot_thresholds(path=folder / "thresholds.png", threshold=float(sweep.best_threshold()))
     sweep.plot_calibration(path=folder / "calibration.png", bins=8, by_group=True)
 
+    site, age = rng.choice(["north", "south", "west"], 4000), rng.integers(18, 90, 4000)
+    is_right = rng.random(4000) > 0.1 + 0.2 * (site == "north") * (age >= 70)
+    people = {"site": site, "age": age, "truth": age % 2, "guess": (age + ~is_right) % 2}
+    cmcore.slices(people, "guess", "truth", ["site", "age"]).plot(path=folder / "slices.png")
+
     tags = rng.random((3000, len(STREET))) < np.geomspace(0.6, 0.03, len(STREET))
     found = cmcore.MultilabelConfusionMatrix(labels=STREET, threshold=1.8)
     found.update(rng.normal(tags * np.linspace(4, 2, len(STREET))), tags)

@@ -20,7 +20,7 @@ from cmcore._model.labels import label_or_none
 
 _BINS, _MOST_UNBINNED = 4, 12
 _MOST_VALUES, _FEWEST_IDS = 10_000, 20
-_MOST_SHIFT = 0.02  # of the samples, that an edge may pass to become a round number
+_MOST_SHIFT = 0.05  # of the samples, that an edge may pass to become a round number
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?(Z|\+00(:00)?)?")
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a", "?", "-"}
 
@@ -166,6 +166,7 @@ def _roundings(exact: HostArray) -> Iterator[tuple[HostArray, list[str]]]:
     if exact.dtype.kind in "Mm":
         for unit in "YMDhms"[2 * (exact.dtype.kind == "m") :]:
             edges = exact.astype(f"{exact.dtype.kind}8[{unit}]")
+            edges += exact - edges > (edges + 1) - exact  # to the nearer
             yield edges.astype(exact.dtype), list(map(str, edges))
     for digits in range(1, 16) if exact.dtype.kind not in "Mm" else ():
         edges = np.array([float(f"{x:.{digits}g}") for x in exact.tolist()])

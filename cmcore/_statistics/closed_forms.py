@@ -12,7 +12,7 @@ from cmcore.metrics._over_cells import SomeCells, distance, mean_distances, shar
 RATIOS = ("positive_likelihood_ratio", "negative_likelihood_ratio", "diagnostic_odds_ratio")
 
 
-def wilson(successes: Array, trials: Array, tail: float) -> tuple[Array, Array]:
+def wilson(successes: Array, trials: Array, tail: Array) -> tuple[Array, Array]:
     z = normal_quantile(tail)
     spread = z * np.sqrt(successes * (trials - successes) / np.maximum(trials, 1) + z * z / 4)
     low, high = ((successes + z * z / 2 + sign * spread) / (trials + z * z) for sign in (-1, 1))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from cmcore._model.arrays import Array
 from cmcore._model.tally import Tally
 from cmcore._statistics import doubts
 from cmcore._statistics.binning import for_counts
+from cmcore._statistics.closed_forms import wilson
 from cmcore._statistics.delong import delong_difference
-from cmcore._statistics.distributions import least_chance, mcnemar_p, normal_p, normal_quantile
+from cmcore._statistics.distributions import least_chance, mcnemar_p, normal_quantile
 from cmcore._statistics.intervals import (
     Interval,
     Request,
@@ -31,14 +32,16 @@ from cmcore.metrics._of_scores import whole_outcomes
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import MetricCall
 
-_HALVINGS = 12
+_HALVINGS, _LEAST_TAIL = 12, 1e-15
+
+Ends: TypeAlias = Callable[[Array], tuple[Array, Array]]  # from the share in each tail
 
 
 class Change(NamedTuple):
     """The test of one difference."""
 
     p: Array
-    ends: Callable[[Array], tuple[Array, Array]]  # of its interval, from the share in each tail
+    ends: Ends  # of its interval
     method: str
     doubt: str | None = None
 
@@ -105,26 +108,60 @@ def unpaired_differences(
         estimates = [np.asarray(own[i].of(outcomes[i]), np.float64) for i in (0, 1)]
         intervals = [interval(tallies[i], outcomes[i], own[i], request) for i in (0, 1)]
         is_undefined = own[0].is_undefined(outcomes[0]) | own[1].is_undefined(outcomes[1])
-        change = _by_newcombe(estimates, intervals, is_undefined, request.tail)
+        sides = [
+            _reach(own[i], outcomes[i], estimates[i], intervals[i], request.tail) for i in (0, 1)
+        ]
+        change = _by_newcombe(estimates, sides, is_undefined, request.tail)
         found.append(Difference(metric, estimates, intervals, change))
     return found
 
 
+def _reach(
+    metric: MetricCall, outcomes: Outcomes, value: Array, found: Interval, own: float
+) -> Ends:
+    """How far below and above its value an interval goes, for any tail."""
+    counts = None
+    if metric.definition and found.method == "Wilson's":
+        counts = metric.definition.terms(
+            outcomes, metric.average, metric.options.get("exclude", ())
+        )
+
+    def reach(tail: Array) -> tuple[Array, Array]:
+        low, high = found[:2] if counts is None else wilson(*counts, tail)
+        scale = normal_quantile(tail) / normal_quantile(own) if counts is None else 1
+        return scale * (value - low), scale * (high - value)
+
+    return reach
+
+
 def _by_newcombe(
-    estimates: list[Array], intervals: list[Interval], is_undefined: Array, tail: float
+    estimates: list[Array], sides: list[Ends], is_undefined: Array, own: float
 ) -> Change:
-    (a, b), (first, second), z = estimates, intervals, normal_quantile(tail)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        gap, is_unknown = b - a, np.where(is_undefined, np.inf, 0)
-        below = np.hypot(b - second.low, first.high - a) / z + is_unknown
-        above = np.hypot(second.high - b, a - first.low) / z + is_unknown
-        p = 2 * normal_p(np.where(gap == 0, 0, abs(gap) / np.where(gap > 0, below, above)))
-
     def ends(tail: Array) -> tuple[Array, Array]:
-        reach = np.vectorize(normal_quantile)(tail)
-        return gap - reach * below, gap + reach * above
+        (a_below, a_above), (b_below, b_above) = (reach(tail) for reach in sides)
+        unknown = np.where(is_undefined, np.inf, 0)
+        return gap - np.hypot(b_below, a_above) - unknown, gap + np.hypot(
+            b_above, a_below
+        ) + unknown
 
-    return Change(p, ends, "Newcombe's")
+    with np.errstate(invalid="ignore"):
+        gap = estimates[1] - estimates[0]
+        return Change(_least_rate(ends, gap, own, _LEAST_TAIL, 2 * _HALVINGS), ends, "Newcombe's")
+
+
+def _least_rate(ends: Ends, gap: Array, own: float, least: float, halvings: int) -> Array:
+    """The least error rate at which the interval leaves out 0. It is on the right side of `own`."""
+
+    def leaves_out_zero(tail: Array) -> Array:
+        low, high = ends(tail)
+        return (low < high) & ((np.minimum(low, gap) > 0) | (np.maximum(high, gap) < 0))
+
+    is_clear = leaves_out_zero(own)
+    low, high = np.where(is_clear, min(least, own / 2), own), np.where(is_clear, own, 0.5)
+    for _ in range(halvings):
+        is_out = leaves_out_zero(middle := np.sqrt(low * high))
+        low, high = np.where(is_out, low, middle), np.where(is_out, middle, high)
+    return np.where(np.isnan(gap), np.nan, 2 * np.where(is_clear, low, high))
 
 
 def _drawn(
@@ -176,10 +213,7 @@ def _has_own_method(metric: MetricCall, outcomes: Outcomes, request: Request) ->
 def _by_bootstrap(
     drawn: list[Drawn], estimates: list[Array], metric: MetricCall, request: Request
 ) -> Change:
-    """p is the least error rate at which the interval leaves out 0.
-
-    Swapping the models at random would test that they are alike in every way, not in this metric.
-    """
+    """Swapping the models at random would test that they are alike in every way, not just this."""
     (first, second), (a, b), own = drawn, estimates, request.tail
     with np.errstate(invalid="ignore"):
         # An error of either model may have gone unseen.
@@ -192,16 +226,7 @@ def _by_bootstrap(
             unseen = np.where(np.isfinite(unseen), unseen, worse[2:])  # a ratio may be infinite
             return draws.hull(gap, np.concatenate([worse[:2], unseen]), tail, wider)
 
-        def leaves_out_zero(tail: Array) -> Array:
-            low, high = ends(tail)
-            return (low < high) & ((np.minimum(low, gap) > 0) | (np.maximum(high, gap) < 0))
-
-        is_clear, least = leaves_out_zero(own), min(0.5 / (1 + request.draws), own / 2)
-        low, high = np.where(is_clear, least, own), np.where(is_clear, own, 0.5)
-        for _ in range(_HALVINGS):
-            is_out = leaves_out_zero(middle := np.sqrt(low * high))
-            low, high = np.where(is_out, low, middle), np.where(is_out, middle, high)
-        p = np.where(np.isnan(gap), np.nan, 2 * np.where(is_clear, low, high))
+        p = _least_rate(ends, gap, own, 0.5 / (1 + request.draws), _HALVINGS)
         return Change(p, ends, "a bootstrap", doubt_of_draws(both, metric, gap, request))
 
 

@@ -78,9 +78,7 @@ def delong_difference(
     )
 
     def ends(tail: Array) -> tuple[Array, Array]:
-        reach = np.where(
-            has_spread, np.vectorize(normal_quantile)(tail) * error, _unseen(fewer, tail)
-        )
+        reach = np.where(has_spread, normal_quantile(tail) * error, _unseen(fewer, tail))
         return gap - reach, gap + reach
 
     return np.where(fewer > 0, np.minimum(2 * p, 1), np.nan), ends

@@ -16,8 +16,9 @@ def tail_of(level: float) -> float:
     return (1 - level) / 2
 
 
-def normal_quantile(tail: float) -> float:
-    return -NormalDist().inv_cdf(tail)
+def normal_quantile(tail: Array) -> Array:
+    inverse = NormalDist().inv_cdf
+    return -(np.vectorize(inverse, [float])(tail) if np.ndim(tail) else inverse(float(tail)))
 
 
 def normal_p(z: Array) -> Array:
@@ -40,7 +41,9 @@ def holm(p: Array, tail: float) -> tuple[Array, Array]:
 def small_sample_stretch(units: int, tail: float) -> float:
     """How much wider a bootstrap of so few units must be: by Student's t, and for its divisor."""
     z, freedom = normal_quantile(tail), max(units - 1, 1)
-    t_over_z = 1 + (z**2 + 1) / (4 * freedom) + (5 * z**4 + 16 * z**2 + 3) / (96 * freedom**2)
+    t_over_z: float = (
+        1 + (z**2 + 1) / (4 * freedom) + (5 * z**4 + 16 * z**2 + 3) / (96 * freedom**2)
+    )
     return t_over_z * math.sqrt((freedom + 1) / freedom)
 
 

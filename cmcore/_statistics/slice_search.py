@@ -57,7 +57,8 @@ def search(
             "fewer, or a smaller depth"
         )
     combinations = [x for size in depths for x in itertools.combinations(range(len(columns)), size)]
-    influences, parts = metric.influences()
+    # Rounded so that their sums are exact, whatever the order of the rows.
+    influences, parts = (np.round(x * 2**26) / 2**26 for x in metric.influences())
     each = 1 if samples.repeats is None else samples.repeats
     weights = [
         samples.repeats,

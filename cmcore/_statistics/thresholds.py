@@ -22,6 +22,17 @@ from cmcore.metrics._from_counts import tables_of
 from cmcore.metrics._resolve import MetricCall, MetricLike, resolve, resolve_for
 
 _PIECE = 2**14
+_MONOTONE = (
+    "f1",
+    "fbeta",
+    "dice",
+    "iou",
+    "informedness",
+    "g_mean",
+    "accuracy",
+    "balanced_accuracy",
+    "expected_cost",
+)
 
 
 def placed(tally: Tally, given: Any) -> tuple[HostArray, HostArray]:
@@ -69,7 +80,7 @@ def at_each_threshold(spec: Spec, cells: Cells, metric: MetricCall) -> HostArray
         own = tables[:, start : start + step + 1].copy()
         if step < cuts:  # its first and last rows take all the scores beyond them
             own[:, 0] += up_to[:, start // step - 1] if start else 0
-            own[:, -1] += up_to[:, -1] - own.sum(1)
+            own[:, -1] += up_to[:, -1] - np.einsum("trc->tc", own)
         values = np.asarray(found.on(spec, DenseCells(own)), np.float64)
         if found.is_of_scores or values.shape[:1] != (own.shape[1] - 1,):
             raise ValueError("the metric must give a value for each threshold, on its first axis")
@@ -92,12 +103,16 @@ def threshold_at(tally: Tally, rates: Mapping[str, float]) -> Bound:
 def best_threshold(tally: Tally, metric: MetricLike, options: dict[str, Any]) -> Bound:
     spec, given = tally.spec, resolve(metric, **options)
     tables, sign = tables_of(spec, tally.cells), -1 if given.lower_is_better else 1
+    cuts = np.asarray(spec.cuts)
+    if spec.tables == 1 and cuts.size > _PIECE and _likes_fewer_errors(given):
+        corners = _corners(tables[0])
+        tables, cuts = np.add.reduceat(tables, np.r_[0, corners + 1], axis=1), cuts[corners]
     values = at_each_threshold(spec, DenseCells(tables), given)
     totals = np.einsum("trc->tc", tables)[:, None]
     ends = at_each_threshold(spec, DenseCells(np.pad(totals, ((0, 0), (1, 1), (0, 0)))), given)
     warn_of_coarse_grid(tally)
     # Flagging all and flagging none come last, so that they win only where they are better.
-    values, cuts = np.concatenate([values, ends]), np.append(spec.cuts or (), [-np.inf, np.inf])
+    values, cuts = np.concatenate([values, ends]), np.append(cuts, [-np.inf, np.inf])
     is_undefined = np.isnan(values)
     best = cuts[np.argmax(np.where(is_undefined, -np.inf, sign * values), axis=0)]
     has_none = is_undefined.all(axis=0)
@@ -108,6 +123,27 @@ def best_threshold(tally: Tally, metric: MetricLike, options: dict[str, Any]) ->
         where = f" for {lacking}" if has_none.ndim else ""
         warn(f"no threshold is best{where}: there are no positives, or {given.name} is undefined")
     return _plain(np.where(has_none, np.nan, best))
+
+
+def _likes_fewer_errors(metric: MetricCall) -> bool:
+    costs = metric.options.get("costs", {})
+    are_plain = (
+        isinstance(costs, dict) and costs.keys() <= {"fp", "fn"} and min([0, *costs.values()]) == 0
+    )
+    return (
+        metric.definition is not None
+        and metric.name in _MONOTONE
+        and metric.average is None
+        and are_plain
+    )
+
+
+def _corners(histogram: HostArray) -> HostArray:
+    """The places of the thresholds that cannot move past a row to be rid of errors for free."""
+    has_negatives, has_positives = (histogram > 0).T
+    is_corner = has_negatives[:-1] & (has_positives[1:] | ~has_negatives[1:])
+    is_corner[0] = True
+    return np.flatnonzero(is_corner)
 
 
 def _plain(found: Any) -> Bound:

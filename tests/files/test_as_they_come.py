@@ -46,7 +46,7 @@ def test_answers_are_joined_with_their_truth(run):
     )
     assert "overwrite" in run("report", *flags, "--pred", "run", "--save", "key.csv", status=1)
     assert "--truth-file" in run(
-        "report", "key.csv", "key.csv", "--pred", "label", "--true", "label", status=1
+        "report", written("a.csv", KEY), "key.csv", "--pred", "label", "--true", "label", status=1
     )
 
 

@@ -211,7 +211,7 @@ def test_json_says_which_average_it_holds(run):
 def test_an_interrupt_during_a_read_is_quiet(run, monkeypatch):
     def endless(tables):
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
-        tables._engine.rows("SELECT sum(hash(range)) FROM range(1000000000000000)")
+        tables.engine.rows("SELECT sum(hash(range)) FROM range(1000000000000000)")
 
     monkeypatch.setattr("cmcore._io.tables.rows.Tables.load", endless)
     # A process that was started in the background inherits the order to ignore interrupts.

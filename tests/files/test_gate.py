@@ -58,8 +58,9 @@ def test_an_unknown_or_undefined_figure_never_passes(run, key, more, message):
 
 def test_every_key_of_the_json_can_be_required(run):
     for words in (
-        "report runs.csv --pred pred --true true --group c0 --group c1 --gap --metrics fpr --average binary",
-        "report runs.csv --score c5 --true true --pick f1 --intervals",
+        "report runs.csv --pred pred --true true --group c0 --group c1 --gap "
+        "--metrics fpr --average binary",
+        "report runs.csv --score new --true true --pick f1 --intervals",
         "compare runs.csv --true true --pred pred --pred new --pred same",
         "slices runs.csv --pred pred --true true --by c1 c3 id --top 1 --count c5",
     ):
@@ -84,7 +85,8 @@ def test_a_gate_on_models_in_columns_and_in_files(run):
 
 
 def test_slices(run):
-    text = run(*["slices", "runs.csv", "--pred", "pred", "--true", "true", "--by", "c1", "c3", "--top", "3", "--plot", "s.png"])
+    words = "slices runs.csv --pred pred --true true --by c1 c3 --top 3 --plot s.png"
+    text = run(*words.split())
     assert text.splitlines()[4].startswith(f"| {PLANTED} ")
     assert "The first 3 of " in text
     assert Path("s.png").exists()

@@ -113,7 +113,9 @@ def test_no_true_difference_is_rarely_found(over, size):
             preds = np.where(rng.random(size) < accuracy, targets, rng.integers(3, size=size))
             models.append(ConfusionMatrix(3, groups=30, keep_samples=over == "samples"))
             models[-1].update(preds, targets, group=group)
-        figures = cmcore.compare(*models, over=over, seed=seed, draws=200).to_dict()
+        figures = cmcore.compare(
+            *models, average="macro", over=over, seed=seed, draws=200
+        ).to_dict()
         p.append([figures["p/accuracy"], figures["p/f1"]])
         covered += figures["difference_low/f1"] <= 0 <= figures["difference_high/f1"]
     assert (np.less(p, 0.05).mean(0) <= 0.075).all()  # 5%, and 1.6 standard errors of 200 runs

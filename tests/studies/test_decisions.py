@@ -237,6 +237,8 @@ def test_many_thresholds_are_read_in_pieces(monkeypatch):
 
     def choices():
         best = [x.best_threshold("expected_cost", costs=costs) for x in sweeps]
+        best += [sweeps[0].best_threshold(x) for x in ("f1", "informedness", "accuracy", "mcc")]
+        best += [swept(OLD, TARGETS, 5000).best_threshold("fbeta", beta=2)]
         return np.hstack(best + [x.threshold_at(precision=0.6) for x in sweeps]).tolist()
 
     whole = choices()

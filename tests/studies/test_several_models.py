@@ -28,7 +28,7 @@ def model(errors, seed=0, size=900, **options):
 
 def test_several_models_get_holms_correction_and_intervals_that_agree():
     first = model(0.2, keep_samples=True)
-    others = {f"m{i}": model(0.2 - 0.012 * i, i + 1, keep_samples=True) for i in range(7)}
+    others = {f"m{i}": model(0.2 - 0.008 * i, i + 1, keep_samples=True) for i in range(7)}
     found = cmcore.compare(first, others).to_dict()
     alone = {name: cmcore.compare(first, x).to_dict() for name, x in others.items()}
     for key in ("accuracy", "f1", "f1/dog"):
@@ -56,7 +56,7 @@ def test_different_samples_get_newcombes_interval():
         ends
     )
     edge = cmcore.compare(march, april, ["accuracy"], level=1 - found["p/accuracy"], paired=False)
-    assert edge.to_dict()["difference_low/accuracy"] == pytest.approx(0, abs=0.005)
+    assert edge.to_dict()["difference_low/accuracy"] == pytest.approx(0, abs=1e-5)
     assert "fixed" not in found
 
 

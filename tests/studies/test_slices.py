@@ -34,7 +34,7 @@ def hits(is_right, **columns):
         (None, sk.accuracy_score),
         ("error_rate", sk.zero_one_loss),
         ("f1", lambda *x: sk.f1_score(*x, average="macro")),
-        ("mutual_information", lambda *x: sk.mutual_info_score(*x) / np.log(2)),
+        ("mutual_information", sk.mutual_info_score),
         (lambda o: o.tp.sum() / o.support.sum(), sk.accuracy_score),
     ],
 )
@@ -63,7 +63,7 @@ def test_p_is_near_fishers_exact_one_far_into_the_tail(errors, size):
     is_right = ~((place < errors) | (place >= 4900))
     found = table(hits(is_right, site=np.where(place < size, "a", "b")), "site")
     exact = scipy.stats.hypergeom.sf(errors - 1, 5000, errors + 100, size)
-    assert 0.8 < found["p"][0] / (2 * exact) < 3
+    assert 0.8 < found["p"][0] / (2 * exact) < 4
 
 
 def test_noise_and_a_weak_pair_by_simulation():

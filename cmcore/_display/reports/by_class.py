@@ -94,11 +94,14 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
         shown = by_class
         footer = [row_of(x, [m.averaged(x, exclude) for m in shown]) for x in averages]
         headline = resolve(next(x for x in ("f1", "recall", "roc_auc") if _has(spec, x)))
-    badness = _badness(wishes.sort_by, shown, headline, outcomes, support)[: classes.proper]
+    is_one_class = spec.is_sweep and spec.asks is None and not by_group  # which is in `overall`
+    badness = np.zeros(1)
+    if not is_one_class or wishes.sort_by is not None:
+        badness = _badness(wishes.sort_by, shown, headline, outcomes, support)[: classes.proper]
     is_shortened = only_worst and classes.proper > MOST_ROWS
     is_sorted = wishes.sort_by is not None or is_shortened
     order = _worst(badness, is_shortened) if is_sorted else np.arange(classes.proper)
-    if spec.is_sweep and spec.asks is None and not by_group:  # its one class is in `overall`
+    if is_one_class:
         order, footer = order[:0], []
     columns = [figures.of(measure, outcomes) for measure in shown]
     for measure, column in zip(shown, columns, strict=True) if by_group else ():

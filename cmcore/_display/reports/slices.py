@@ -17,6 +17,7 @@ from cmcore._model.presets import changed
 from cmcore._model.public_paths import exported_from
 from cmcore._model.tally import Tally, empty_tally
 from cmcore._statistics.intervals import Request
+from cmcore._statistics.reckoners import one_table
 from cmcore._statistics.slice_search import FoundSlices
 from cmcore.metrics._from_counts import outcomes_of_tally
 
@@ -87,8 +88,11 @@ def slice_report(
         .with_sides_of(tally)
     )
     figures, outcomes = Figures(by_slice, request, warns=False), outcomes_of_tally(by_slice, True)
-    values = figures.of(measure, outcomes)
-    values[measure.metric.is_undefined(outcomes)] = np.nan
+    if measure.metric.definition is None:  # a user's function need not handle a leading axis
+        values = np.array([figures.of(measure, one_table(outcomes, (x,))) for x in range(size)])
+    else:
+        values = figures.of(measure, outcomes)
+        values[measure.metric.is_undefined(outcomes)] = np.nan
     lines = zip(
         found.names,
         values,
