@@ -63,6 +63,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "sweep": other_jobs.sweep,
     "groups": other_jobs.groups,
     "boxes": tasks.boxes,
+    "box-areas": tasks.box_areas,
     "spans": tasks.spans,
     "top-k": tasks.top_k,
     "multilabel-sweep": tasks.multilabel_sweep,

@@ -95,6 +95,43 @@ def coco_outcomes(evaluator: Any) -> Any:
     return counts
 
 
+def coco_areas(evaluator: Any) -> Any:
+    """Each class's average precision."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        coco_matches(evaluator).accumulate()
+    areas = evaluator.eval["precision"][0, :, :, 0, 0].mean(0)
+    return np.where(areas < 0, np.nan, areas)
+
+
+def box_areas(settings: Settings) -> Iterator[Race]:
+    if not settings.has("pycocotools"):
+        return
+    size, rng = 3000 // settings.shrink, np.random.default_rng(0)
+    pile = [
+        [{"boxes": rng.uniform(95, 105, (size, 4)), "labels": rng.integers(2, size=size)} | own]
+        for own in ({"scores": rng.random(size)}, {})
+    ]
+    for title, (preds, targets), classes, ratio in (
+        (f"{size // 3:,} images of 100 detections", scenes(size // 3, 100, 7, 80), 80, 20),
+        (f"{size:,} boxes piled in one image", pile, 2, None),
+    ):
+        given = {"preds": preds, "targets": targets, "num_classes": classes, "box_format": "xywh"}
+
+        def ours(_: None, given: Any = given) -> Any:
+            cm = cmcore.BoxConfusionMatrix.from_data(**given, keep_samples=True)
+            return cm.average_precision(average="macro")
+
+        evaluator = functools.partial(coco_evaluator, preds, targets, classes, 0.5)
+        expected = np.nanmean(coco_areas(evaluator()))
+        contenders = [
+            Contender("cmcore", ours, expected, tolerance=1e-9),
+            Contender("pycocotools", coco_areas, expected, np.nanmean, evaluator),
+        ]
+        yield Race(
+            f"average precision of {title}", contenders, [Target("cmcore", "pycocotools", ratio)]
+        )
+
+
 def _counted(accumulator: Any, *batch: Any) -> Any:
     accumulator.update(*batch)
     return accumulator

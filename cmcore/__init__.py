@@ -7,6 +7,7 @@ from cmcore import _old_pickles
 
 if TYPE_CHECKING:
     from cmcore import functional, metrics
+    from cmcore._accumulators.box_sweep import BoxSweep
     from cmcore._accumulators.boxes import BoxConfusionMatrix
     from cmcore._accumulators.matrix import ConfusionMatrix
     from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
@@ -31,6 +32,7 @@ _old_pickles.install()
 
 __all__ = [
     "BoxConfusionMatrix",
+    "BoxSweep",
     "CmcoreWarning",
     "Confusion",
     "ConfusionMatrix",
@@ -60,6 +62,7 @@ __all__ = [
 # A name is imported when it is first used, so that a program loads only what it needs.
 _HOMES = {
     "BoxConfusionMatrix": "_accumulators.boxes",
+    "BoxSweep": "_accumulators.box_sweep",
     "ConfusionMatrix": "_accumulators.matrix",
     "MultilabelConfusionMatrix": "_accumulators.multilabel",
     "SpanConfusionMatrix": "_accumulators.spans",

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+import numpy as np
+
 from cmcore import metrics
+from cmcore._accumulators.box_sweep import BoxSweep
 from cmcore._backend.tracing import runs_as_written
+from cmcore._display.reports.extra_columns import extra_column
 from cmcore._ingest.matches import count_pairs, holder_of_matches
 from cmcore._matching.boxes import match_boxes
 from cmcore._methods import of_matrices, of_metrics, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._methods.of_metrics import by_class
 from cmcore._model.arguments import Groups
+from cmcore._model.arrays import Array
 from cmcore._model.classes import Label, Labels
 from cmcore._model.kinds import BOXES
-from cmcore._model.options import BoxFormat, OnInvalid, Rows
+from cmcore._model.options import BoxFormat, OnInvalid, Rows, check_choice
 from cmcore._model.public_paths import exported_from
+from cmcore.metrics._define import Exclude
+from cmcore.metrics._from_counts import outcomes_of_tally
 
 
 @exported_from("cmcore")
@@ -23,8 +30,9 @@ class BoxConfusionMatrix(Accumulator):
     """A detector's matrix, in which each class's TP, FP and FN are COCO's. It matches on the host.
 
     What finds no match pairs with a last class, "background", or "unmatched" if that name is taken.
-    It is in no average. Metrics that need true negatives raise. The other
-    arguments are as in `ConfusionMatrix`.
+    It is in no average, but has an entry in `fp` and `fn`. A class that is only predicted has a
+    recall of 0 in the macro average; with `zero_division=math.nan` it is left out, as in COCO.
+    Metrics that need true negatives raise. The other arguments are as in `ConfusionMatrix`.
 
     Args:
         iou: the least overlap of a match.
@@ -103,6 +111,33 @@ class BoxConfusionMatrix(Accumulator):
         """
         kept = of_matrices.samples_behind(self, true, predicted, n)
         return list(zip(kept.ids.tolist(), map(tuple, kept.details.tolist()), strict=True))
+
+    def average_precision(
+        self, *, average: Literal["macro", "weighted"] | None = None, exclude: Exclude = ()
+    ) -> Array:
+        """COCO's, at this matrix's IoU and with no cap on detections. It needs `keep_samples`.
+
+        It is the mean, over 101 recalls, of the best precision at that recall or above. A class
+        without truths has NaN, as has the background, and is in no average.
+
+        >>> found = {"boxes": [[9, 0, 19, 9], [0, 0, 9, 9]], "labels": [0, 0], "scores": [0.9, 0.8]}
+        >>> truth = {"boxes": [[0, 0, 9, 8]], "labels": [0]}
+        >>> cm = BoxConfusionMatrix.from_data(preds=[found], targets=[truth], keep_samples=True)
+        >>> print(cm.average_precision(average="macro"), cm.sweep().best_threshold(average="micro"))
+        0.5 0.8
+        """
+        check_choice("average", average, (None, "macro", "weighted"))
+        with self._holder.reading() as tally:
+            whole = outcomes_of_tally(tally)
+            _, areas, means = extra_column(
+                "average_precision", tally, whole, whole, "macro", exclude
+            )
+        return areas if average is None else np.float64(means[average][0])
+
+    def sweep(self) -> BoxSweep:
+        """Precision, recall and F1 at every higher `min_score`. It needs `keep_samples`."""
+        with self._holder.reading() as tally:
+            return BoxSweep(tally.copy())
 
     num_classes: int = of_matrices.num_classes
     rows: Rows = of_matrices.rows

@@ -18,7 +18,11 @@ from cmcore._model.classes import Label, Labels
 from cmcore._model.kinds import MULTILABEL
 from cmcore._model.options import FilePath, Framework, OnInvalid, Rows, check_choice
 from cmcore._model.public_paths import exported_from
+from cmcore._model.samples import unpacked_cells
+from cmcore._statistics.by_sample import exact_match, mean_of_samples
+from cmcore.metrics._define import Exclude
 from cmcore.metrics._from_counts import in_layout, tables_of
+from cmcore.metrics._resolve import MetricLike, resolve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -102,6 +106,25 @@ class MultilabelConfusionMatrix(Accumulator):
             tables = tables_of(tally.spec, tally.cells)
             return np.array(in_layout(HOST_OPS, tables, rows or tally.spec.rows), order="C")
 
+    def exact_match(self, *, exclude: Exclude = (), by_group: bool = False) -> Array:
+        """The share of samples whose labels are all right. It needs `keep_samples`.
+
+        So does `average="samples"`, which takes a metric of each sample's labels, and then the
+        mean. Entries that were ignored count neither way.
+
+        >>> given = {"preds": [[1, 1], [0, 1]], "targets": [[1, 0], [0, 1]], "keep_samples": True}
+        >>> tags = MultilabelConfusionMatrix.from_data(**given)
+        >>> print(tags.exact_match(), tags.precision(average="samples"))
+        0.5 0.75
+        """
+        return self._measure(exact_match, by_group, average="samples", exclude=exclude)
+
+    def _measure(self, metric: MetricLike, by_group: bool, /, **options: Any) -> Array:
+        if options.get("average") != "samples":
+            return super()._measure(metric, by_group, **options)
+        with self._holder.reading() as tally:
+            return self._holder.native(mean_of_samples(tally, resolve(metric, **options), by_group))
+
     def examples(
         self,
         label: Label | None = None,
@@ -120,13 +143,13 @@ class MultilabelConfusionMatrix(Accumulator):
         (['b'], ['a', 'b'])
         """
         kept = of_tables.kept_samples(self)
-        is_wanted = np.ones(kept.ids.size, bool)
+        is_wanted, every = np.ones(kept.ids.size, bool), unpacked_cells(self._spec, kept)
         if label is not None:
-            is_wanted &= kept.cells[:, self._spec.reported.position(label, "label")] >= 0
+            is_wanted &= every[:, self._spec.reported.position(label, "label")] >= 0
         for given, step in ((true, 1), (predicted, 2)):
             if given is not None:
                 position, answer = of_tables.answer_asked(self, label, given)
-                cells = kept.cells[:, position]
+                cells = every[:, position]
                 is_wanted &= (cells >= 0) & (cells // step % 2 == answer)
         return of_tables.listed(kept, is_wanted, None, n)
 

@@ -22,8 +22,9 @@ from cmcore._model.public_paths import exported_from
 class SpanConfusionMatrix(Accumulator):
     """A tagger's matrix of whole spans. Those with the same boundaries pair up, on the host.
 
-    The rest pair with a last class, "background", which is in no average. Metrics that need true
-    negatives raise. The other arguments are as in `ConfusionMatrix`.
+    The rest pair with a last class, "background", which is in no average, but has an entry in
+    `fp` and `fn`. Metrics that need true negatives raise. The other arguments are as in
+    `ConfusionMatrix`.
 
     Args:
         labels: the types of span, such as "PER". By default those in `tags`.
@@ -88,7 +89,9 @@ class SpanConfusionMatrix(Accumulator):
 
         Args:
             preds: a list of tags for each sentence; with `tags`, ids or scores, ragged or padded.
-            targets: tags or ids, as many as in `preds`.
+                Or each sentence's spans: as `(start, end, label)`, as the dicts of Transformers'
+                pipelines, or as spaCy's documents or spans.
+            targets: tags or ids, as many as in `preds`; or spans, if those are.
             mask: true where a token counts, shaped like `targets`.
             group: one for each sentence, or one for all.
             ids: with `keep_samples`, one for each sentence. By default, its running position.
@@ -101,7 +104,7 @@ class SpanConfusionMatrix(Accumulator):
     ) -> list[tuple[int | str, int, int]]:
         """(sentence's id, start, end) for each span behind a cell. It needs `keep_samples`.
 
-        The span's tokens are `sentence[start:end]`.
+        The span is `sentence[start:end]`, in tokens or in the offsets that were given.
         """
         kept = of_matrices.samples_behind(self, true, predicted, n)
         return list(zip(kept.ids.tolist(), *kept.details.astype(int).T.tolist(), strict=True))

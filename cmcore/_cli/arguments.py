@@ -37,6 +37,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--cost": ("chooses it by costs: fp=1 fn=5", {"nargs": "+", "metavar": "NAME=COST"}),
     "--iou": ("the least overlap of a match; 0.5 by default", {"type": float, "default": 0.5}),
     "--min-score": ("drops detections with a lower score", {"type": float, "default": 0.0}),
+    "--scheme": (
+        "drops spans that are ill-formed in it",
+        {"choices": ("IOB2", "IOBES", "BILOU", "BMES")},
+    ),
     "--unpaired": ("each file has other samples", _SWITCH),
     "--metric": ("accuracy by default", {"metavar": "NAME"}),
     "--depth": ("columns in a slice; 2 by default", {"type": int, "default": 2, "metavar": "N"}),
@@ -48,10 +52,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "slices in a text table; 20 by default",
         {"type": int, "default": 20, "metavar": "N"},
     ),
-    "--metrics": ("such as precision recall f1 mcc", {"nargs": "+", "metavar": "NAME"}),
+    "--metrics": ("such as precision recall f1 mcc tp fp", {"nargs": "+", "metavar": "NAME"}),
     "--average": (
-        "macro, micro, weighted, or binary for the positive class",
-        {"choices": ("binary", "macro", "micro", "weighted"), "metavar": "NAME"},
+        "macro, micro, weighted, samples, or binary",
+        {"choices": ("binary", "macro", "micro", "weighted", "samples"), "metavar": "NAME"},
     ),
     "--intervals": ("adds 95%% confidence intervals", _SWITCH),
     "--gap": ("adds the largest gap between groups, and intervals", _SWITCH),
@@ -189,18 +193,25 @@ def parser() -> argparse.ArgumentParser:
             "output": "--format --top --plot",
         },
     )
+    of_matches = {
+        "figures": "--metrics --average --intervals --require",
+        "output": "--format --plot --html --save",
+    }
     command(
         commands.boxes,
-        "a detector's matrix, from COCO's files",
+        "a detector's matrix, from COCO's files or YOLO's folders",
         {
-            "truth": ("TRUTH.json", "the annotations"),
-            "detections": ("DETECTIONS.json", "the results"),
+            "truth": ("TRUTH", "COCO's annotations, or YOLO's folder of labels"),
+            "detections": ("DETECTIONS", "the results, in the same form"),
         },
-        ["instances.json results.json --min-score 0.25"],
-        {
-            "matching": "--iou --min-score --skip-invalid",
-            "figures": "--metrics --average --intervals --require",
-            "output": "--format --plot --html --save",
-        },
+        ["instances.json results.json --min-score 0.25", "labels/ predictions/ --labels cat dog"],
+        {"matching": "--iou --min-score --labels --encoding --skip-invalid"} | of_matches,
+    )
+    command(
+        commands.spans,
+        "a tagger's matrix, from CoNLL's files",
+        {"files": ("FILE", "a line for each token, which ends in its true and its predicted tag")},
+        ["output.txt --scheme IOB2"],
+        {"matching": "--scheme --labels --encoding --skip-invalid"} | of_matches,
     )
     return top

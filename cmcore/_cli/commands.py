@@ -9,8 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from cmcore._accumulators.boxes import BoxConfusionMatrix
 from cmcore._accumulators.matrix import ConfusionMatrix
+from cmcore._accumulators.spans import SpanConfusionMatrix
 from cmcore._accumulators.sweep import ThresholdSweep
 from cmcore._cli.decision import choice_of, decided, threshold_of
 from cmcore._cli.inputs import (
@@ -25,11 +28,19 @@ from cmcore._cli.models import models_of
 from cmcore._counting.holder import Holder
 from cmcore._display.reports.by_class import DEFAULT_METRICS
 from cmcore._display.reports.comparison import CompareWishes, Rival, comparison_report
+from cmcore._display.reports.extra_columns import COUNTS
 from cmcore._display.reports.report import Report
 from cmcore._functions import slices as slicing
 from cmcore._functions.compare import MACRO, compared
 from cmcore._io.coco import read_coco
+from cmcore._io.conll import read_conll
+from cmcore._io.tables.source import file_options
+from cmcore._io.yolo import files_in, read_yolo
+from cmcore._model.errors import InputError
+from cmcore._model.kinds import BOXES, SPANS
+from cmcore._model.messages import file_named
 from cmcore._statistics.intervals import Request
+from cmcore.metrics._detections import HIGHEST_MIN_SCORE
 from cmcore.metrics._resolve import resolve
 
 
@@ -64,25 +75,71 @@ def report(arguments: Namespace) -> Result:
 
 
 def boxes(arguments: Namespace) -> Result:
-    metrics = _metrics(arguments) or BoxConfusionMatrix._kind.reported
-    check_outputs(arguments, map(Path, (arguments.truth, arguments.detections)))
-    labels, image_ids, preds, targets = read_coco(arguments.truth, arguments.detections)
-    by_image = arguments.intervals
-    counts = BoxConfusionMatrix(
-        labels=labels,
-        iou=arguments.iou,
-        min_score=arguments.min_score,
-        box_format="xywh",
-        on_invalid="skip" if arguments.skip_invalid else "raise",
-        groups=len(targets) if by_image else None,
-        store="sparse" if by_image else "dense",
+    names, options = _metrics(arguments), _matching_options(arguments)
+    truth, found = Path(arguments.truth), Path(arguments.detections)
+    if truth.is_dir() != found.is_dir():
+        other = found if truth.is_dir() else truth
+        cause = "is a file beside a folder" if other.exists() else "does not exist"
+        raise InputError(
+            file_named(other) + f" {cause}; give two folders of YOLO's, or two files of COCO's"
+        )
+    if truth.is_dir():
+        check_outputs(arguments, [*files_in(truth).values(), *files_in(found).values()])
+        encoding = file_options(arguments.encoding, None).encoding
+        labels, ids, preds, targets, has_scores = read_yolo(
+            truth, found, arguments.labels, encoding, arguments.skip_invalid
+        )
+        options |= {"labels": labels, "box_format": "cxcywh"}
+    elif arguments.labels:
+        raise ValueError("--labels is for YOLO's folders; COCO's files name their classes")
+    else:
+        check_outputs(arguments, (truth, found))
+        (options["labels"], ids, preds, targets), has_scores = read_coco(truth, found), True
+        options["box_format"] = "xywh"
+    arguments.row_names = [f"the image {x!r}" for x in ids]
+    has_areas = has_scores and arguments.min_score <= HIGHEST_MIN_SCORE
+    names = names or [*BOXES.reported, *["average_precision"] * has_areas, *COUNTS[:3]]
+    options |= {"iou": arguments.iou, "min_score": arguments.min_score}
+    if "average_precision" in names:  # for which the images' ids order equal scores
+        options["ids"] = np.argsort(np.argsort(ids, kind="stable"))
+    counts = BoxConfusionMatrix.from_data(
+        preds=preds, targets=targets, **options, **_by_unit(arguments, len(ids))
     )
-    arguments.row_names = [f"the image {x!r}" for x in image_ids]
-    counts.update(preds, targets, group=list(range(len(targets))) if by_image else None)
-    over: Any = "groups" if by_image else "samples"
-    table = counts.report(metrics, intervals=by_image, over=over, average=arguments.average)
-    _write_files(counts, counts, arguments)
-    return Result(table, lambda: counts.report(_strict(metrics), average=arguments.average))
+    return _of_matches(counts, names, arguments)
+
+
+def spans(arguments: Namespace) -> Result:
+    names, options = _metrics(arguments), _matching_options(arguments)
+    reading = file_options(arguments.encoding, None).encoding, arguments.scheme, arguments.labels
+    with input_files(arguments) as paths:
+        preds, targets = read_conll(paths, *reading, arguments.skip_invalid)
+    options |= {
+        "scheme": arguments.scheme,
+        "labels": arguments.labels,
+        **_by_unit(arguments, len(preds)),
+    }
+    counts = SpanConfusionMatrix.from_data(preds=preds, targets=targets, **options)
+    return _of_matches(counts, names or [*SPANS.reported, *COUNTS[:3]], arguments)
+
+
+def _matching_options(arguments: Namespace) -> dict[str, Any]:
+    store = "sparse" if arguments.intervals else "dense"
+    return {"on_invalid": "skip" if arguments.skip_invalid else "raise", "store": store}
+
+
+def _by_unit(arguments: Namespace, units: int) -> dict[str, Any]:
+    """Intervals resample whole images or sentences."""
+    return {"groups": units, "group": np.arange(units)} if arguments.intervals else {}
+
+
+def _of_matches(counts: Any, names: list[str], arguments: Namespace) -> Result:
+    over = "groups" if arguments.intervals else "samples"
+    table = counts.report(
+        names, intervals=arguments.intervals, over=over, average=arguments.average
+    )
+    plain = counts._over(counts._holder.copy(keep_samples=False))
+    _write_files(plain, plain, arguments)
+    return Result(table, lambda: counts.report(_strict(names), average=arguments.average))
 
 
 def compare(arguments: Namespace) -> Result:
@@ -151,11 +208,15 @@ def _write_files(counts: Any, shown: Any, arguments: Namespace) -> None:
 
 def _metrics(arguments: Namespace) -> list[str]:
     names = [name.strip() for given in arguments.metrics or () for name in given.split(",")]
-    for name in set(names) - {"support"}:
+    for name in set(names) - {"support", *COUNTS}:
         resolve(name)  # so that a wrong name is told before a long read
     return names
 
 
 def _strict(names: Any) -> list[Any]:
-    functions = (resolve(name).function for name in names if name != "support")
-    return [functools.partial(function, zero_division=math.nan) for function in functions]
+    return [
+        name
+        if name in ("support", *COUNTS) or resolve(name).is_of_scores
+        else functools.partial(resolve(name).function, zero_division=math.nan)
+        for name in names
+    ]

@@ -16,6 +16,7 @@ from cmcore._accumulators.sweep import ThresholdSweep
 from cmcore._cli.conditions import Condition, condition
 from cmcore._display.reports.by_class import DEFAULT_METRICS
 from cmcore._display.reports.decision import with_decision
+from cmcore._display.reports.extra_columns import COUNTS
 from cmcore._display.reports.report import Report
 from cmcore._model.errors import warn
 from cmcore.metrics._of_scores import AREAS
@@ -119,13 +120,12 @@ def decided(
 ) -> Report:
     """The areas, and unless `matrix` is the sweep itself, the report at its threshold."""
     is_binary, average = sweep._spec.asks is None, wishes.pop("average")
-    named = (
-        {} if given is DEFAULT_METRICS else {resolve(x).name: x for x in given if x != "support"}
-    )
-    others = [x for x in named.values() if not resolve(x).is_of_scores]
+    listed = [] if given is DEFAULT_METRICS else [x for x in given if x != "support"]
+    others = [x for x in listed if x in COUNTS or not resolve(x).is_of_scores]
+    named = {resolve(x).name: x for x in listed if x not in others}
     own: list[Any] = [
         *AREAS,
-        *(x for name, x in named.items() if x not in others and name not in AREAS),
+        *(x for name, x in named.items() if name not in AREAS),
     ]
     rate = choice and choice.rate
     if rate and rate.key != "precision" and wishes.get("intervals") and not wishes["by_group"]:
@@ -139,7 +139,7 @@ def decided(
     if matrix is sweep:
         cure = "give --pick, --cost or --threshold"
         if others:
-            raise ValueError(f"{resolve(others[0]).name} needs a threshold; {cure}")
+            raise ValueError(f"{others[0]} needs a threshold; {cure}")
         return replace(scores, _notes=[*scores._notes, f"For the matrix at a threshold, {cure}."])
     shown: list[Any] = others or list(DEFAULT_METRICS)
     shown += [choice.metric] if choice is not None and callable(choice.metric) else []

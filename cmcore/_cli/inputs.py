@@ -33,7 +33,7 @@ _ROLES = ("pred", "score", "true", "group", "count", "id")
 def input_files(arguments: Namespace) -> Iterator[list[Path]]:
     others = [name for name in arguments.files if name != "-"]
     paths = find_files(others) if others else []
-    truth = find_files(arguments.truth_file) if arguments.truth_file else []
+    truth = find_files(arguments.truth_file) if getattr(arguments, "truth_file", None) else []
     if "-" not in arguments.files:
         check_outputs(arguments, [*paths, *truth])
         yield paths
@@ -88,6 +88,8 @@ def counted(paths: list[Path], arguments: Namespace) -> Any:
         options |= {x: getattr(arguments, x) for x in (*_ROLES, "multilabel")}
         if arguments.intervals and len(arguments.score or ()) > 1 and not arguments.count:
             options["keep_samples"] = True  # for the averages' intervals
+        if arguments.multilabel and arguments.average == "samples":
+            options["keep_samples"] = True
         parts.append(read(others, **options))
     return merge(parts) if len(parts) > 1 else parts[0]
 

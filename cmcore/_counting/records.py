@@ -13,7 +13,7 @@ from cmcore._containers.unpack import Pieces, as_array, joined, unpack
 from cmcore._inputs.locate import Record
 from cmcore._model.arrays import Array, HostArray
 from cmcore._model.cells import summed
-from cmcore._model.samples import LEFT_OUT, TEXT, Samples, cell_dtype
+from cmcore._model.samples import LEFT_OUT, TEXT, Samples, cell_dtype, packed, score_dtype
 from cmcore._model.spec import SIDE_BINS, Spec
 from cmcore._model.tally import Tally, empty_tally
 
@@ -122,8 +122,10 @@ def _samples(spec: Spec, codes: HostArray, entries: Sequence[Entry]) -> Samples:
         details, scores = _joined([x.details for x in notes]), _joined([x.scores for x in notes])
     else:
         scores = _scores([record for record, _, _ in entries], spec)
-    scores = scores.astype(np.float32).reshape(len(codes), 0 if spec.is_multilabel else spec.tables)
-    samples = Samples(ids, groups, cells, scores, details, seen, are_numbered)
+    scores = scores.astype(score_dtype(spec)).reshape(
+        len(codes), 0 if spec.is_multilabel else spec.tables
+    )
+    samples = Samples(ids, groups, packed(spec, cells), scores, details, seen, are_numbered)
     return samples if is_counted.all() else samples.at(np.flatnonzero(is_counted.any(axis=1)))
 
 

@@ -10,6 +10,7 @@ from cmcore._counting.holder import Holder
 from cmcore._counting.records import Notes
 from cmcore._ingest.from_data import with_fitting_store, with_groups
 from cmcore._matching.images import labels_of_images
+from cmcore._matching.offsets import are_offsets, types_of_offsets
 from cmcore._matching.pairs import Pairs
 from cmcore._matching.sentences import is_one_sentence, read_tokens
 from cmcore._meaning.discovery import find_labels
@@ -55,6 +56,8 @@ def _box_classes(preds: Any, targets: Any) -> list[Any]:
 
 
 def _span_types(preds: Any, targets: Any) -> list[str]:
+    if are_offsets(preds, targets):
+        return types_of_offsets(preds, targets) or ["span"]
     is_single, sides = is_one_sentence(targets), {"preds": preds, "targets": targets}
     tags = [read_tokens(name, x, None, is_single).tags.categories for name, x in sides.items()]
     if not (types := types_among(x for side in tags for x in side if isinstance(x, str))):

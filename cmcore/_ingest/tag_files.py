@@ -19,6 +19,7 @@ from cmcore._model.errors import InputError, InvalidLabelError
 from cmcore._model.kinds import MULTILABEL
 from cmcore._model.labels import as_number_if_spelt
 from cmcore._model.presets import Options
+from cmcore._model.samples import check_room
 
 _ENTRIES_AT_ONCE = 2**23
 _MOST_FOUND = 2**15
@@ -53,7 +54,12 @@ def count_tags(tables: Tables, given: Options) -> Holder:
     size, ids, counts = options["num_labels"], ids_of(tables, rows), counts_of(tables, rows)
     group, later = with_groups(groups_of(tables, rows, options), options)
 
-    def indicators(side: Any, part: slice) -> Any:
+    order = np.arange(counts.size)
+    if ids is None and options.get("keep_samples"):
+        check_room(int(counts.sum()))
+        order = np.repeat(order, counts.astype(np.int64))
+
+    def indicators(side: Any, part: Any) -> Any:
         used, places = np.unique(side.codes[part], return_inverse=True)
         table = np.zeros((used.size, size), np.int8)
         for row, code in zip(table, used.tolist(), strict=True):
@@ -62,14 +68,17 @@ def count_tags(tables: Tables, given: Options) -> Holder:
         return table[places]
 
     def counted(start: int) -> Holder:
-        part = slice(start, start + step)
+        part = order[start : start + step]
         own = group and replace(group, codes=group.codes[part])
         batch = *(indicators(side, part) for side in sides), None, None, own
-        kept = (None, counts[part]) if ids is None else (ids[part], None)
+        kept = (
+            ids if ids is None else ids[part],
+            None if ids is not None or options.get("keep_samples") else counts[part],
+        )
         return holder_from_data(MULTILABEL, batch, options | {"class_axis": 1}, *kept)
 
     step = max(_ENTRIES_AT_ONCE // size, 1)
-    holder = functools.reduce(Holder.plus, map(counted, range(0, max(counts.size, 1), step)))
+    holder = functools.reduce(Holder.plus, map(counted, range(0, max(order.size, 1), step)))
     return holder.copy(**later, class_axis=None)
 
 

@@ -17,7 +17,16 @@ from cmcore._model.arrays import HostArray
 from cmcore._model.cells import SparseCells
 from cmcore._model.errors import FormatError
 from cmcore._model.presets import changed, spec_from_text
-from cmcore._model.samples import MAX_SAMPLES, TEXT, Samples, cell_dtype, no_samples, table_of
+from cmcore._model.samples import (
+    MAX_SAMPLES,
+    TEXT,
+    Samples,
+    cell_dtype,
+    no_samples,
+    packed,
+    table_of,
+    unpacked_cells,
+)
 from cmcore._model.spec import MAX_CELLS, SIDE_BINS, Spec
 from cmcore._model.state import no_witness
 from cmcore._model.tally import Tally, check_total, tally_dtype
@@ -77,7 +86,7 @@ def _sample_arrays(spec: Spec, kept: Samples) -> dict[str, HostArray]:
     if spec.asks is None:
         arrays["sample_codes"] = kept.groups.astype(np.int64) * (rows * columns) + kept.cells[:, 0]
     else:
-        arrays |= {"sample_groups": kept.groups, "sample_cells": kept.cells}
+        arrays |= {"sample_groups": kept.groups, "sample_cells": unpacked_cells(spec, kept)}
     optional = {"sample_scores": kept.scores, "sample_details": kept.details}
     return arrays | {name: x for name, x in optional.items() if x.shape[1]}
 
@@ -167,7 +176,7 @@ def _samples(tally: Tally, header: Mapping[str, Any], fetch: Fetch) -> Samples:
         found.get("sample_details", np.zeros((size, 0))),
         header.get("ids") == "positions",
     )
-    groups, cells = groups.ravel().astype(np.int32), cells.astype(cell_dtype(spec))
+    groups, cells = groups.ravel().astype(np.int32), packed(spec, cells.astype(cell_dtype(spec)))
     return Samples(ids, groups, cells, scores, details, seen, are_numbered)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cmcore._matching.images import Objects, Scene, read_scene
+from cmcore._matching.images import Scene, read_scene
 from cmcore._matching.pairs import INVALID, LEFT_OUT, Pairs
 from cmcore._model.arrays import HostArray
 from cmcore._model.errors import warn_once
@@ -15,6 +15,7 @@ from cmcore._model.messages import advice
 from cmcore._model.spec import Spec
 
 _PAIRS_AT_ONCE = 2**15  # which stay in the cache
+_FEW_PAIRS, _MOST_EACH = 2**10, 64  # of an image, and of each of its detections
 _HIGHEST_IOU = 1 - 1e-10  # so that equal boxes match despite rounding
 
 _FAINT, _SURE, _MANY = 0.05, 0.5, 0.02  # two scores, and a share of the hits
@@ -82,21 +83,69 @@ def _take(partners: dict[int, int], found: HostArray, truth: HostArray) -> None:
 def _best_first(scene: Scene, is_usable: HostArray, least: float) -> tuple[HostArray, HostArray]:
     """Pairs that overlap enough: by falling score, then falling overlap, then the later truth."""
     none = np.zeros(0, np.int64)
-    parts = [(none, none, none), *_of_boxes(scene, is_usable, least), *_as_given(scene, least)]
+    # How many more pairs each image may have. Below 0 it is a pile, with too many to sort.
+    room = _FEW_PAIRS + _MOST_EACH * np.bincount(scene.detections.image, minlength=scene.images)
+    parts: list[Any] = [
+        (none, none, none),
+        *_of_boxes(scene, is_usable, least, room),
+        *_as_given(scene, least, room),
+    ]
+    if piles := np.flatnonzero(room < 0).tolist():
+        parts = [tuple(x[room[scene.truths.image[part[1]]] >= 0] for x in part) for part in parts]
+        parts += [_of_a_pile(scene, image, is_usable, least) for image in piles]
     found, truth, overlap = map(np.concatenate, zip(*parts, strict=True))
     order = np.lexsort((-truth, -overlap, found, -scene.detections.score[found]))
     order = order[is_usable[found[order]] & scene.truths.is_valid[truth[order]]]
     return found[order], truth[order]
 
 
-def _as_given(scene: Scene, least: float) -> Iterator[_Candidates]:
+def _of_a_pile(scene: Scene, image: int, is_usable: HostArray, least: float) -> _Candidates:
+    """Only the pairs that the two passes will take, found a detection at a time."""
+    detections, truths, table = scene.detections, scene.truths, scene.overlaps.get(image)
+    (start, end), (first, last) = (np.searchsorted(x.image, [image, image + 1]) for x in scene[:2])
+    left = start + np.argsort(-detections.score[start:end], kind="stable")
+    left, theirs = left[is_usable[left]].tolist(), np.arange(first, last)[::-1]  # the later first
+    edges, label, is_crowd = (
+        truths.edges[:, theirs].copy(),
+        truths.label[theirs],
+        truths.score[theirs] != 0,
+    )
+    is_free, pairs = truths.is_valid[theirs], []
+    for is_first_pass in (True, False):
+        unmatched = []
+        for found in left:
+            is_open = is_free & (label == detections.label[found] if is_first_pass else ~is_crowd)
+            if is_open.any():
+                own = detections.edges[:, found : found + 1]
+                overlap = (
+                    _overlap(own, edges, is_crowd) if table is None else table[found - start, ::-1]
+                )
+                is_open &= overlap >= least
+            if not is_open.any():
+                unmatched.append(found)
+                continue
+            is_single = is_open & ~is_crowd
+            best = np.where(is_single if is_single.any() else is_open, overlap, -1).argmax()
+            is_free[best] = is_crowd[best]
+            pairs.append((found, theirs[best]))
+        left = unmatched
+    taken, truth = np.array(pairs, np.int64).reshape(-1, 2).T
+    return taken, truth, np.ones(taken.size)
+
+
+def _as_given(scene: Scene, least: float, room: HostArray) -> Iterator[_Candidates]:
     for image, table in scene.overlaps.items():
+        room[image] -= np.count_nonzero(table >= least)
+        if room[image] < 0:
+            continue
         found, truth = np.nonzero(table >= least)
         first, second = (np.searchsorted(x.image, image) for x in (scene.detections, scene.truths))
         yield found + first, truth + second, table[found, truth]
 
 
-def _of_boxes(scene: Scene, is_usable: HostArray, least: float) -> Iterator[_Candidates]:
+def _of_boxes(
+    scene: Scene, is_usable: HostArray, least: float, room: HostArray
+) -> Iterator[_Candidates]:
     """Each truth against the detections of its image, a run of truths at a time."""
     detections, truths, usable = scene.detections, scene.truths, np.flatnonzero(is_usable)
     left, right = detections.edges[0, usable], detections.edges[2, usable]
@@ -105,24 +154,27 @@ def _of_boxes(scene: Scene, is_usable: HostArray, least: float) -> Iterator[_Can
     ends, start = np.cumsum(counts), 0
     while start < counts.size:
         stop = int(np.searchsorted(ends, ends[start] + _PAIRS_AT_ONCE, side="right"))
-        run, own = slice(start, stop), counts[start:stop]
+        run = slice(start, stop)
+        own = counts[run] * (room[truths.image[run]] >= 0)
         place = np.arange(own.sum()) + np.repeat(firsts[run] - (np.cumsum(own) - own), own)
         # Most pairs do not even share a column of pixels.
         is_near = left.take(place) < np.repeat(truths.edges[2, run], own)
         is_near &= right.take(place) > np.repeat(truths.edges[0, run], own)
         near = np.flatnonzero(is_near)
         found, truth = usable[place[near]], np.repeat(np.arange(start, stop), own)[near]
-        overlap = _overlap(detections, truths, found, truth)
+        overlap = _overlap(
+            detections.edges.take(found, 1), truths.edges.take(truth, 1), truths.score[truth] != 0
+        )
         is_enough = overlap >= least
+        np.subtract.at(room, truths.image[truth[is_enough]], 1)
         yield found[is_enough], truth[is_enough], overlap[is_enough]
         start = stop
 
 
-def _overlap(detections: Objects, truths: Objects, found: HostArray, truth: HostArray) -> HostArray:
-    """The IoU; with a crowd, the share of the detection that it covers."""
-    a, b = detections.edges.take(found, axis=1), truths.edges.take(truth, axis=1)
+def _overlap(a: HostArray, b: HostArray, is_crowd: HostArray) -> HostArray:
+    """Of detections' and truths' edges: the IoU, or how much of a detection a crowd covers."""
     width, height = np.minimum(a[2:4], b[2:4]) - np.maximum(a[:2], b[:2])
     shared = width * np.maximum(height, 0)
-    whole = np.where(truths.score[truth] != 0, a[4], a[4] + b[4] - shared)
+    whole = np.where(is_crowd, a[4], a[4] + b[4] - shared)
     overlap: HostArray = shared / np.where(whole > 0, whole, 1)
     return overlap

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cmcore._matching.offsets import are_offsets, match_offsets
 from cmcore._matching.pairs import INVALID, Pairs
 from cmcore._matching.sentences import Tokens, is_one_sentence, read_tokens
 from cmcore._model.arrays import HostArray
@@ -31,6 +32,10 @@ class _Spans(NamedTuple):
 
 
 def match_spans(spec: Spec, preds: Any, targets: Any, mask: Any) -> Pairs:
+    if are_offsets(preds, targets):
+        if mask is not None:
+            raise ValueError("mask is for tokens, and spans that are given by their ends have none")
+        return match_offsets(spec, preds, targets)
     known, is_single = spec.derived(_known_tags), is_one_sentence(targets)
     said = read_tokens("preds", preds, known, is_single)
     meant = read_tokens("targets", targets, known, is_single)

@@ -22,17 +22,25 @@ from cmcore._model.classes import Label
 from cmcore._model.combining import first_difference
 from cmcore._model.errors import FormatError, warn
 from cmcore._model.kinds import Kind
-from cmcore._model.options import FilePath, Framework, OnInvalid, Resampled, Rows
+from cmcore._model.options import FilePath, Framework, OnInvalid, Resampled, Rows, as_count
 from cmcore._model.presets import make_spec
 from cmcore._model.rearranging import one_group
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
 from cmcore._model.tally import Tally, have_equal_cells, left_out
-from cmcore._statistics.intervals import Bound, Method, Request, interval_of
+from cmcore._statistics.group_means import GroupMean, Skip
+from cmcore._statistics.intervals import Bound, Interval, Method, Request, interval_of
 from cmcore.metrics._define import Average, Exclude
 from cmcore.metrics._from_counts import outcomes_of, outcomes_of_tally, total_of
 from cmcore.metrics._outcomes import Outcomes, with_arrays
 from cmcore.metrics._resolve import MetricLike, key_of_read, resolve_for
+
+
+def _ends(found: Interval) -> tuple[Bound, Bound]:
+    low, high, _, doubt = found
+    if doubt is not None:
+        warn(doubt)
+    return (float(low), float(high)) if np.ndim(low) == 0 else (low, high)
 
 
 class Accumulator:
@@ -138,10 +146,40 @@ class Accumulator:
         request = Request(level, over, method, seed, draws)
         request.check(self._holder.options)
         with self._holder.reading() as tally:
-            low, high, _, doubt = interval_of(tally, metric, request, **metric_options)
-        if doubt is not None:
-            warn(doubt)
-        return (float(low), float(high)) if np.ndim(low) == 0 else (low, high)
+            return _ends(interval_of(tally, metric, request, **metric_options))
+
+    def group_mean(
+        self, metric: MetricLike, skip: Skip = "undefined", **metric_options: Any
+    ) -> Array:
+        """Each class's mean over groups, such as cases, and then any `average` over classes.
+
+        `skip` says which groups a class's mean leaves out. "undefined": those where the class is
+        in neither side, as nnU-Net does, or where the metric is 0/0. "absent": those where it is
+        not in the truth, as MONAI does. None: none, and 0/0 is `zero_division`. A class that is
+        left out everywhere has NaN, and no part in averages.
+
+        >>> cases = {"preds": [1, 1, 1, 0], "targets": [1, 1, 0, 0], "group": ["a", "a", "b", "b"]}
+        >>> cm = ConfusionMatrix.from_data(**cases)
+        >>> print(cm.group_mean("dice")[1], cm.group_mean("dice", skip="absent")[1])
+        0.5 1.0
+        """
+        with self._holder.reading() as tally:
+            return self._holder.native(GroupMean(tally, metric, skip, metric_options).value())
+
+    def group_mean_interval(
+        self,
+        metric: MetricLike,
+        skip: Skip = "undefined",
+        *,
+        level: float = 0.95,
+        seed: int | None = 0,
+        draws: int = 1000,
+        **metric_options: Any,
+    ) -> tuple[Bound, Bound]:
+        """A confidence interval for `group_mean`, by a bootstrap of whole groups."""
+        request = Request(level, "groups", None, seed, as_count(draws, "draws", least=2))
+        with self._holder.reading() as tally:
+            return _ends(GroupMean(tally, metric, skip, metric_options).interval(request))
 
     def report(
         self,
@@ -163,7 +201,8 @@ class Accumulator:
             metrics: names, functions of `Outcomes` (use `functools.partial` for options), or a
                 mapping from headings to those. Overall metrics go above the table. The default
                 is precision, recall and F1 for boxes and spans, recall for top-k, and "roc_auc"
-                and "average_precision" for a sweep.
+                and "average_precision" for a sweep. "tp", "fp", "fn" and "tn" add those counts,
+                and for boxes "average_precision" adds COCO's.
             digits: decimals in the text forms.
             sort_by: a column's name, for the worst rows first; "support" for the largest first.
             intervals: adds confidence intervals, at `level` and `over` samples or groups.

@@ -11,8 +11,9 @@ from cmcore._methods.base import Accumulator
 from cmcore._model.classes import Label
 from cmcore._model.options import FilePath
 from cmcore._statistics.binning import for_counts, warn_of_coarse_grid
-from cmcore._statistics.thresholds import at_each_threshold
+from cmcore._statistics.thresholds import at_each_threshold, placed
 from cmcore.metrics._from_counts import tables_of
+from cmcore.metrics._of_scores import whole_outcomes
 from cmcore.metrics._resolve import MetricCall, resolve
 
 if TYPE_CHECKING:
@@ -78,11 +79,22 @@ def _draw(
     threshold: Any,
     destination: Any,
 ) -> Axes:
-    from cmcore._display.plots.curves import CurveWishes, draw_curves
+    from cmcore._display.plots.curves import Curves, CurveWishes, draw_curves
 
     with self._holder.reading() as tally:
-        metric, counts = for_counts(tally, metric), tally.copy()
-    return draw_curves(counts, metric, CurveWishes(label, title, by_group, threshold), destination)
+        spec, metric = tally.spec, for_counts(tally, metric)
+        outcomes = whole_outcomes(tally.copy(), by_group)
+        marks = None if threshold is None else placed(tally, threshold)
+
+    def names(place: int) -> list[str]:
+        group, table = divmod(place, spec.tables)
+        found = [spec.groups.label(group)] if by_group and spec.groups else []
+        return list(map(str, [*found, spec.reported.label(table)] if spec.asks else found))
+
+    figures = np.ravel(metric.of(outcomes))
+    histograms = np.reshape(np.asarray(outcomes.matrix), (figures.size, -1, 2))
+    curves = Curves(spec, histograms, figures, names, marks)
+    return draw_curves(curves, metric, CurveWishes(label, title), destination)
 
 
 def plot_thresholds(

@@ -125,8 +125,12 @@ def _outcome(name: str, doc: str) -> Array:
 
 
 tp = _outcome("tp", "True positives by class.")
-fp = _outcome("fp", "False positives by class.")
-fn = _outcome("fn", "False negatives by class.")
+_OF_BACKGROUND = (
+    "{} by class. Of boxes and spans, the last entry is the background's, which holds {} once "
+    "more; for a sum, take `{}[:-1]`."
+)
+fp = _outcome("fp", _OF_BACKGROUND.format("False positives", "the missed truths", "fp"))
+fn = _outcome("fn", _OF_BACKGROUND.format("False negatives", "the unmatched predictions", "fn"))
 tn = _outcome("tn", "True negatives by class.")
 support = _outcome("support", "How many samples are truly of each class.")
 

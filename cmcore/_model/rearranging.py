@@ -12,7 +12,7 @@ from cmcore._model.cells import LARGE, Chunk, DenseCells
 from cmcore._model.classes import Label
 from cmcore._model.kinds import HITS, MULTILABEL
 from cmcore._model.presets import changed, make_spec, matrix_spec
-from cmcore._model.samples import LEFT_OUT, Samples, cell_dtype
+from cmcore._model.samples import LEFT_OUT, Samples, cell_dtype, packed, score_dtype, unpacked_cells
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally, empty_tally, tally_of_cells
 
@@ -62,16 +62,19 @@ def _moved_samples(
     kept: Samples, old: Spec, new: Tally, to_question: HostArray, cell: CellMap | None
 ) -> Samples:
     assert new.samples is not None
-    row, column = np.divmod(kept.cells.astype(np.int64), old.shape[2])
+    if cell is None and old.tables == new.spec.tables and (np.diff(to_question) == 1).all():
+        return kept
+    before = unpacked_cells(old, kept)
+    row, column = np.divmod(before.astype(np.int64), old.shape[2])
     if cell is not None:
         row, column = cell(np.arange(old.tables), row, column)
     spec, width = new.spec, new.samples.scores.shape[1]
     cells = np.full((len(row), spec.tables), LEFT_OUT, cell_dtype(spec))
-    cells[:, to_question] = np.where(kept.cells < 0, LEFT_OUT, row * spec.shape[2] + column)
-    scores = np.full((len(row), width), -np.inf, np.float32)
+    cells[:, to_question] = np.where(before < 0, LEFT_OUT, row * spec.shape[2] + column)
+    scores = np.full((len(row), width), -np.inf, score_dtype(spec))
     if width:
         scores[:, to_question] = kept.scores
-    return kept._replace(cells=cells, scores=scores)
+    return kept._replace(cells=packed(spec, cells), scores=scores)
 
 
 def to_classes(places: Positions, rows_too: bool = True) -> CellMap:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmcore._model.arrays import HostArray
+from cmcore._model.kinds import BOXES, MULTILABEL
 from cmcore._model.spec import Spec
 
 MAX_SAMPLES = 2**28
@@ -18,8 +19,8 @@ LEFT_OUT = -1  # in place of a cell, for an entry of multilabel data
 class Samples(NamedTuple):
     ids: HostArray  # int64 or text; boxes and spans have those of their image or sentence
     groups: HostArray
-    cells: HostArray  # for each of the group's tables: row * columns + column
-    scores: HostArray  # float32, or NaN for labels: for each table, unless the data is multilabel
+    cells: HostArray  # for each of the group's tables: row * columns + column; but see `packed`
+    scores: HostArray  # NaN for labels: for each table, unless the data is multilabel
     details: HostArray  # where a box or span is
     seen: int = 0  # with those that reached no cell; the next running position
     are_numbered: bool = True  # whether the ids are running positions
@@ -45,10 +46,54 @@ def cell_dtype(spec: Spec) -> np.dtype[Any]:
     return np.min_scalar_type(-rows * columns)
 
 
+def score_dtype(spec: Spec) -> type[np.floating[Any]]:
+    """Those of boxes decide their order and their thresholds, and the others only examples."""
+    return np.float64 if spec.kind is BOXES else np.float32
+
+
+def packed(spec: Spec, cells: HostArray) -> HostArray:
+    """Multilabel cells as rows of bits: the truth, the prediction, and only if needed, the gaps."""
+    if spec.kind is not MULTILABEL:
+        return cells
+    planes = [cells & 1 == 1, cells >= 2]
+    if (is_left_out := cells < 0).any():
+        planes = [planes[0] & ~is_left_out, planes[1], is_left_out]
+    return np.concatenate([np.packbits(x, axis=1) for x in planes], axis=1)
+
+
+def _planes(kept: Samples, labels: int) -> list[HostArray]:
+    width = -(-labels // 8)
+    return [kept.cells[:, x : x + width] for x in range(0, kept.cells.shape[1], width)]
+
+
+def unpacked_cells(spec: Spec, kept: Samples) -> HostArray:
+    if spec.kind is not MULTILABEL:
+        return kept.cells
+    planes = (
+        np.unpackbits(x, axis=1, count=spec.tables).view(np.int8)
+        for x in _planes(kept, spec.tables)
+    )
+    cells: HostArray = next(planes) + 2 * next(planes) - next(planes, 0)
+    return cells
+
+
+def outcomes_by_sample(kept: Samples, labels: int, excluded: Sequence[int]) -> HostArray:
+    """Of multilabel samples: how many of each one's labels are TP, FP, FN and TN."""
+    (true, pred, *gaps), wanted = (
+        _planes(kept, labels),
+        np.packbits(~np.isin(range(labels), excluded)),
+    )
+    wanted = wanted & ~gaps[0] if gaps else wanted
+    sides = (pred, true), (pred, ~true), (~pred, true), (~pred, ~true)
+    return np.stack([np.bitwise_count(a & b & wanted).sum(1, np.int64) for a, b in sides])
+
+
 def no_samples(spec: Spec) -> Samples:
-    scores = np.zeros((0, 0 if spec.is_multilabel else spec.tables), np.float32)
+    scores = np.zeros((0, 0 if spec.is_multilabel else spec.tables), score_dtype(spec))
     cells, details = np.zeros((0, spec.tables), cell_dtype(spec)), np.zeros((0, spec.kind.details))
-    return Samples(np.zeros(0, np.int64), np.zeros(0, np.int32), cells, scores, details)
+    return Samples(
+        np.zeros(0, np.int64), np.zeros(0, np.int32), packed(spec, cells), scores, details
+    )
 
 
 def check_room(seen: int) -> None:
@@ -81,9 +126,14 @@ def joined(first: Samples, second: Samples, room: list[HostArray] | None = None)
     check_room(seen := first.seen + second.seen)
     if second.are_numbered:
         second = second._replace(ids=second.ids + first.seen)
+    if gap := second.cells.shape[1] - first.cells.shape[1]:  # only one has entries left out
+        first, second = (
+            x._replace(cells=np.pad(x.cells, ((0, 0), (0, more)))) if more > 0 else x
+            for x, more in ((first, gap), (second, -gap))
+        )
     start, end = first.ids.size, first.ids.size + second.ids.size
-    if not room or len(room[0]) < end:
-        length = end if room is None else end + end // 2
+    if not room or len(room[0]) < end or room[2].shape[1] != first.cells.shape[1]:
+        length = end if room is None else end + end // 4
         larger = [np.empty((length, *x.shape[1:]), x.dtype) for x in first[:5]]
         for array, column in zip(larger, first, strict=False):
             array[:start] = column

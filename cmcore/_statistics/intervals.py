@@ -9,13 +9,15 @@ from typing import Any, Literal, NamedTuple, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cmcore._model.arrays import Array
+from cmcore._model.arrays import Array, HostArray
 from cmcore._model.cells import as_cells
 from cmcore._model.options import Resampled, as_count, check_choice
+from cmcore._model.samples import unpacked_cells
 from cmcore._model.spec import Spec, needs_every_cell
 from cmcore._model.tally import Tally
 from cmcore._statistics import closed_forms, doubts
 from cmcore._statistics.binning import for_counts
+from cmcore._statistics.by_sample import interval_of_samples, mean_of_samples
 from cmcore._statistics.delong import delong_interval
 from cmcore._statistics.distributions import normal_quantile, small_sample_stretch, tail_of
 from cmcore._statistics.reckoners import one_table
@@ -90,16 +92,28 @@ def interval_of(
     return interval(tally, metric.outcomes(tally.spec, tally.cells, by_group), metric, request)
 
 
+def estimate_of(tally: Tally, outcomes: Outcomes, metric: MetricCall) -> HostArray:
+    if metric.average == "samples":
+        return np.asarray(mean_of_samples(tally, metric, outcomes.tp.ndim > 1))
+    return np.asarray(metric.of(outcomes), np.float64)
+
+
 def interval(tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request) -> Interval:
     """`outcomes` are the tally's, pooled or by group. It contains the estimate."""
-    estimate = np.asarray(metric.of(outcomes), np.float64)
-    if metric.is_of_scores:
+    estimate = estimate_of(tally, outcomes, metric)
+    if metric.average == "samples":
+        if request.over != "samples" or request.method is not None:
+            raise ValueError('with average="samples", leave out over and method')
+        found = Interval(
+            *interval_of_samples(tally, metric, outcomes.tp.ndim > 1, request.tail), "Wilson's"
+        )
+    elif metric.is_of_scores:
         found = _of_scores(tally, outcomes, metric, estimate, request)
     elif request.over == "groups":
         found = _over_groups(tally, outcomes, metric, estimate, request)
     elif _needs_samples(tally, outcomes, metric) and request.method in (None, "bootstrap"):
         assert tally.samples is not None
-        units = kept_units(outcomes, tally.spec, [tally.samples.cells])
+        units = kept_units(outcomes, tally.spec, [unpacked_cells(tally.spec, tally.samples)])
         found = _resampled(units, metric, estimate, request, np.random.default_rng(request.seed))
         found = found._replace(doubt=found.doubt or doubts.of_rarity(outcomes, metric))
     else:
@@ -116,6 +130,8 @@ def bounded(found: Interval, limits: tuple[float, float], estimate: Array) -> In
 
 def has_interval(tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request) -> bool:
     """Without the matrix, only proportions and the metrics of one class have one over samples."""
+    if metric.average == "samples":
+        return request.over == "samples" and not (metric.definition and metric.definition.unbounded)
     if metric.is_of_scores:
         return _lack_of_scores(tally, outcomes, metric, request) is None
     if request.over == "groups":

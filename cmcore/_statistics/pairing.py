@@ -10,7 +10,7 @@ import numpy as np
 from cmcore._counting.records import tally_of_codes
 from cmcore._model.arrays import HostArray
 from cmcore._model.presets import changed
-from cmcore._model.samples import Samples, check_one_kind, id_kind
+from cmcore._model.samples import Samples, check_one_kind, id_kind, unpacked_cells
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
 from cmcore._statistics.resampling import Units, kept_units, sample_units
@@ -70,7 +70,7 @@ def paired(a: Tally, b: Tally) -> Pairing:
             f"them, such as {only[0]!r}. If one skipped invalid predictions, give catch_all= "
             f"instead"
         )
-    cells = [x.cells[order] for x, order in zip(kept, orders, strict=True)]
+    cells = [unpacked_cells(a.spec, x)[order] for x, order in zip(kept, orders, strict=True)]
     true, other = (np.where(x < 0, x, x & 1 if size == 2 else x % size) for x in cells)
     if (differs := (true != other).any(axis=1)).any():
         raise ValueError(

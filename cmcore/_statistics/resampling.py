@@ -23,7 +23,7 @@ _ENTRIES_AT_ONCE = 2**20
 _MANY = 2**12  # cells or units, from where a draw at a time is no slower than many at once
 _MOST_DENSE = 2**25  # entries of a table of each group's margins
 _MOST_KEPT = 2**25  # amounts of all draws
-_MOST_THREADS = 4
+_MOST_THREADS, _MOST_LOTS = 4, 1000
 
 Amounts: TypeAlias = Callable[[HostArray], HostArray]
 
@@ -117,6 +117,14 @@ def _redrawing(counts: HostArray) -> Callable[[int, np.random.Generator], HostAr
         return drawn
 
     return redraw
+
+
+def dealt(size: int, draws: int, rng: np.random.Generator) -> tuple[HostArray, HostArray]:
+    """A random lot for each unit, and how often each draw takes each lot."""
+    lots = max(min(size, _MOST_LOTS), 1)
+    picks = rng.integers(lots, size=(draws, lots)) + lots * np.arange(draws)[:, None]
+    times = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
+    return rng.permutation(size) % lots, times.astype(np.float32)
 
 
 def sample_units(

@@ -1,6 +1,6 @@
 """Bootstraps of the metrics of a sweep's scores, at a cost that does not follow samples x draws.
 
-Samples or groups are dealt at random into at most `_MOST_UNITS` lots, which are redrawn whole. Rows
+Samples or groups are dealt at random into at most 1,000 lots, which are redrawn whole. Rows
 are joined into a few hundred, and the draws are then moved to lie around the exact value.
 """
 
@@ -15,13 +15,12 @@ from cmcore._model.arrays import HOST_OPS, Array, HostArray
 from cmcore._model.progress import showing_steps
 from cmcore._model.tally import Tally
 from cmcore._statistics import doubts
-from cmcore._statistics.resampling import Drawn, Draws, count_of_groups, nudges
+from cmcore._statistics.resampling import Drawn, Draws, count_of_groups, dealt, nudges
 from cmcore.metrics._define import weighted_mean
 from cmcore.metrics._of_scores import HELD_RATES, SCORE_METRICS
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import MetricCall
 
-_MOST_UNITS = 1000
 _QUANTILES, _FEWEST_QUANTILES, _QUANTILES_OF_ALL = 128, 32, 2**12  # of each side of a table
 _AROUND = np.unique(np.r_[0, 1.2 ** np.arange(160)].round())  # ranks, from an operating point
 _MOST_EXCESS = 2.5  # of a bound's width over that for independent classes
@@ -35,18 +34,11 @@ class ScoredUnits(NamedTuple):
     entries: Sequence[Entries]  # for each model
 
 
-def _dealt(size: int, draws: int, rng: np.random.Generator) -> tuple[HostArray, HostArray]:
-    lots = max(min(size, _MOST_UNITS), 1)
-    picks = rng.integers(lots, size=(draws, lots)) + lots * np.arange(draws)[:, None]
-    times = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
-    return rng.permutation(size) % lots, times.astype(np.float32)
-
-
 def units_of_samples(
     cells: Sequence[HostArray], draws: int, rng: np.random.Generator
 ) -> ScoredUnits:
     """`cells` are those that each model has kept, of the same samples."""
-    lot, times = _dealt(len(cells[0]), draws, rng)
+    lot, times = dealt(len(cells[0]), draws, rng)
 
     def entries_of(kept: HostArray) -> Entries:
         def entries(tables: HostArray) -> tuple[HostArray, HostArray, None]:
@@ -64,7 +56,7 @@ def units_of_groups(tallies: Sequence[Tally], draws: int, rng: np.random.Generat
     for part in parts:
         is_used[part.table // size] = True
     lot = np.zeros(is_used.size, np.int64)
-    lot[is_used], times = _dealt(int(is_used.sum()), draws, rng)
+    lot[is_used], times = dealt(int(is_used.sum()), draws, rng)
 
     def entries_of(table: HostArray, row: HostArray, true: HostArray, amount: HostArray) -> Entries:
         order = np.argsort(table % size, kind="stable")

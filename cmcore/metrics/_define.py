@@ -22,7 +22,7 @@ from cmcore._model.options import check_choice
 from cmcore._model.public_paths import exported_from
 from cmcore.metrics._outcomes import Outcomes, proper_classes, with_later, without
 
-Average: TypeAlias = Literal["micro", "macro", "weighted", "binary"] | None
+Average: TypeAlias = Literal["micro", "macro", "weighted", "binary", "samples"] | None
 Exclude: TypeAlias = Label | Iterable[Label]
 Fraction: TypeAlias = tuple[Array, Array]
 KappaWeights: TypeAlias = Literal["linear", "quadratic"] | None
@@ -98,6 +98,11 @@ class Definition:
         self, outcomes: Outcomes, average: Average, exclude: Exclude, **parameters: Any
     ) -> Fraction:
         """The fraction, for each class unless `average` pools the counts or picks a class."""
+        if average == "samples":
+            raise ValueError(
+                'average="samples" is for the methods, reports and intervals of a '
+                "MultilabelConfusionMatrix with keep_samples=True"
+            )
         check_choice("average", average, (None, "micro", "macro", "weighted", "binary"))
         check_defined(self.name, outcomes.origin)
         _excluded(outcomes, exclude)  # which refuses a class that there is not

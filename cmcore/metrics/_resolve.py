@@ -78,6 +78,8 @@ class MetricCall(NamedTuple):
 
     def is_undefined(self, outcomes: Outcomes) -> Array:
         """Where its value stands for 0/0, unless the user has said what that is."""
+        if self.average == "samples":  # of which each group has some
+            return np.zeros(outcomes.tp.shape[:-1], bool)
         can_tell = self.definition is not None and "zero_division" not in self.options
         return np.isnan((self.given(zero_division=math.nan) if can_tell else self).of(outcomes))
 

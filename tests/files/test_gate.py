@@ -92,7 +92,7 @@ def test_slices(run):
     assert Path("s.png").exists()
 
 
-@pytest.mark.parametrize("command", ["report", "compare", "slices", "boxes"])
+@pytest.mark.parametrize("command", ["report", "compare", "slices", "boxes", "spans"])
 def test_help_is_short_and_its_examples_parse(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])

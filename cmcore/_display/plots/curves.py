@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,8 @@ from cmcore._display.plots.canvas import Canvas, Destination, set_title
 from cmcore._display.plots.text import lettering
 from cmcore._model.arrays import HOST_OPS, HostArray
 from cmcore._model.spec import Spec
-from cmcore._model.tally import Tally
 from cmcore._statistics.calibration import reliability
 from cmcore._statistics.closed_forms import wilson
-from cmcore._statistics.thresholds import placed
-from cmcore.metrics._of_scores import whole_outcomes
 from cmcore.metrics._outcomes import sums_to_end
 from cmcore.metrics._resolve import MetricCall
 
@@ -43,22 +40,27 @@ _WORDS = {
 class CurveWishes(NamedTuple):
     label: str | None
     title: str | None
-    by_group: bool = False
-    threshold: Any = None
+    threshold: float | None = None
+
+
+class Curves(NamedTuple):
+    spec: Spec
+    histograms: HostArray  # for each curve. Of boxes, the first row has truths that were missed.
+    figures: HostArray  # for the legend; NaN where there is no curve
+    names: Callable[[int], list[str]]
+    marks: tuple[HostArray, HostArray] | None  # thresholds, and the first rows that reach them
 
 
 def draw_curves(
-    tally: Tally, metric: MetricCall, wishes: CurveWishes, destination: Destination
+    curves: Curves, metric: MetricCall, wishes: CurveWishes, destination: Destination
 ) -> Axes:
-    spec, outcomes = tally.spec, whole_outcomes(tally, wishes.by_group)
-    figures = np.ravel(metric.given(average=None).of(outcomes))
-    histograms = np.reshape(np.asarray(outcomes.matrix), (figures.size, -1, 2))
+    (spec, histograms, figures, names_of, _), (cuts, rows) = curves, curves.marks or (None, None)
     drawn = np.flatnonzero(~np.isnan(figures)).tolist()
     if not drawn:
         raise ValueError("a curve needs both positive and negative samples, and no class has them")
-    cuts, rows = (None, None) if wishes.threshold is None else placed(tally, wishes.threshold)
     measure, title, across, up, corner = _WORDS[metric.name]
     is_named, is_square = len(drawn) <= _MOST_NAMED, metric.name != "average_precision"
+    has_chance = is_named and not (is_square or spec.has_background)
 
     canvas = Canvas(destination, 3.8, 3.8)
     ax = canvas.ax
@@ -71,24 +73,26 @@ def draw_curves(
         if metric.name == "calibration_error":
             lines.append(_reliability_line(ax, histograms[place], metric, look))
         else:
-            lines.append(_area_line(ax, histograms[place], is_square, look))
+            lines.append(
+                _area_line(ax, histograms[place], is_square, int(spec.has_background), look)
+            )
     if is_square and is_first:
         ax.plot([0, 1], [0, 1], color="0.6", **_GUIDE)
     for place, line in zip(drawn, lines, strict=True):
         histogram, colour = histograms[place], line.get_color()
-        if not is_square and is_named:  # what flagging at random would give
+        if has_chance:  # what flagging at random would give
             share = histogram[:, 1].sum() / histogram.sum()
             ax.plot([0, 1], [share, share], color=colour, alpha=0.6, **_GUIDE)
         if rows is not None:
-            _mark(ax, histogram, rows[place % spec.tables], is_square, colour)
+            _mark(ax, histogram, rows[place % rows.size], is_square, colour)
 
     own = [] if wishes.label is None else [str(wishes.label)]
     entries = [
-        ([*own, *_names(spec, place, wishes.by_group)], f"{measure} {figures[place]:.3f}")
+        ([*own, *names_of(place)], f"{measure} {figures[place]:.3f}")
         for place in drawn[:_MOST_NAMED]
     ]
     if not is_named:
-        noun = "curves" if wishes.by_group else spec.asks
+        noun = "curves" if spec.is_sweep and figures.size > spec.tables else spec.asks or "classes"
         entries = [([*own, f"{len(drawn):,} {noun}"], f"mean {measure} {np.nanmean(figures):.3f}")]
     for line, (names, figure) in zip(lines, entries, strict=False):
         name = ": ".join(lettering(names)[0])
@@ -98,7 +102,7 @@ def draw_curves(
         set_title(ax, title if wishes.title is None else wishes.title)
     ax.set(xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
     _add_legend(canvas, corner)
-    notes = [] if is_square or not is_named else ["Dashed: flagging at random."]
+    notes = ["Dashed: flagging at random."] * has_chance
     if cuts is not None:
         cuts = cuts if np.unique(cuts).size > 1 else cuts[:1]
         listed = ", ".join(f"{x:.4g}" for x in cuts[:_MOST_NAMED]) + ", ..." * (
@@ -111,12 +115,6 @@ def draw_curves(
     return canvas.finish()
 
 
-def _names(spec: Spec, place: int, by_group: bool) -> list[str]:
-    group, table = divmod(place, spec.tables)
-    names = [spec.groups.label(group)] if by_group and spec.groups else []
-    return list(map(str, [*names, spec.reported.label(table)] if spec.asks else names))
-
-
 def _thinned(steps: HostArray) -> HostArray | slice:
     """Enough places along an ascending measure that no picture shows the difference."""
     if steps.size <= _MOST_POINTS:
@@ -127,15 +125,18 @@ def _thinned(steps: HostArray) -> HostArray | slice:
     )
 
 
-def _area_line(ax: Axes, histogram: HostArray, is_roc: bool, look: dict[str, Any]) -> Line2D:
+def _area_line(
+    ax: Axes, histogram: HostArray, is_roc: bool, first_row: int, look: dict[str, Any]
+) -> Line2D:
     fp, tp = sums_to_end(HOST_OPS, histogram.T)[:, ::-1]
-    shown = _thinned(tp / tp[-1] + fp / max(fp[-1], 1))
-    fp, tp = fp[shown], tp[shown]
+    negatives, positives, reached = max(fp[-1], 1), tp[-1], slice(len(tp) - first_row)
+    shown = _thinned(tp[reached] / positives + fp[reached] / negatives)
+    fp, tp = fp[reached][shown], tp[reached][shown]
     if is_roc:
-        return ax.plot(np.r_[0, fp / fp[-1]], np.r_[0, tp / tp[-1]], **look)[0]
+        return ax.plot(np.r_[0, fp / negatives], np.r_[0, tp / positives], **look)[0]
     tp, fp = tp[tp + fp > 0], fp[tp + fp > 0]
     precision = tp / (tp + fp)
-    recall, precision = np.r_[0, tp / tp[-1]], np.r_[precision[0], precision]
+    recall, precision = np.r_[0, tp / positives], np.r_[precision[0] if tp.size else 0, precision]
     return ax.plot(recall, precision, drawstyle="steps-pre", **look)[0]
 
 

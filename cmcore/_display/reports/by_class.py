@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cmcore._display.reports.extra_columns import extra_column, split_off
 from cmcore._display.reports.figures import (
     Figures,
     Measure,
@@ -34,6 +35,7 @@ from cmcore._model.rearranging import hits_at
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
 from cmcore._statistics.binning import for_counts
+from cmcore._statistics.by_sample import EXACT_MATCH
 from cmcore._statistics.intervals import Request
 from cmcore.metrics._define import (
     DEFINITIONS,
@@ -63,7 +65,9 @@ class ReportWishes(NamedTuple):
 
 def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -> Report:
     """`only_worst` saves making the rows that a summary would not show."""
-    check_choice("average", wishes.average, (None, "micro", "macro", "weighted", "binary"))
+    check_choice(
+        "average", wishes.average, (None, "micro", "macro", "weighted", "binary", "samples")
+    )
     if wishes.gap and not wishes.by_group:
         raise InputError("a gap lies between groups" + advice("; give {}", "by_group=True"))
     ranks, k = tally, tally.spec.most_rank
@@ -71,7 +75,8 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
     spec, by_group, figures = tally.spec, wishes.by_group, Figures(tally, wishes.request)
     exclude = () if wishes.exclude is None else tuple(one_or_several(wishes.exclude))
     pooled = whole_outcomes(tally)
-    overall, by_class = _measures(ranks, pooled, wishes.metrics)
+    metrics, extra_names = split_off(spec, wishes.metrics)
+    overall, by_class = _measures(ranks, pooled, metrics)
     can_pool = all(measure.metric.definition for measure in by_class)
     usual = spec.kind.averages if can_pool else MATRIX.averages
     averages = usual if wishes.average is None else (wishes.average,)
@@ -110,7 +115,9 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
     names = _names(
         classes, order, ["pooled", *[GAP] * wishes.gap] if by_group else [*usual, *averages]
     )
-    cells = [list(map(tuple, column[order].tolist())) for column in columns]
+    extras = [extra_column(x, tally, pooled, outcomes, averages[0], exclude) for x in extra_names]
+    every = [*columns, *(x.values[:, None] for x in extras)]
+    cells = [list(map(tuple, column[order].tolist())) for column in every]
     lines = zip(names, support[order].tolist(), *cells, strict=True)
     rows = [Row(name, line, count) for name, count, *line in lines]
     above = {measure.column: as_figure(figures.of(measure, pooled)) for measure in overall}
@@ -130,10 +137,14 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
             "gap: the highest group less the lowest."
             + " Its interval allows for the number of groups." * (wishes.request is not None)
         )
+    footer = [
+        row._replace(figures=[*row.figures, *(x.footer.get(row.name, ()) for x in extras)])
+        for row in footer
+    ]
     noun = "Label" if spec.is_multilabel else "Class" if shown or rows else "Figure"
     return Report(
         "Group" if by_group else noun,
-        [measure.column for measure in shown],
+        [x.column for x in shown] + [x.column for x in extras],
         rows,
         footer,
         above,
@@ -185,6 +196,8 @@ def _measures(
     covered = [Measure(Column("coverage", "Coverage"), resolve(coverage))] * (
         spec.catch_all is not None
     )
+    if spec.is_multilabel and tally.samples is not None:
+        covered = [Measure(Column("exact_match", "Exact match"), EXACT_MATCH)]
     return [accuracy, *covered, *(m for m in others if m.column.key != "accuracy")], by_class
 
 

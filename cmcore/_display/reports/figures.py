@@ -15,7 +15,7 @@ from cmcore._model.errors import warn
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
 from cmcore._statistics.gaps import gap_interval
-from cmcore._statistics.intervals import Interval, Request, has_interval, interval
+from cmcore._statistics.intervals import Interval, Request, estimate_of, has_interval, interval
 from cmcore.metrics._define import (
     DEFINITIONS,
     Exclude,
@@ -35,6 +35,8 @@ class Measure(NamedTuple):
     metric: MetricCall
 
     def has_class_axis(self, outcomes: Outcomes) -> bool:
+        if self.metric.average == "samples":
+            return False
         if (definition := self.metric.definition) is not None:
             return (definition.by_class or not outcomes.exclusive) and self.metric.average is None
         shape = np.shape(self.metric.of(outcomes))
@@ -49,9 +51,9 @@ class Measure(NamedTuple):
             return self._replace(
                 metric=metric.given(average=average, exclude=own if exclude == () else exclude)
             )
-        if average == "micro":
+        if average in ("micro", "samples"):
             raise ValueError(
-                f'average="micro" pools counts, which only cmcore\'s own metrics can, and not '
+                f'average="{average}" pools counts, which only cmcore\'s own metrics can, and not '
                 f"{metric.name}"
             )
 
@@ -115,7 +117,7 @@ class Figures:
     def of(self, measure: Measure, outcomes: Outcomes) -> Array:
         """The values, with a last axis that holds each one's interval too, if it has one."""
         metric, request = measure.metric, self._request
-        values = np.asarray(metric.of(outcomes), np.float64)
+        values = estimate_of(self._tally, outcomes, metric)
         if request is None or not has_interval(self._tally, outcomes, metric, request):
             return values[..., None]
         found = interval(self._tally, outcomes, metric, request)

@@ -184,6 +184,8 @@ class Report:
         def text(column: Column, figure: Figure) -> str:
             if not figure or math.isnan(figure[0]):
                 return "undefined" if figure else ""
+            if column.key in ("tp", "fp", "fn", "tn") and len(figure) == 1:
+                return format_count(figure[0])
             if column.key == "threshold":
                 return number_text(figure[0])
             smallest = 10.0 ** -max(self._digits, 1)
