@@ -50,7 +50,8 @@ test-oldest: .venv-oldest/installed
 
 # The kernel on the oldest Triton that is allowed; `test` and `test-slow` have the newest.
 test-triton: .venv/installed .venv-triton/installed
-	PYTHONPATH=$(abspath .venv-triton) .venv/bin/pytest -n 2 --dist worksteal tests/backends/kernels/test_triton.py
+	PYTHONPATH=$(abspath .venv-triton) .venv/bin/pytest -n 2 --dist worksteal -k "$(TRITON_TESTS)" \
+		tests/backends/kernels/test_triton.py
 
 # Another PyTorch, whose compiler follows less Python. It takes several GB, so CI leaves it out.
 TORCH ?= 2.6
@@ -87,7 +88,7 @@ gpu:
 	$(PYTHON) -m tests.gpu
 
 gpu-rehearsal: .venv/installed
-	.venv/bin/python -m tests.gpu --rehearse --out build/rehearsal
+	JAX_DISABLE_MOST_OPTIMIZATIONS=1 .venv/bin/python -m tests.gpu --rehearse --out build/rehearsal
 
 clean:
 	rm -rf .venv .venv-* build dist out *.egg-info backends/cmcore_backends/kernels/cpu/*.so

@@ -149,9 +149,9 @@ def test_segmentation_recipe():
     images = torch.eye(19)[torch.tensor([[[0, 0], [1, 5]], [[2, 2], [2, 2]]])].permute(0, 3, 1, 2)
     void = (images[:1], torch.full_like(masks[:1], 255), torch.tensor([2]))
     loader = [(images, masks, torch.tensor([1, 0])), void]
-    names = recipe("Segmentation", model=torch.nn.Identity(), loader=loader, num_images=3)
-    assert (names["mean_iou"].item(), names["by_image"][:2].tolist()) == (2 / 3, [1, 0.5])
-    assert names["mean_over_images"].item() == 0.75
+    names = recipe("Segmentation", model=torch.nn.Identity(), loader=loader)
+    assert names["mean_iou"].item() == 2 / 3
+    assert names["dice_as_in_monai"].item() == pytest.approx((2 / 3 + 1) / 2)
 
 
 def test_pandas_recipe():

@@ -53,7 +53,8 @@ def crossed(names: Sequence[Any], columns: Sequence[Any]) -> Coded:
     codes: Any = None
     labels: list[str | None] = [""]
     for name, column in zip(names, columns, strict=True):
-        coded, values = find_labels(unpack(column), "groups")
+        coded, values = find_labels(plain := unpack(column), "groups")
+        are_truths = str(getattr(plain, "dtype", "")).endswith("bool")
         if codes is not None and coded.shape != codes.shape:
             raise ValueError(
                 f"the columns of group differ in shape: {codes.shape} and {coded.shape}"
@@ -62,7 +63,7 @@ def crossed(names: Sequence[Any], columns: Sequence[Any]) -> Coded:
         own = coded.translate(np.array([places.get(x, len(values)) for x in coded.categories]))
         joint = own if codes is None else codes * (len(values) + 1) + own
         used, codes = compacted(joint, len(labels) * (len(values) + 1))
-        parts = [named_value(name, value) for value in values]
+        parts = [named_value(name, bool(x) if are_truths else x) for x in values]
         labels = [
             None
             if labels[i] is None or j == len(values)
