@@ -20,27 +20,49 @@ _WHEN_DRAWN = """() => new Promise((done) => requestAnimationFrame(() => setTime
     done(performance.getEntriesByName("drawn").length && performance.now()))))"""
 
 
+# The longest of 20 moves of the pointer, each up to the end of the next frame.
+_POINTING = """async () => {
+    const canvas = document.querySelector("canvas");
+    const box = canvas.getBoundingClientRect();
+    const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+    let longest = 0;
+    for (let step = -2; step < 20; step++) {
+        const [clientX, clientY] = [box.right - 30 - 17 * step, box.bottom - 30 - 11 * step];
+        const start = performance.now();
+        canvas.dispatchEvent(new PointerEvent("pointermove", { clientX, clientY }));
+        await frame();
+        longest = step < 0 ? 0 : Math.max(longest, performance.now() - start);
+    }
+    return longest;
+}"""
+
+
 def explorer_pages(shrink: int, rounds: int) -> list[dict[str, Any]]:
     results = []
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
-        for classes, samples in ((1000, 50_000 // shrink), (20_000, 1_000_000 // shrink)):
-            preds, targets = labels(samples, classes)
+        for classes, whole in ((1000, 50_000), (20_000, 1_000_000), (20_000, 1_990_000)):
+            preds, targets = labels(samples := whole // shrink, classes)
+            if whole > 10**6:  # so that nearly each sample has a cell of its own
+                preds = np.random.default_rng(0).permutation(preds)
             names = [f"class number {number}" for number in range(classes)]
             cm = cmcore.ConfusionMatrix(labels=names, store="sparse", keep_samples=True)
             cm.update(preds, targets, ids=np.char.mod("val/%08d.jpg", np.arange(samples)))
             path, start = Path(folder, "explorer.html"), time.perf_counter()
             cm.to_html(path)
-            written, times = time.perf_counter() - start, []
+            written, times, pointing = time.perf_counter() - start, [], []
             for _ in range(rounds):
                 with browser.new_page() as page:
                     page.goto(path.as_uri())
                     times.append(page.evaluate(_WHEN_DRAWN) / 1000)
+                    pointing.append(page.evaluate(_POINTING) / 1000)
             if not all(times):
                 raise AssertionError("the explorer did not draw")
             found = {
                 "bytes": path.stat().st_size,
                 "written": written,
                 "drawn": statistics.median(times),
+                "pointing": statistics.median(pointing),
+                "cells": cm.to_scipy().nnz,
             }
             results.append({"classes": classes, "samples": samples, **found})
     return results
@@ -50,7 +72,8 @@ def page_text(page: dict[str, Any]) -> str:
     text = (
         f"explorer of {page['classes']:,} classes and {page['samples']:,} samples: "
         f"{page['bytes'] / 1e6:.2f} MB, written in {page['written']:.2f} s, drawn in "
-        f"{page['drawn']:.2f} s"
+        f"{page['drawn']:.2f} s; pointing at its {page['cells']:,} cells takes up to "
+        f"{1000 * page['pointing']:.0f} ms (target 50)"
     )
     if (page["classes"], page["samples"]) != (1000, 50_000):
         return text

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 
 from cmcore import metrics
+from cmcore._display.explorer import PREVIEW_BYTES, Preview
 from cmcore._ingest.from_data import holder_from_data
 from cmcore._methods import of_batches, of_metrics, of_tables
 from cmcore._methods.base import Accumulator
@@ -170,6 +171,23 @@ class MultilabelConfusionMatrix(Accumulator):
         from cmcore._display.plots.labels import draw_labels
 
         return draw_labels(self._spec, self.to_numpy("pred"), top, title, (ax, path, show))
+
+    def to_html(
+        self,
+        path: FilePath | None = None,
+        *,
+        preview: Preview | None = None,
+        title: str = "Labels",
+        preview_bytes: int = PREVIEW_BYTES,
+    ) -> str:
+        """An explorer as one page, with a table of the labels and each one's matrix.
+
+        The other arguments are as in `ConfusionMatrix.to_html`.
+        """
+        from cmcore._display.explorer.page import PageWishes, labels_page
+
+        with self._holder.reading() as tally:
+            return labels_page(tally, None, PageWishes(title, preview, preview_bytes), path)
 
     to_pandas = of_tables.to_pandas
     to_image = of_tables.to_image

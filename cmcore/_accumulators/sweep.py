@@ -13,6 +13,7 @@ from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
 from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.checks import is_readable
+from cmcore._display.explorer import PREVIEW_BYTES, Preview
 from cmcore._ingest.from_data import holder_from_data
 from cmcore._meaning.positive import warn_if_scores_are_unclear
 from cmcore._methods import of_batches, of_curves, of_metrics, of_tables
@@ -23,7 +24,7 @@ from cmcore._model.arrays import Array, Device
 from cmcore._model.classes import Label, Labels
 from cmcore._model.errors import warn_once, was_said
 from cmcore._model.kinds import SWEEP
-from cmcore._model.options import Framework, OnInvalid, Rows
+from cmcore._model.options import FilePath, Framework, OnInvalid, Rows
 from cmcore._model.public_paths import exported_from
 from cmcore._statistics.binning import doubt_of_binning, for_counts
 from cmcore._statistics.calibration import reliability
@@ -304,6 +305,24 @@ class ThresholdSweep(Accumulator):
             curve = reliability(tables_of(tally.spec, tally.cells), **metric.parameters)
         score, share, samples = curve.mT if self._spec.asks else curve[:, 0]
         return score, share, samples
+
+    def to_html(
+        self,
+        path: FilePath | None = None,
+        *,
+        threshold: float | None = None,
+        preview: Preview | None = None,
+        title: str = "Thresholds",
+        preview_bytes: int = PREVIEW_BYTES,
+    ) -> str:
+        """An explorer as one page, with a slider that starts at `threshold`, or else near 0.5.
+
+        The other arguments are as in `ConfusionMatrix.to_html`.
+        """
+        from cmcore._display.explorer.page import PageWishes, labels_page
+
+        with self._holder.reading() as tally:
+            return labels_page(tally, threshold, PageWishes(title, preview, preview_bytes), path)
 
     def __repr__(self) -> str:
         spec = self._spec

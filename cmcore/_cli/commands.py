@@ -196,13 +196,20 @@ def _write_files(counts: Any, shown: Any, arguments: Namespace) -> None:
     if arguments.plot and draw is None:
         raise ValueError(f"a {type(shown).__name__} has no matrix to plot")
     if arguments.html and not hasattr(shown, "to_html"):
-        cure = "; give --pick, --cost or --threshold" * is_sweep
-        raise ValueError(f"a {type(shown).__name__} has no explorer{cure}")
+        raise ValueError(f"a {type(shown).__name__} has no explorer")
     if arguments.save:
         counts.save(arguments.save)
     if arguments.plot and draw is not None:
         draw(path=arguments.plot)
-    if arguments.html:
+    # A sweep's page has one slider, so thresholds that differ by class get the matrix's page.
+    if (
+        arguments.html
+        and isinstance(counts, ThresholdSweep)
+        and not is_sweep
+        and len(set(shown._spec.cuts)) == 1
+    ):
+        counts.to_html(arguments.html, threshold=shown._spec.cuts[0])
+    elif arguments.html:
         shown.to_html(arguments.html)
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Literal
 from cmcore._counting.holder import reading_all
 from cmcore._display.shown_classes import change_between, select
 from cmcore._methods.base import Accumulator
-from cmcore._methods.of_matrices import check_same_classes
 from cmcore._model.options import FilePath, Over
 from cmcore._model.public_paths import exported_from
 
@@ -40,7 +39,12 @@ def plot_difference(
     from cmcore._display.plots.heatmap import draw
     from cmcore._display.plots.matrices import Look, difference_picture
 
-    check_same_classes(a, b, "a and b")
+    if not all(isinstance(x, Accumulator) and x._spec.is_square for x in (a, b)):
+        raise TypeError("a and b must be two ConfusionMatrix objects")
+    if (mine := a._spec.reported) != (theirs := b._spec.reported):
+        raise ValueError(
+            f"a and b have different classes ({mine.describe()} and {theirs.describe()})"
+        )
     with reading_all([a._holder, b._holder]) as tallies:
         first, second = (tally.whole("plot_difference").pooled() for tally in tallies)
         change, size_of_change = change_between(first, second, normalize)

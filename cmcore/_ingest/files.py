@@ -317,7 +317,10 @@ def _check_cells(tables: Tables, rows: FileRows) -> None:
                     + f": the comma in the score {text!r} may mark decimals or thousands; write "
                     "scores with a point"
                 )
-            raise InputError(place + f": the score {text!r} is not a number")
+            raise InputError(
+                place
+                + f": the {'value' if role.startswith('by') else 'score'} {text!r} is not a number"
+            )
 
 
 def counts_of(tables: Tables, rows: FileRows) -> HostArray:

@@ -28,6 +28,8 @@ from cmcore._model.presets import Options, changed
 from cmcore._model.tally import Tally
 from cmcore._statistics.slice_search import SlicedSamples
 
+_MANY_NUMBERS = 1000
+
 
 def is_table(data: Any) -> bool:
     return isinstance(data, Mapping) or as_frame(data) is not None
@@ -77,6 +79,8 @@ def of_frame(
 
 
 def _plain(name: str, given: Any) -> HostArray | Coded:
+    if getattr(getattr(given, "dtype", None), "tz", None) is not None:  # or each becomes an object
+        given = given.dt.tz_localize(None)
     x = read_column(given) if library_of(given) else unpack(given)
     x = x if isinstance(x, (Coded, list, tuple)) else on_host(x)
     if isinstance(x, (list, tuple)) or len(x.shape) != 1:
@@ -93,12 +97,16 @@ def _plain(name: str, given: Any) -> HostArray | Coded:
 def of_files(tables: Tables, options: Options) -> tuple[Tally, SlicedSamples]:
     names = {role: tables.wanted[role].name for role in tables.roles("by")}
 
-    def values(cells: Coded) -> Coded:
+    def values(cells: Any) -> Any:
+        if not isinstance(cells, Coded):
+            return cells
         return values_of_cells(cells, functools.partial(label_reader, cells.categories, None))
 
     if (head := tables.head()) is not None:
         for role, name in names.items():
-            check_sliceable(name, values(head.columns[role]), int(head.counts.sum()))
+            check_sliceable(name, first := values(head.columns[role]), int(head.counts.sum()))
+            if sum(type(x) is float for x in first.categories) > _MANY_NUMBERS:
+                tables.read_as_numbers(role)
     rows = read_rows(tables, options)
     batch = batch_of(tables, rows, options)
     repeats = as_sample_counts(batch.counts)

@@ -15,7 +15,7 @@ from cmcore._io.tables.rows import Tables
 from cmcore._meaning.discovery import find_labels
 from cmcore._meaning.tag_texts import UnclearTagsError, tags_in_cells
 from cmcore._model.classes import parse_classes
-from cmcore._model.errors import InputError, InvalidLabelError
+from cmcore._model.errors import InputError, InvalidLabelError, warn
 from cmcore._model.kinds import MULTILABEL
 from cmcore._model.labels import as_number_if_spelt
 from cmcore._model.presets import Options
@@ -38,6 +38,9 @@ def count_tags(tables: Tables, given: Options) -> Holder:
         tags, width = tags_in_cells([cell for side in sides for cell in side.categories])
     except UnclearTagsError as error:
         raise InputError(fault(*error.args)) from None
+    for role, side in zip(_SIDES, sides, strict=True):
+        if side.categories == [""]:
+            warn(f"the column {tables.wanted[role].name!r} is empty in every row")
     positions = _positions(tags, width, options)
     listed: dict[str, list[int] | None] = {}
     for cell, own in tags.items():

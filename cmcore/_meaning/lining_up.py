@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cmcore._meaning.identity import is_word, one_spelling
+from cmcore._model.arrays import HostArray
 from cmcore._model.cells import Chunk
 from cmcore._model.classes import Classes
 from cmcore._model.presets import changed
@@ -142,6 +143,14 @@ def _places(classes: Classes, among: Classes) -> list[int]:
     spell = one_spelling([*mine, *theirs])
     places = {spell(label): place for place, label in enumerate(theirs)}
     return [places[spell(x)] for x in mine] + [among.proper] * (classes.extra is not None)
+
+
+def places_by_label(mine: Classes | None, theirs: Classes | None) -> HostArray:
+    """Of each of mine among theirs, or -1."""
+    labels, others = (_own_labels(x) if x else [] for x in (mine, theirs))
+    spell = one_spelling([*labels, *others])
+    places = {spell(label): place for place, label in enumerate(others)}
+    return np.array([places.get(spell(label), -1) for label in labels], np.int64)
 
 
 def _group_places(old: Spec, new: Spec) -> list[int] | None:

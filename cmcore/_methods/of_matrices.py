@@ -176,19 +176,19 @@ def to_html(
 
     Args:
         path: a file to write it to.
-        baseline: another model's counts of the same classes, to show the change from.
+        baseline: other counts, to show the change from. Classes and groups pair by label.
         preview: with `keep_samples`, a function or mapping from an id to a text, or to an
             image: an array, a Pillow image, a file's bytes or its `pathlib.Path`.
         title: the page's heading.
         preview_bytes: how much previews may add to the page.
     """
-    from cmcore._display.explorer.page import PageWishes, explorer
+    from cmcore._display.explorer.page import PageWishes, matrix_page
 
-    if baseline is not None:
-        check_same_classes(self, baseline, "these counts and the baseline")
+    if baseline is not None and getattr(baseline, "_kind", None) is not self._kind:
+        raise TypeError(f"these counts and the baseline must be two {type(self).__name__} objects")
     wishes = PageWishes(title, preview, preview_bytes)
     with reading_all([self._holder, (baseline or self)._holder]) as (tally, other):
-        return explorer(tally, None if baseline is None else other, wishes, path)
+        return matrix_page(tally, None if baseline is None else other, wishes, path)
 
 
 def plot_errors(
@@ -204,13 +204,3 @@ def plot_errors(
     from cmcore._display.plots.errors import draw_errors
 
     return draw_errors(most_confused(self, n), self._spec, title, (ax, path, show))
-
-
-def check_same_classes(a: Accumulator, b: Accumulator, names: str) -> None:
-    if not all(isinstance(x, Accumulator) and x._spec.is_square for x in (a, b)):
-        raise TypeError(f"{names} must be two ConfusionMatrix objects")
-    mine, theirs = a._spec.reported, b._spec.reported
-    if mine != theirs:
-        raise ValueError(
-            f"{names} have different classes ({mine.describe()} and {theirs.describe()})"
-        )

@@ -1,5 +1,3 @@
-"""The explorer in a real Chromium. Any console message, error or request fails a test."""
-
 import base64
 import io
 import json
@@ -10,39 +8,9 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from benchmarks.browser import chromium
 from cmcore import BoxConfusionMatrix, ConfusionMatrix
 from cmcore._display.explorer import examples, views
-from tests import needs, oracle
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    needs.require("browser")
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    problems, pages, path = [], [], tmp_path / "page.html"
-
-    def visit(html, width=1280, **settings):
-        path.write_text(html, "utf-8")
-        page = browser.new_page(viewport={"width": width, "height": 1200}, **settings)
-        pages.append(page)
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda found: problems.append(found))
-        page.on("request", lambda r: r.url == path.as_uri() or problems.append(r.url))
-        page.goto(path.as_uri())
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert problems == []
+from tests import oracle
 
 
 def data_of(html):
@@ -77,7 +45,7 @@ def test_figures_and_the_table(visit, pets):
     page = visit(pets.to_html())
     assert texts(page, "dd")[::2] == ["0.682", f"{pets.f1(average='macro'):.3f}", "66"]
     assert texts(page, "#confusions li")[:2] == ["dog → pig 6", "cat → pig 5"]
-    assert texts(page, "tbody tr")[0] == "cat 0.769 0.556 0.645 18"
+    assert texts(page, "#classes tbody tr")[0] == "cat 0.769 0.556 0.645 18"
     for order in (["pig", "dog", "cat"], ["cat", "dog", "pig"]):
         page.get_by_role("button", name="Precision").click()
         assert texts(page, "tbody th") == order
@@ -167,7 +135,11 @@ def test_names_ids_and_previews_stay_text(visit):
         preds=names, targets=[names[1]] * 5, ids=names, group=names, labels=names
     )
     page = visit(cm.to_html(preview=str, title=names[0]))
-    assert (page.title(), texts(page, "tbody th"), set(texts(page, "#group option")[1:])) == (
+    assert (
+        page.title(),
+        texts(page, "#classes tbody th"),
+        set(texts(page, "#group option")[1:]),
+    ) == (
         names[0],
         names,
         set(names),

@@ -1,37 +1,87 @@
-"""Chooses the samples that the page can show behind each cell, within its limits."""
+"""Chooses the samples that a page can show behind each cell, within its limits."""
 
 from __future__ import annotations
 
+import base64
+import gzip
+import json
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cmcore._display.explorer import Preview
-from cmcore._display.explorer.previews import preview_of
-from cmcore._display.explorer.views import Selection
-from cmcore._display.text_table import visible
+from cmcore._display.explorer.previews import as_typed, check_preview, preview_of
 from cmcore._model.arrays import HostArray
-from cmcore._model.samples import Samples, by_confidence
-from cmcore._model.spec import Spec
-from cmcore._model.tally import Tally
+from cmcore._model.samples import Samples
 
 MOST_IN_A_CELL, ID_BYTES = 12, 1_000_000
-_BYTES_BESIDE_AN_ID = 20
+MOST_LISTED, _MOST_PACKED_BYTES = 1_000_000, 4_000_000  # of the list of all ids
+_BYTES_BESIDE_AN_ID = 24
 _LONGEST_ID = 200
 
 
+class Candidates(NamedTuple):
+    """Possible examples. Within a cell, the most confident come first."""
+
+    samples: HostArray
+    cells: HostArray
+    scores: HostArray
+    tier: HostArray  # those of the view of all groups get room first
+    worth: HostArray
+
+
+class PageSamples(NamedTuple):
+    kept: Samples
+    views: HostArray
+    codes: HostArray  # for each of its tables, the page's own number for a sample's place
+    is_wrong: HostArray
+    candidates: Candidates
+    has_labels: bool = False
+
+
+def most_confident(
+    samples: HostArray, cells: HostArray, views: HostArray, is_hit: HostArray, scores: HostArray
+) -> Candidates:
+    """The first few of each cell, and of each cell of each view. All come by falling confidence."""
+    ranks, counts = zip(
+        *(_ranks(x) for x in (cells, cells * (views.max(initial=0) + 1) + views)), strict=True
+    )
+    is_pooled = ranks[0] < MOST_IN_A_CELL
+    is_first = is_pooled | ((ranks[1] < MOST_IN_A_CELL) & (views > 0))
+    rank, count = (np.where(is_pooled, *pair)[is_first] for pair in (ranks, counts))
+    # The examples of a large confusion are worth more than the only one of a small one.
+    worth = np.where(is_hit[is_first], 1, count) / (rank + 1)
+    return Candidates(
+        samples[is_first],
+        cells[is_first],
+        scores[is_first],
+        ~is_pooled[is_first],
+        worth - is_hit[is_first] * 1e-9,
+    )
+
+
+def _ranks(cells: HostArray) -> tuple[HostArray, HostArray]:
+    """Each one's place in its cell, and that cell's size."""
+    order = np.argsort(cells, kind="stable")
+    _, starts, counts = np.unique(cells[order], return_index=True, return_counts=True)
+    ranks, sizes = np.empty((2, cells.size), np.int64)
+    ranks[order], sizes[order] = (
+        np.arange(cells.size) - np.repeat(starts, counts),
+        np.repeat(counts, counts),
+    )
+    return ranks, sizes
+
+
 def examples_of(
-    tally: Tally, selection: Selection, preview: Preview | None, room: int
-) -> tuple[dict[str, Any] | None, list[str]]:
-    """Lists with an entry for each sample, the most confident first, and notes on limits."""
-    spec, kept = tally.spec, tally.samples
-    if kept is None:
-        return None, []
-    size, notes = spec.reported.size, []
-    wanted = _by_priority(spec, kept, selection)
+    samples: PageSamples, preview: Preview | None, room: int
+) -> tuple[dict[str, Any], list[str]]:
+    """Lists with an entry for each example, and notes on limits."""
+    kept, found, notes = samples.kept, samples.candidates, []
+    check_preview(preview, kept)
+    wanted = np.lexsort((-found.worth, found.tier))
     ids, spent = [], 0
-    for given in kept.ids[wanted[: ID_BYTES // _BYTES_BESIDE_AN_ID]].tolist():
+    for given in kept.ids[found.samples[wanted[: ID_BYTES // _BYTES_BESIDE_AN_ID]]].tolist():
         spent += len(_text(given).encode(errors="replace")) + _BYTES_BESIDE_AN_ID
         if spent > ID_BYTES:
             break
@@ -41,55 +91,54 @@ def examples_of(
 
     previews: list[dict[str, str] | None] = [None] * len(ids)
     for number, given in enumerate(ids if preview is not None else ()):
-        found = preview_of(preview, given)
-        room -= sum(len(x.encode(errors="replace")) + 12 for x in (found or {}).values())
+        shown = preview_of(preview, given)
+        room -= sum(len(x.encode(errors="replace")) + 12 for x in (shown or {}).values())
         if room < 0:
             notes.append(
                 f"The first {number:,} examples have previews; a larger preview_bytes allows more."
             )
             break
-        previews[number] = found
+        previews[number] = shown
 
-    places = wanted[: len(ids)]
-    order = np.argsort(places)
-    order = order[by_confidence(kept.scores[places[order], 0], spec.cuts)]
-    group, (pred, true) = kept.groups[places[order]], np.divmod(kept.cells[places[order], 0], size)
-    view = np.where(
-        np.isin(group, selection.groups), np.searchsorted(selection.groups, group) + 1, 0
-    )
+    order = np.argsort(wanted[: len(ids)])
+    chosen = wanted[order]
+    own, tables = found.samples[chosen], samples.codes.shape[1]
     scores = [
-        float(f"{x:.3g}") if math.isfinite(x) else None
-        for x in kept.scores[places[order], 0].tolist()
+        float(f"{x:.3g}") if math.isfinite(x) else None for x in found.scores[chosen].tolist()
     ]
     return {
         "most": MOST_IN_A_CELL,
-        "view": view.tolist() if spec.groups else None,
-        "pred": np.searchsorted(selection.classes, pred).tolist(),
-        "true": np.searchsorted(selection.classes, true).tolist(),
+        "view": samples.views[own].tolist() if samples.views.any() else None,
+        "cell": found.cells[chosen].tolist(),
+        "code": samples.codes[own, found.cells[chosen] // 4].tolist()
+        if samples.has_labels
+        else None,
         "id": [_text(ids[number]) for number in order.tolist()],
         "score": scores if any(x is not None for x in scores) else None,
+        "place": kept.details[own].round(3).tolist() if kept.details.shape[1] else None,
         "preview": None if preview is None else [previews[number] for number in order.tolist()],
+        **_all_ids(samples, tables),
     }, notes
 
 
+def _all_ids(samples: PageSamples, tables: int) -> dict[str, Any]:
+    """Packed, for a cell's ids to be copied: those of all samples, of the errors, or of none."""
+    for scope, wanted in (
+        ("all", np.arange(len(samples.codes))),
+        ("errors", np.flatnonzero(samples.is_wrong)),
+    ):
+        if 0 < wanted.size * tables <= MOST_LISTED:
+            listed = [
+                samples.kept.ids[wanted].astype(np.dtypes.StringDType()),
+                samples.views[wanted],
+                samples.codes[wanted].T,
+            ]
+            text = json.dumps([x.tolist() for x in listed], separators=(",", ":"))
+            if len(packed := gzip.compress(text.encode(), 4, mtime=0)) <= _MOST_PACKED_BYTES:
+                return {"listed": scope, "packed": base64.b64encode(packed).decode()}
+    return {"listed": None}
+
+
 def _text(given: int | str) -> str:
-    text = visible(str(given))
+    text = as_typed(str(given))
     return text if len(text) <= _LONGEST_ID else f"…{text[-_LONGEST_ID:]}"
-
-
-def _by_priority(spec: Spec, kept: Samples, selection: Selection) -> HostArray:
-    """The most confident of each cell, in the order in which they get room."""
-    size = spec.reported.size
-    own, is_listed = kept.cells[:, 0].astype(np.int64), np.isin(kept.groups, selection.groups)
-    cells = own + np.where(is_listed, kept.groups, np.int64(-1)) * size**2  # other groups are one
-    order = by_confidence(kept.scores[:, 0], spec.cuts)
-    order = order[np.argsort(cells[order], kind="stable")]
-    _, starts, counts = np.unique(cells[order], return_index=True, return_counts=True)
-    rank = np.arange(order.size) - np.repeat(starts, counts)
-    is_first = rank < MOST_IN_A_CELL
-    order, rank, counts = order[is_first], rank[is_first], np.repeat(counts, counts)[is_first]
-    is_hit = own[order] // size == own[order] % size
-    # The examples of a large confusion are worth more than the only one of a small one.
-    worth = np.where(is_hit, 1, counts) / (rank + 1)
-    ranked: HostArray = order[np.lexsort((is_hit, -worth))]
-    return ranked

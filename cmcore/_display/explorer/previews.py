@@ -5,15 +5,36 @@ from __future__ import annotations
 import base64
 import io
 import os
+import re
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
 from cmcore._backend.registry import on_host
+from cmcore._containers.columns import library_of
 from cmcore._display.text_table import visible
+from cmcore._model.samples import Samples
 
 _LONGEST_TEXT, _SIDE = 500, 160
+
+
+def as_typed(text: str) -> str:
+    """Only control characters are spelled out: the page keeps a text's direction to itself."""
+    return re.sub(r"[\0-\b\v-\x1f\x7f-\x9f]", lambda x: visible(x[0]), text.replace("\r\n", "\n"))
+
+
+def check_preview(preview: Any, kept: Samples) -> None:
+    """A pandas Series is looked up by its index, and default ids are positions."""
+    if library_of(preview) != "pandas" or not hasattr(preview, "iloc"):
+        return
+    if kept.are_numbered and not np.array_equal(preview.index, np.arange(len(preview))):
+        raise ValueError(
+            "the samples' ids are their positions, and preview has another index; count with "
+            "ids=frame.index, or if it is in the samples' order, give preview=series.tolist()"
+        )
+    if not preview.index.is_unique:
+        raise ValueError("the index of preview repeats, so it does not say which sample is which")
 
 
 def preview_of(preview: Any, given: int | str) -> dict[str, str] | None:
@@ -24,7 +45,7 @@ def preview_of(preview: Any, given: int | str) -> dict[str, str] | None:
         if isinstance(found, (str, int, float)):
             text = str(found)
             text = text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
-            return {"text": "\n".join(map(visible, text.splitlines()))}
+            return {"text": as_typed(text)}
         return {"image": _data_address(_thumbnail(found))}
     except Exception as error:
         error.add_note(f"in the preview of the id {given!r}")

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmcore._display.corner import format_count
-from cmcore._display.reports.figures import Figures
+from cmcore._display.explorer.examples import PageSamples, most_confident
 from cmcore._display.shown_classes import select
 from cmcore._display.text_table import with_visible_spaces
+from cmcore._meaning.lining_up import places_by_label
 from cmcore._model.arrays import HostArray
 from cmcore._model.cells import Cells, Chunk, SparseCells, of_chunks
 from cmcore._model.classes import Classes
+from cmcore._model.samples import by_confidence
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
 from cmcore.metrics._define import coverage
@@ -54,14 +56,14 @@ class Selection(NamedTuple):
         for group, pred, true, amount in _cells(tally).chunks():
             np.add.at(sizes, group, amount)
             np.add.at(errors, group, amount * (pred != true))
-        _check_size(int(is_used.sum()), MOST_CLASSES, "classes that occur")
+        check_size(int(is_used.sum()), MOST_CLASSES, "classes that occur")
         groups = np.flatnonzero(sizes) if spec.groups else np.zeros(0, np.int64)
         worst = np.argsort(-errors[groups] / sizes[groups], kind="stable")[:MOST_GROUPS]
         is_used[0] |= not is_used.any()
         return cls(np.flatnonzero(is_used), np.sort(groups[worst]))
 
 
-def _check_size(size: int, most: int, what: str) -> None:
+def check_size(size: int, most: int, what: str) -> None:
     if size > most:
         raise ValueError(
             f"the explorer holds {most:,} {what} at most; see collapse, group and plot(top=...)"
@@ -73,16 +75,17 @@ def _cells(tally: Tally) -> Cells:
 
 
 def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dict[str, Any]:
-    spec, notes = tally.spec, Figures(tally, None).notes()
+    spec, notes = tally.spec, []
     if spec.has_background:
         notes.append("Precision, recall and F1 at the top are micro averages.")
     tables = _tables(tally, selection.groups)
     others: list[SparseCells | None] = [None] * len(tables)
     if baseline is not None:
-        has_same_groups = baseline.spec.groups == spec.groups
-        found = _tables(baseline, selection.groups if has_same_groups else selection.groups[:0])
-        others[: len(found)] = found
-    names = ["All groups", *_names(spec.groups, selection.groups)] if spec.groups else [""]
+        theirs = places_by_label(spec.groups, baseline.spec.groups)[selection.groups]
+        views_with = [0, *np.flatnonzero(theirs >= 0) + 1]
+        for view, table in zip(views_with, _tables(baseline, theirs[theirs >= 0]), strict=True):
+            others[view] = table if table.amounts.size else None
+    names = ["All groups", *shown_names(spec.groups, selection.groups)] if spec.groups else [""]
     views = [
         {"name": name, **_view(spec, table, other, selection.classes)}
         for name, table, other in zip(names, tables, others, strict=True)
@@ -101,8 +104,9 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
     compact = of_chunks(shape, amount.dtype, [Chunk(0 * pred, places[0], places[1], amount)])
     has_extra = selection.classes[-1] == spec.reported.proper
     return {
-        "names": _names(spec.reported, selection.classes),
+        "names": shown_names(spec.reported, selection.classes),
         "background": selection.classes.size - 1 if has_extra and spec.has_background else None,
+        "classCount": spec.reported.proper,
         "rowsAreTrue": spec.rows == "true",
         "unit": "weight" if spec.weighted else spec.kind.unit,
         "cluster": select(spec, compact, None, "cluster").positions.tolist(),
@@ -111,7 +115,23 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
     }
 
 
-def _names(classes: Classes, positions: HostArray) -> list[str]:
+def samples_of_cells(tally: Tally, selection: Selection) -> PageSamples:
+    """The page numbers a cell as its true class times the number of classes, plus the predicted."""
+    spec, kept = tally.spec, tally.samples
+    assert kept is not None
+    kept = kept.at(by_confidence(kept.scores[:, 0], spec.cuts))
+    pred, true = np.searchsorted(selection.classes, np.divmod(kept.cells[:, 0], spec.reported.size))
+    cells, views = true * selection.classes.size + pred, view_numbers(kept.groups, selection.groups)
+    chosen = most_confident(np.arange(cells.size), cells, views, pred == true, kept.scores[:, 0])
+    return PageSamples(kept, views, cells[:, None], pred != true, chosen)
+
+
+def view_numbers(groups: HostArray, listed: HostArray) -> HostArray:
+    """0, which is the view of all, for a group that the page does not list."""
+    return np.where(np.isin(groups, listed), np.searchsorted(listed, groups) + 1, 0)
+
+
+def shown_names(classes: Classes, positions: HostArray) -> list[str]:
     return [with_visible_spaces(str(label)) for label in classes.distinct_at(positions.tolist())]
 
 
@@ -126,7 +146,7 @@ def _tables(tally: Tally, groups: HostArray) -> list[SparseCells]:
             is_wanted = np.isin(chunk.table, wanted)
             chunks.append(Chunk(*(part[is_wanted] for part in chunk)))
             room -= chunks[-1].amount.size
-            _check_size(MOST_CELLS - room, MOST_CELLS, "cells that occur")
+            check_size(MOST_CELLS - room, MOST_CELLS, "cells that occur")
         return of_chunks(source.shape, source.dtype, chunks)
 
     pooled, each = gathered(cells.pooled(), np.arange(1)), gathered(cells, groups)
@@ -143,7 +163,9 @@ def _view(
     headline: list[dict[str, Any]] = []
     for title, metric in metrics.items():
         value, change = metric.of(now), before and metric.of(now) - metric.of(before)
-        headline.append({"title": title, "value": _listed(value), "change": _listed(change)})
+        headline.append(
+            {"title": title, "value": listed_rates(value), "change": listed_rates(change)}
+        )
     total = now.support[: spec.reported.proper].sum().item()
     noun = (
         "Weight"
@@ -152,7 +174,7 @@ def _view(
         if spec.has_background
         else "Samples"
     )
-    headline.append({"title": noun, "text": format_count(total)})
+    headline.append({"title": noun, "value": total, "text": format_count(total)})
 
     rows = classes[classes < spec.reported.proper]
     if (
@@ -163,9 +185,10 @@ def _view(
         title: resolve(name, zero_division=math.nan).of(now) for title, name in _COLUMNS.items()
     }
     if before is not None:
-        columns["F1 change"] = columns["F1"] - resolve("f1", zero_division=math.nan).of(before)
+        changes = columns["F1"] - resolve("f1", zero_division=math.nan).of(before)
+        columns["F1 change"] = np.where((now.support > 0) & (before.support > 0), changes, np.nan)
     listed = [
-        {"title": t, "kind": "change" if "change" in t else "rate", "values": _listed(x[rows])}
+        {"title": t, "kind": "change" if "change" in t else "rate", "values": listed_rates(x[rows])}
         for t, x in columns.items()
     ]
     listed.append({"title": "Support", "kind": "count", "values": now.support[rows].tolist()})
@@ -186,9 +209,9 @@ def _cell_lists(table: SparseCells, classes: HostArray) -> dict[str, list[float]
     }
 
 
-def _listed(values: Any) -> Any:
+def listed_rates(values: Any) -> Any:
     """As JSON has them, with null for what is undefined."""
     if values is None:
         return None
-    rounded = np.round(np.asarray(values, np.float64), 3) + 0.0
+    rounded = np.round(np.asarray(values, np.float64), 10) + 0.0
     return np.where(np.isnan(rounded), np.array(None), rounded).tolist()

@@ -100,6 +100,12 @@ class Tables:
                 return self._fetch("head")
         return None
 
+    def read_as_numbers(self, role: str) -> None:
+        """Which is quicker than as labels, if they are many."""
+        with self.source(0) as source:
+            if source.cells[list(self.wanted).index(role)].form != "ready":
+                self.wanted = {**self.wanted, role: self.wanted[role]._replace(form="score")}
+
     def load(self) -> tuple[int, int]:
         """Reads all files. Gives the number of rows, and that of those which `fetch` would give."""
         empty = []

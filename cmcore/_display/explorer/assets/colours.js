@@ -1,5 +1,5 @@
 // Hits and gains are blue, errors and losses orange, each the stronger the larger it is.
-import { byId, element } from "./text.js";
+import { byId, data, element } from "./text.js";
 
 const LEVELS = 64;
 const FAINTEST = 0.11; // so that a cell that occurs is told from one that does not
@@ -35,7 +35,7 @@ export class Colours {
     this.scales = [false, true].map((isGood) => {
       const largest = cells.findLast((cell) => cell.isGood === isGood);
       const top = size(isShared ? cells.at(-1) : largest);
-      return { isUsed: Boolean(largest), top, steps: ramp(this.card, isGood ? this.good : this.bad) };
+      return { largest, top, steps: ramp(this.card, isGood ? this.good : this.bad) };
     });
   }
 
@@ -49,12 +49,14 @@ export class Colours {
   }
 
   showLegend(model) {
-    const names = model.isChange ? ["Worse", "Better"] : ["Errors", "Correct"];
-    const entries = this.scales.flatMap(({ isUsed, top, steps }, i) => {
+    const usual = data.background === null ? ["Errors", "Correct"] : ["Missed, false or confused", "Matched"];
+    const names = model.isChange ? ["Worse", "Better"] : usual;
+    const entries = this.scales.flatMap(({ largest, steps }, i) => {
+      if (!largest) return [];
       const bar = element("i", {});
-      bar.style.background = `linear-gradient(to right, ${steps[0].fill}, ${steps[LEVELS].fill})`;
-      const end = `up to ${model.sizeText(top, true)}${this.least ? ", log" : ""}`;
-      return isUsed ? [element("span", {}, names[i], bar, end)] : [];
+      bar.style.background = `linear-gradient(to right, ${steps[0].fill}, ${this.of(largest).fill})`;
+      const end = `up to ${model.sizeText(Math.abs(largest.value), true)}${this.least ? ", log" : ""}`;
+      return [element("span", {}, names[i], bar, end)];
     });
     byId("legend").replaceChildren(...entries.reverse());
   }

@@ -1,10 +1,14 @@
 // Draws the part of the matrix that is in view.
 import { Colours } from "./colours.js";
-import { data } from "./model.js";
+import { byId, data, element } from "./text.js";
 
 const LINE = 13; // pixels that a name needs across its axis
 const TITLE = 22;
-const ROOM_FOR_NUMBERS = 26;
+const ROOM_FOR_NUMBERS = 12;
+const ROOM_FOR_DETAIL = 57;
+const NARROW = 480; // below it, long names leave the axes for a key
+const ON_PAPER = 660;
+const ABOVE_AND_BELOW = 90; // pixels of the window that the matrix leaves to its readout
 const TINY = 4; // a smaller cell is drawn as a dot whose size follows its value
 const FEWEST_IN_VIEW = 6;
 
@@ -22,7 +26,7 @@ export class Matrix {
     const isSameOrder = this.model?.order.join() === model.order.join();
     this.model = model;
     this.size = model.order.length;
-    if (!isSameOrder) this.look(0, 0, this.size);
+    if (!isSameOrder) this.look(0, 0, this.size > 40 ? (model.closest ?? this.size) : this.size);
     this.recolour();
   }
 
@@ -66,12 +70,7 @@ export class Matrix {
 
   // Where cells are tiny, the largest one near the point.
   cellNear(point) {
-    const reach = TINY / this.cell;
-    const isNear = (cell) => {
-      const { row, column } = this.model.placeOf(cell);
-      return Math.abs(row + 0.5 - point.row) <= reach && Math.abs(column + 0.5 - point.column) <= reach;
-    };
-    const near = this.cell < TINY && this.model.cells.findLast(isNear);
+    const near = this.cell < TINY && this.model.largestNear(point, TINY / this.cell);
     return near || this.model.cellAt(Math.floor(point.row), Math.floor(point.column));
   }
 
@@ -93,14 +92,13 @@ export class Matrix {
       if (this.cell >= LINE) this.#drawGrid();
       this.#drawCells();
       pen.restore();
-      this.#outline(this.selected, 2.5);
-      this.#outline(this.cursor, 1);
     } else {
       this.#write("No class matches the search.", x + side / 2, y + side / 2, "center", this.colours.quiet);
     }
     pen.strokeStyle = this.colours.line;
     pen.lineWidth = 1;
     pen.strokeRect(x - 0.5, y - 0.5, side + 1, side + 1);
+    this.placeOutlines();
     this.onDraw?.();
   }
 
@@ -110,15 +108,17 @@ export class Matrix {
 
   #layOut() {
     const { canvas, pen } = this;
-    canvas.style.maxWidth = document.documentElement.matches(".printing")
-      ? ""
-      : `${Math.min(420 + 30 * data.names.length, 800)}px`;
-    const width = canvas.clientWidth || 600;
+    const isPrinting = document.documentElement.matches(".printing");
+    const most = Math.min(420 + 30 * data.names.length, 800, Math.max(innerHeight - ABOVE_AND_BELOW, 320));
+    canvas.style.maxWidth = isPrinting ? "" : `${most}px`;
+    const width = isPrinting ? ON_PAPER : canvas.clientWidth || 600;
     this.namePixels = data.names.length <= 12 ? 14 : 11;
     this.#font(this.namePixels);
     const length = (position) => data.names[position].length;
     const longest = this.model.order.reduce((a, b) => (length(b) > length(a) ? b : a), this.model.order[0]);
-    this.nameRoom = Math.ceil(Math.min(pen.measureText(data.names[longest] ?? "").width + 6, width / 5));
+    const roomFor = (text) => Math.ceil(pen.measureText(text).width + 6);
+    this.hasKey = width < NARROW && roomFor(data.names[longest] ?? "") > width / 5;
+    this.nameRoom = Math.min(roomFor(this.hasKey ? this.size : (data.names[longest] ?? "")), width / 5);
     this.x = TITLE + this.nameRoom + 8;
     this.side = width - this.x - 6;
     this.cell = this.side / Math.max(this.span, 1);
@@ -176,7 +176,11 @@ export class Matrix {
       }
       return places;
     };
-    const name = (place) => this.#shortened(data.names[model.order[place]]);
+    const name = (place) => (this.hasKey ? `${place + 1}` : this.#shortened(data.names[model.order[place]]));
+    const keyed = this.hasKey ? [...new Set([...visible(this.top), ...visible(this.left)])] : [];
+    const entry = (place) =>
+      element("li", { value: place + 1 }, element("bdi", {}, data.names[model.order[place]]));
+    byId("key").replaceChildren(...keyed.sort((a, b) => a - b).map(entry));
     const ink = (place) => (step === 1 && model.isMatch(model.order[place]) ? colours.ink : colours.quiet);
     for (const row of visible(this.top))
       this.#write(name(row), x - 6, this.#yOf(row + 0.5), "right", ink(row));
@@ -202,8 +206,8 @@ export class Matrix {
   #drawCells() {
     const { pen, model, colours, cell: width } = this;
     const gap = width >= LINE ? 0.5 : 0;
-    const isRoomy = width >= 2.2 * ROOM_FOR_NUMBERS;
-    this.#font(clamp(width / (isRoomy ? 4.8 : 2.9), 9, 20));
+    const isRoomy = width >= ROOM_FOR_DETAIL;
+    this.#font(clamp(width / (isRoomy ? 4.8 : 2.9), 8, 20));
     pen.textAlign = "center";
     for (const cell of model.cells) {
       const { row, column } = model.placeOf(cell);
@@ -221,18 +225,28 @@ export class Matrix {
           model.valueText(cell.value, !isRoomy || Math.abs(cell.value) >= 1e6),
           x,
           y + 1,
-          width - 3,
+          width - (width < 26 ? 1.5 : 3),
         );
       }
     }
   }
 
-  #outline(cell, thickness) {
-    if (!cell || !this.model.isShown(cell)) return;
-    const { row, column } = this.model.placeOf(cell);
-    const [x, y, side] = [this.#xOf(column + 0.5), this.#yOf(row + 0.5), Math.max(this.cell, 10)];
-    if (Math.min(x - this.x, y - this.y) < 0 || Math.max(x - this.x, y - this.y) > this.side) return;
-    Object.assign(this.pen, { strokeStyle: this.colours.ink, lineWidth: thickness });
-    this.pen.strokeRect(x - side / 2, y - side / 2, side, side);
+  // They lie over the canvas, so that moving them redraws no cell.
+  placeOutlines() {
+    for (const name of ["selected", "cursor"]) {
+      const [cell, outline] = [this[name], byId(name)];
+      const { row, column } = cell && this.model.isShown(cell) ? this.model.placeOf(cell) : {};
+      const [x, y, side] = [this.#xOf(column + 0.5), this.#yOf(row + 0.5), Math.max(this.cell, 10)];
+      outline.hidden = !(
+        Math.min(x - this.x, y - this.y) >= 0 && Math.max(x - this.x, y - this.y) <= this.side
+      );
+      const [left, top] = [this.canvas.offsetLeft + x - side / 2, this.canvas.offsetTop + y - side / 2];
+      Object.assign(outline.style, {
+        left: `${left}px`,
+        top: `${top}px`,
+        width: `${side}px`,
+        height: `${side}px`,
+      });
+    }
   }
 }

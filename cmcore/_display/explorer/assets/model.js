@@ -1,7 +1,6 @@
 // From the stored cells and the controls to what is shown: an order of classes, and valued cells.
-import { byId, countText, shareText, signed } from "./text.js";
+import { countText, data, matching, shareText, signed } from "./text.js";
 
-export const data = JSON.parse(byId("data").textContent);
 export const keyOf = (truth, pred) => truth * data.names.length + pred;
 
 const MOST_PARTNERS = 12;
@@ -22,21 +21,17 @@ function tableOf(stored) {
   return tables.get(stored);
 }
 
+// A share of no samples is NaN.
 function amountIn(table, measure, truth, pred) {
   const count = table.counts.get(keyOf(truth, pred)) ?? 0;
-  if (measure === "count" || count === 0) return count;
+  if (measure === "count") return count;
   return count / (measure === "true" ? table.byTrue[truth] : table.byPred[pred]);
 }
 
-function matching(search) {
-  const terms = search
-    .toLowerCase()
-    .split(",")
-    .map((term) => term.trim())
-    .filter(Boolean);
-  if (!terms.length) return null;
-  const isMatch = (name) => name === search.toLowerCase() || terms.some((term) => name.includes(term));
-  return new Set([...data.names.keys()].filter((position) => isMatch(data.names[position].toLowerCase())));
+// Otherwise more errors may only mean more samples.
+export function hasSameTruths({ cells, baseline }) {
+  const [now, before] = [cells, baseline ?? cells].map((stored) => tableOf(stored).byTrue);
+  return now.every((size, i) => i === data.background || Math.abs(size - before[i]) <= 1e-9 * size);
 }
 
 export class Model {
@@ -49,16 +44,25 @@ export class Model {
     this.matches = matching(controls.search);
 
     const cells = this.#valuedCells();
-    const concerns = (cell) => this.isMatch(cell.truth) || this.isMatch(cell.pred);
-    this.errors = cells.filter((cell) => cell.truth !== cell.pred && concerns(cell)).reverse();
+    const errors = cells.filter((cell) => cell.truth !== cell.pred).reverse();
+    const of = (classes) => errors.filter((cell) => classes.has(cell.truth) || classes.has(cell.pred));
+    this.errors = this.matches ? [...new Set([...of(this.matches.exact), ...of(this.matches.all)])] : errors;
+    this.errorsOf = (position) => of(new Set([position]));
     this.order = this.#ordered();
     this.places = new Int32Array(data.names.length).fill(-1);
     for (const [place, position] of this.order.entries()) this.places[position] = place;
     this.cells = cells.filter((cell) => this.isShown(cell) && !(controls.hide && cell.truth === cell.pred));
+    this.byRow = this.order.map(() => []);
+    this.columns = new Int32Array(this.cells.length);
+    for (const [i, cell] of this.cells.entries()) {
+      const { row, column } = this.placeOf(cell);
+      this.byRow[row].push(i);
+      this.columns[i] = column;
+    }
   }
 
   isMatch(position) {
-    return this.matches === null || this.matches.has(position);
+    return this.matches === null || this.matches.all.has(position);
   }
 
   isShown({ truth, pred }) {
@@ -74,23 +78,27 @@ export class Model {
       const [truth, pred] = [Math.floor(key / data.names.length), key % data.names.length];
       const value = this.valueAt(truth, pred);
       // More hits are good, and so are fewer errors.
-      if (value !== 0) cells.push({ truth, pred, value, isGood: (truth === pred) === value > 0 });
+      if (value) cells.push({ truth, pred, value, isGood: (truth === pred) === value > 0 });
     }
     return cells.sort(
       (a, b) => Math.abs(a.value) - Math.abs(b.value) || b.truth - a.truth || b.pred - a.pred,
     );
   }
 
-  // A search also shows the classes that its matches are most confused with.
+  // A search also shows what its matches are most confused with. Exact ones and theirs come first.
   #ordered() {
     const order = this.controls.cluster ? data.cluster : [...data.names.keys()];
     if (this.matches === null) return order;
-    const wanted = new Set(this.matches);
+    const { exact, all } = this.matches;
+    const first = new Set(exact.size ? exact : all);
+    const most = first.size + MOST_PARTNERS;
     for (const { truth, pred } of this.errors) {
-      if (wanted.size >= this.matches.size + MOST_PARTNERS) break;
-      wanted.add(truth).add(pred);
+      if (first.size >= most) break;
+      if (!exact.size || exact.has(truth) || exact.has(pred)) first.add(truth).add(pred);
     }
-    return order.filter((position) => wanted.has(position));
+    this.closest = first.size;
+    const among = (wanted) => order.filter((position) => wanted.has(position));
+    return [...new Set([...exact, ...among(first), ...among(all)])];
   }
 
   valueAt(truth, pred) {
@@ -135,8 +143,26 @@ export class Model {
     const share = (measure) => shareText(amountIn(this.now, measure, truth, pred));
     if (count && truth !== data.background) shares.push(`${share("true")} of the true class`);
     if (count && pred !== data.background) shares.push(`${share("pred")} of the predicted class`);
-    const earlier =
-      this.before && ` The baseline has ${countText(amountIn(this.before, "count", truth, pred))}.`;
-    return `${what}${shares.length ? `: ${shares.join(", ")}` : ""}.${earlier ?? ""}`;
+    return `${what}${shares.length ? `: ${shares.join(", ")}` : ""}.${this.#baselineInWords(truth, pred)}`;
+  }
+
+  #baselineInWords(truth, pred) {
+    if (!this.before) return "";
+    const [count, share] = ["count", "true"].map((measure) => amountIn(this.before, measure, truth, pred));
+    if (truth === data.background) return ` The baseline has ${countText(count)}.`;
+    if (Number.isNaN(share)) return " The baseline has none of that true class, so the change is undefined.";
+    const lack = this.now.byTrue[truth] ? "" : "; with none of it here, the change is undefined";
+    return ` The baseline has ${countText(count)}, ${shareText(share)} of the true class${lack}.`;
+  }
+
+  // The largest cell within `reach` of a point.
+  largestNear({ row, column }, reach) {
+    let best = -1;
+    const [first, last] = [Math.max(Math.ceil(row - 0.5 - reach), 0), Math.floor(row - 0.5 + reach)];
+    for (const cells of this.byRow.slice(first, last + 1)) {
+      const isNear = (i) => i > best && Math.abs(this.columns[i] + 0.5 - column) <= reach;
+      best = cells.findLast(isNear) ?? best;
+    }
+    return this.cells[best];
   }
 }

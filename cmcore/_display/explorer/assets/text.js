@@ -1,6 +1,8 @@
-// Numbers as text, and elements. Names reach the page only as text nodes.
+// The page's data, numbers as text, and elements. Names reach the page only as text nodes.
 
 export const byId = (id) => document.getElementById(id);
+
+export const data = JSON.parse(byId("data").textContent);
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -13,7 +15,7 @@ const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const BRIEF = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 2 });
 
 export function countText(count, isBrief = false) {
-  if (isBrief && count >= 1e4) return BRIEF.format(count);
+  if (isBrief && count >= 1e3) return BRIEF.format(count);
   return (count < 1 ? SMALL : FULL).format(count);
 }
 
@@ -38,4 +40,17 @@ export function changeElement(tag, change) {
   if (change === null) return element(tag, {}, "–");
   const verdict = change > 0 ? "better" : "worse";
   return element(tag, { className: change === 0 ? "" : verdict }, signed(change, rateText));
+}
+
+// The positions of the names that a search matches, and of those that it spells out; or null.
+export function matching(search) {
+  const whole = search.trim().toLowerCase();
+  const terms = whole
+    .split(",")
+    .map((term) => term.trim())
+    .filter(Boolean);
+  if (!terms.length) return null;
+  const where = (isIt) => new Set([...data.names.keys()].filter((i) => isIt(data.names[i].toLowerCase())));
+  const exact = where((name) => name === whole || terms.includes(name));
+  return { exact, all: new Set([...exact, ...where((name) => terms.some((term) => name.includes(term)))]) };
 }
