@@ -80,6 +80,7 @@ bench: .venv/installed
 
 gallery: .venv/installed $(FONTS) $(CHROMIUM)
 	MPLBACKEND=agg .venv/bin/python examples/digits.py
+	.venv/bin/python -m tests.manual tutorial digits.png docs/images
 	.venv/bin/python -m examples.screenshot out/digits.html docs/images/explorer.png
 	XDG_DATA_HOME=$(abspath .venv/share) .venv/bin/python examples/gallery.py docs/images
 

@@ -1,9 +1,13 @@
-"""Runs the Python examples of the manual."""
+"""Runs the manual's examples. `python -m tests.manual PAGE FILE FOLDER` keeps a file of theirs."""
 
 import collections
+import contextlib
 import io
 import re
+import shutil
 import sys
+import tempfile
+from pathlib import Path
 
 from tests.processes import ROOT
 
@@ -40,3 +44,13 @@ def run_section(page, heading, names):
         if claim := line.partition("  # prints ")[2]:
             assert printed[number].getvalue() == f"{claim}\n", line
     return names
+
+
+if __name__ == "__main__":
+    _, wanted, file, folder = sys.argv
+    with tempfile.TemporaryDirectory() as scratch:
+        with contextlib.chdir(scratch):
+            shared = {}
+            for title in sections(wanted):
+                run_section(wanted, title, shared)
+        shutil.copy(Path(scratch, file), folder)

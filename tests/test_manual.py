@@ -13,6 +13,7 @@ import pytest
 import torch
 from matplotlib import pyplot
 
+import cmcore
 from cmcore import ConfusionMatrix
 from cmcore.metrics._define import DEFINITIONS
 from tests import manual, oracle, processes
@@ -46,6 +47,16 @@ def test_a_claim_is_about_its_own_line(monkeypatch):
 def test_every_metric_is_in_the_table():
     text = manual.page_path("metrics").read_text("utf-8")
     assert [name for name in DEFINITIONS if not re.search(rf"`{name}[`(]", text)] == []
+
+
+def test_the_table_of_kinds_is_true():
+    text = manual.page_path("tutorial").read_text("utf-8").partition("## Which class")[2]
+    head, *rows = (line.split("|")[1:-1] for line in text.splitlines() if line.startswith("|"))
+    kinds = [getattr(cmcore, cell.strip(" `")) for cell in head[1:]]
+    claims = {name: cells for first, *cells in rows for name in re.findall(r"`(\w+)`", first)}
+    assert len(claims) > 20
+    for name, cells in claims.items():
+        assert [hasattr(kind, name) for kind in kinds] == [cell == " yes " for cell in cells], name
 
 
 def test_demo(tmp_path, monkeypatch, capsys):

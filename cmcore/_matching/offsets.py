@@ -53,7 +53,7 @@ def are_offsets(preds: Any, targets: Any) -> bool:
         lists = (
             x
             for x in _sentences(side)
-            if not isinstance(x, str) and getattr(x, "ndim", 1) and hasattr(x, "__len__")
+            if not isinstance(x, str) and getattr(x, "ndim", None) != 0 and hasattr(x, "__len__")
         )
         if _as_offsets(next((next(iter(x)) for x in lists if len(x)), None)) is not None:
             return True

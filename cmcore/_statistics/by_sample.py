@@ -39,7 +39,10 @@ def _sums(tally: Tally, metric: MetricCall, by_group: bool) -> HostArray:
         kept, spec.tables, spec.reported.positions(() if exclude is None else exclude)
     )
     own = metric.given(average=None, exclude=())
-    values = np.asarray(own.of(Outcomes(*counts, exclusive=False, rows=spec.rows)), np.float64)
+    tp, fp, fn, tn = counts
+    values = np.asarray(
+        own.of(Outcomes(tp, fp, fn, tn, exclusive=False, rows=spec.rows)), np.float64
+    )
     is_kept = ~np.isnan(values) & counts.any(axis=0)
     groups, size = (
         (kept.groups[is_kept], spec.shape[0] // spec.tables)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 
 from cmcore._display.plots.canvas import Canvas, Destination, set_title
 from cmcore._display.plots.text import count_text, lettering
-from cmcore._display.reports.report import Row
 
 _MOST_SLICES = 200
 _LOOKS = {
@@ -18,13 +18,14 @@ _LOOKS = {
 
 
 def draw_slices(
-    rows: Sequence[Row],
+    rows: Sequence[Any],
     metric: str,
     overall: float,
     note: str,
     title: str | None,
     destination: Destination,
 ) -> Axes:
+    """`rows` are those of a `SliceReport`."""
     if not 0 < len(rows) <= _MOST_SLICES:
         raise ValueError(f"a plot has 1 to {_MOST_SLICES} slices, not {len(rows):,}")
     canvas = Canvas(destination, 4.5, max(0.28 * len(rows), 1.4))

@@ -22,7 +22,7 @@ COUNTS = ("tp", "fp", "fn", "tn")
 class ExtraColumn(NamedTuple):
     column: Column
     values: HostArray  # for each class or group
-    footer: dict[str, Figure]  # by its rows' names; the others stay blank
+    footer: Mapping[str, Figure]  # by its rows' names; the others stay blank
 
 
 def split_off(spec: Spec, metrics: Any) -> tuple[Any, list[str]]:
