@@ -33,8 +33,10 @@ lint: .venv/installed $(BIOME)
 	.venv/bin/mypy
 	PYTHONPATH=backends .venv/bin/lint-imports --no-logo
 
+SLOW_TESTS ?= slow
+
 test-slow: .venv/installed
-	.venv/bin/pytest -n 2 --dist worksteal -m slow
+	JAX_DISABLE_MOST_OPTIMIZATIONS=1 .venv/bin/pytest -n 2 --dist worksteal -m "$(SLOW_TESTS)"
 
 # The core, NumPy and JAX at the oldest versions that pyproject.toml allows.
 OLDEST_TESTS := $(addprefix tests/,model counting metrics statistics io display accumulators \
@@ -46,7 +48,7 @@ QUICK_XLA := --xla_force_host_platform_device_count=4 --xla_cpu_use_fusion_emitt
 
 test-oldest: .venv-oldest/installed
 	XLA_FLAGS="$(QUICK_XLA)" CMCORE_TEST_FRAMEWORKS=numpy,jax XDG_DATA_HOME=$(abspath .venv/share) \
-		.venv-oldest/bin/pytest -n 2 --dist worksteal -m "not torch" $(OLDEST_TESTS)
+		.venv-oldest/bin/pytest -n 2 --dist worksteal -m "not torch and not slow" $(OLDEST_TESTS)
 
 # The kernel on the oldest Triton that is allowed; `test` and `test-slow` have the newest.
 test-triton: .venv/installed .venv-triton/installed

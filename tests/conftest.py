@@ -38,7 +38,14 @@ def accelerator(monkeypatch):
         )
 
 
-@pytest.fixture(params=ROUTES, ids="-".join)
+# Eager JAX compiles each operation for each shape, which takes minutes in all.
+_ROUTES = [
+    pytest.param(x, id="-".join(x), marks=[pytest.mark.slow] * (x == ("jax", "portable")))
+    for x in ROUTES
+]
+
+
+@pytest.fixture(params=_ROUTES)
 def backend(request, monkeypatch):
     """Each framework on each kernel."""
     from cmcore_backends.kernels.cpu import launch as cpu_kernel

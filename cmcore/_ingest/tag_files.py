@@ -38,9 +38,6 @@ def count_tags(tables: Tables, given: Options) -> Holder:
         tags, width = tags_in_cells([cell for side in sides for cell in side.categories])
     except UnclearTagsError as error:
         raise InputError(fault(*error.args)) from None
-    for role, side in zip(_SIDES, sides, strict=True):
-        if side.categories == [""]:
-            warn(f"the column {tables.wanted[role].name!r} is empty in every row")
     positions = _positions(tags, width, options)
     listed: dict[str, list[int] | None] = {}
     for cell, own in tags.items():
@@ -53,6 +50,9 @@ def count_tags(tables: Tables, given: Options) -> Holder:
             )
             raise InvalidLabelError(fault(cell, cause))
         listed[cell] = None if own is None or strays else [positions[tag] for tag in own]
+    for role, side in zip(_SIDES, sides, strict=True):
+        if side.categories == [""]:
+            warn(f"the column {tables.wanted[role].name!r} is empty in every row")
 
     size, ids, counts = options["num_labels"], ids_of(tables, rows), counts_of(tables, rows)
     group, later = with_groups(groups_of(tables, rows, options), options)

@@ -66,6 +66,7 @@ def test_variables_and_strings():
     assert cm.to_numpy().tolist() == EXPECTED
 
 
+@pytest.mark.slow
 def test_mirrored_strategy():
     assert processes.run("-m", "tests.backends.mirrored").split() == ["done"]
 

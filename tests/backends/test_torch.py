@@ -144,7 +144,14 @@ def test_every_kind_of_count_compiles_with_symbolic_sizes(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dynamic", [None, True])
-@pytest.mark.parametrize("values", [[2, 3, 4], [70, -5, 2**40], [2.5, 0.5, 1.5]], ids=str)
+@pytest.mark.parametrize(
+    "values",
+    [
+        [70, -5, 2**40],
+        *(pytest.param(x, marks=pytest.mark.exhaustive) for x in ([2, 3, 4], [2.5, 0.5, 1.5])),
+    ],
+    ids=str,
+)
 def test_one_compiled_step_serves_classes_in_any_order(values, dynamic):
     torch.compiler.reset()
 

@@ -3,10 +3,12 @@ import pytest
 from tests.integrations import ranks
 
 
+@pytest.mark.slow
 def test_three_gloo_processes():
     assert ranks.launch("gloo", 3) == ["done"] * 3
 
 
+@pytest.mark.slow
 def test_two_jax_processes():
     assert ranks.launch("jax_processes", 2) == ["done"] * 2
 

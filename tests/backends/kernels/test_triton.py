@@ -18,13 +18,14 @@ def test_kernel_equals_the_portable_path_under_the_interpreter(name):
     assert processes.run("-m", module, name, TRITON_INTERPRET="1") == "done\n"
 
 
+@pytest.mark.slow
 def test_each_verdict_of_the_self_check():
     words = "-m pytest -q -p no:cacheprovider tests/backends/kernels/triton_verdicts.py"
     assert " passed" in processes.run(*words.split(), TRITON_INTERPRET="1")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["headline", "cases"])
+@pytest.mark.parametrize("name", ["headline", pytest.param("cases", marks=pytest.mark.exhaustive)])
 def test_kernel_compiles_for_sm_90(name, tmp_path):
     module = "tests.backends.kernels.triton_compile"
     assert processes.run("-m", module, name, TRITON_CACHE_DIR=str(tmp_path)) == "done\n"
