@@ -127,10 +127,10 @@ def _outcome(name: str, doc: str) -> Array:
 tp = _outcome("tp", "True positives by class.")
 _OF_BACKGROUND = (
     "{} by class. Of boxes and spans, the last entry is the background's, which holds {} once "
-    "more; for a sum, take `{}[:-1]`."
+    "more; leave it out of a sum."
 )
-fp = _outcome("fp", _OF_BACKGROUND.format("False positives", "the missed truths", "fp"))
-fn = _outcome("fn", _OF_BACKGROUND.format("False negatives", "the unmatched predictions", "fn"))
+fp = _outcome("fp", _OF_BACKGROUND.format("False positives", "the missed truths"))
+fn = _outcome("fn", _OF_BACKGROUND.format("False negatives", "the unmatched predictions"))
 tn = _outcome("tn", "True negatives by class.")
 support = _outcome("support", "How many samples are truly of each class.")
 
