@@ -11,6 +11,7 @@ from tests import processes
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.needs("linux")
 def test_quick_run(tmp_path):
     options = ("--quick", "--rounds", 1, "--framework", "numpy", "torch", "--out", tmp_path)

@@ -83,6 +83,10 @@ def on_host(x: Any) -> Array:
     return backend_for(x).arrays.to_numpy(x)
 
 
+def holds_numbers(x: Any) -> bool:
+    return backend_for(x).ops.dtype_name(x).startswith(("bool", "int", "uint", "float", "bfloat"))
+
+
 def is_on_host(x: Any) -> bool:
     """Whether NumPy can read it where it is."""
     place = backend_for(x).arrays.place(x)

@@ -42,7 +42,7 @@ def unpack(x: Any) -> Any:
     array = backend_named("numpy").arrays.prepare(x)
     if isinstance(array, np.ma.MaskedArray) or array.dtype.kind not in "OSUTMm":
         return array
-    if array.dtype == object and array.ndim == 1 and _is_sequence(_first_present(array)):
+    if array.dtype == object and array.ndim == 1 and is_sequence(_first_present(array)):
         return _of_list(array.tolist())
     return encode_array(array)
 
@@ -91,7 +91,7 @@ def _first_present(entries: Any) -> Any:
     return next((entry for entry in entries if not is_missing(entry)), None)
 
 
-def _is_sequence(x: Any) -> bool:
+def is_sequence(x: Any) -> bool:
     return (
         isinstance(x, (list, tuple))
         or len(getattr(x, "shape", ())) > 0
@@ -120,7 +120,7 @@ def _of_list(entries: Sequence[Any]) -> Any:
 
 
 def _has_container(x: Any) -> bool:
-    return _is_sequence(x) or backend_for(x).name != "numpy"
+    return is_sequence(x) or backend_for(x).name != "numpy"
 
 
 def _piece(x: Any) -> Array:

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from cmcore._backend.arrays import Place
-from cmcore._backend.registry import backend_for, backend_named, backend_of, on_host, place_of
+from cmcore._backend.registry import (
+    backend_for,
+    backend_named,
+    backend_of,
+    holds_numbers,
+    on_host,
+    place_of,
+)
 from cmcore._inputs.host_values import as_places, read_on_host
 from cmcore._inputs.ops import Reading
 from cmcore._inputs.shapes import OPERAND_NAMES, PREDS, WEIGHTS
@@ -23,9 +30,8 @@ def prepare(operands: Sequence[Any]) -> list[Any]:
         if x is not None:
             owner = backend_for(x)
             x = owner.arrays.prepare(x)
-            dtype = owner.ops.dtype_name(x)
-            is_number = dtype.startswith(("bool", "int", "uint", "float", "bfloat"))
-            if not is_number and not is_text(x):
+            if not holds_numbers(x) and not is_text(x):
+                dtype = owner.ops.dtype_name(x)
                 raise TypeError(f"{name} has dtype {dtype}; it must hold real numbers or text")
         prepared.append(x)
     return prepared

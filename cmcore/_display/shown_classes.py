@@ -87,12 +87,17 @@ def select(spec: Spec, cells: Cells, top: int | None, order: str | None) -> View
     return View(spec, cells, positions)
 
 
+def totals_of(cells: Cells, over: str) -> Array:
+    """For each class, what its cells are shares of."""
+    tp, fp, fn = cells.margins()[0]
+    return {"true": tp + fn, "pred": tp + fp, "all": np.full(tp.size, (tp + fn).sum())}[over]
+
+
 def shares_of(cells: Cells, over: str | None) -> Iterator[Chunk]:
     check_choice("normalize", over, (None, "true", "pred", "all"))
     if over is None:
         return cells.chunks()
-    tp, fp, fn = cells.margins()[0]
-    totals = {"true": tp + fn, "pred": tp + fp, "all": np.full(tp.size, (tp + fn).sum())}[over]
+    totals = totals_of(cells, over)
     return (
         c._replace(amount=c.amount / totals[c.pred if over == "pred" else c.true])
         for c in cells.chunks()

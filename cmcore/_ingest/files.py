@@ -226,12 +226,9 @@ def _screen(tables: Tables, head: FileRows, sides: Mapping[str, int], options: O
         )
 
 
-def _given_classes(
-    options: Options, count: str = "num_classes", labels: str = "labels"
-) -> Classes | None:
-    if options.get(count) is None and options.get(labels) is None:
-        return None
-    return parse_classes(options.get(count), options.get(labels), count)
+def _given_classes(options: Options) -> Classes | None:
+    count, labels = options.get("num_classes"), options.get("labels")
+    return None if count is None and labels is None else parse_classes(count, labels, "num_classes")
 
 
 def batch_of(tables: Tables, rows: FileRows, options: Options) -> FileBatch:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cmcore._backend.registry import backend_for, on_host
 from cmcore._containers.columns import library_of
-from cmcore._containers.unpack import as_array, joined, unpack
+from cmcore._containers.unpack import as_array, is_sequence, joined, unpack
 from cmcore._inputs.coded import Coded, encode_objects
 from cmcore._model.arrays import Array, HostArray
 from cmcore._model.classes import Classes
@@ -29,7 +29,7 @@ def read_tokens(name: str, given: Any, known: Classes | None, is_single: bool = 
         raise TypeError(f"{name} must be sentences of tags, not {given!r}")
     if library_of(given) or (isinstance(given, np.ndarray) and given.dtype == object):
         given = one_or_several(given)
-    if isinstance(given, (list, tuple)) and given and _is_sequence(given[0]) and not is_single:
+    if isinstance(given, (list, tuple)) and given and is_sequence(given[0]) and not is_single:
         return _of_sentences(name, given, known)
     array = _as_tags(name, as_array(unpack(given)), known, 1 if is_single else 2)
     rows = np.atleast_2d(array)
@@ -43,16 +43,12 @@ def is_one_sentence(given: Any) -> bool:
     if isinstance(given, np.ndarray) and given.dtype == object and given.size:
         first = given[0]
     if first is not None:
-        return not _is_sequence(first) and not hasattr(first, "values")
+        return not is_sequence(first) and not hasattr(first, "values")
     return len(getattr(given, "shape", ())) == 1
 
 
-def _is_sequence(x: Any) -> bool:
-    return isinstance(x, (list, tuple)) or len(getattr(x, "shape", ())) > 0
-
-
 def _of_sentences(name: str, sentences: Any, known: Classes | None) -> Tokens:
-    if odd := [number for number, x in enumerate(sentences) if not _is_sequence(x)][:1]:
+    if odd := [number for number, x in enumerate(sentences) if not is_sequence(x)][:1]:
         raise TypeError(f"sentence {odd[0]} of {name} is {sentences[odd[0]]!r}, not a list of tags")
     first = next((sentence[0] for sentence in sentences if len(sentence)), "")
     if isinstance(first, (str, int)) and {*map(type, sentences)} <= {list, tuple}:

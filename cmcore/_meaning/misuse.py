@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cmcore._backend.registry import backend_for, is_on_host, on_host
+from cmcore._backend.registry import holds_numbers, is_on_host, on_host
 from cmcore._containers.columns import Frame
 from cmcore._inputs.coded import Coded
 from cmcore._inputs.shapes import PREDS, TARGETS
@@ -112,8 +112,7 @@ def looks_one_hot(spec: Spec, x: Any) -> bool:
 
 def _start_of(x: Any) -> HostArray | None:
     """Its first few entries along the first axis, if they are numbers on the host."""
-    dtype = backend_for(x).ops.dtype_name(x)
-    if not is_on_host(x) or not dtype.startswith(("bool", "int", "uint", "float", "bfloat")):
+    if not (is_on_host(x) and holds_numbers(x)):
         return None
     array = np.atleast_1d(on_host(x))
     start: HostArray = array[: _LOOKED_AT // max(math.prod(array.shape[1:]), 1) + 1]

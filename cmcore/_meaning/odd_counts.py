@@ -18,10 +18,7 @@ _PADDING = -100
 
 def warn_of_found_classes(spec: Spec, cells: Cells) -> None:
     """For classes that came from the data itself, where any stray value becomes one."""
-    if spec.is_classwise:
-        tp, fp, fn = cells.pooled().dense()[0]
-    else:
-        tp, fp, fn = cells.pooled().margins()[0]
+    tp, fp, fn = _margins(spec, cells.pooled())
     message = _of_numbering(spec, tp + fp, tp + fn) or _of_one_sided(spec, cells, tp + fp, tp + fn)
     if message or (message := _of_catch_all(spec, fp, tp + fn)):
         warn_once(spec.reported, "counts", message)
@@ -40,7 +37,7 @@ def warn_of_read_counts(spec: Spec, cells: Cells, ignored: int) -> None:
         message = _of_ignoring(spec, support, ignored)
     else:
         pooled = cells.pooled()
-        tp, fp, fn = pooled.dense()[0] if spec.is_classwise else pooled.margins()[0]
+        tp, fp, fn = _margins(spec, pooled)
         message = (
             _of_ignoring(spec, tp + fn, ignored)
             or _of_catch_all(spec, fp, tp + fn)
@@ -48,6 +45,11 @@ def warn_of_read_counts(spec: Spec, cells: Cells, ignored: int) -> None:
         )
     if message:
         warn_once(spec.reported, "counts", message)
+
+
+def _margins(spec: Spec, pooled: Cells) -> HostArray:
+    margins: HostArray = (pooled.dense() if spec.is_classwise else pooled.margins())[0]
+    return margins
 
 
 def _of_numbering(spec: Spec, predicted: HostArray, support: HostArray) -> str | None:

@@ -20,7 +20,6 @@ class Namespace(Protocol):
     bool: Any
     float32: Any
     float64: Any
-    int32: Any
     int64: Any
     uint8: Any
 
@@ -39,7 +38,6 @@ class Namespace(Protocol):
     full_like: _Function
     isdtype: _Function
     isnan: _Function
-    log: _Function
     log1p: _Function
     matrix_transpose: _Function
     max: _Function

@@ -14,7 +14,7 @@ import numpy as np
 import sklearn.metrics
 
 from cmcore._accumulators.matrix import ConfusionMatrix
-from cmcore._backend.registry import backend_for, on_host
+from cmcore._backend.registry import backend_for, holds_numbers, on_host
 from cmcore._containers.columns import Frame
 from cmcore._containers.unpack import Pieces, unpack
 from cmcore._counting.rows import condense
@@ -129,11 +129,7 @@ def _as_column(x: Any) -> Any:
         return None
     if isinstance(x, Coded):
         return None if x.uses(np.array([not isinstance(c, str) for c in x.categories])) else x
-    return (
-        x
-        if backend_for(x).ops.dtype_name(x).startswith(("bool", "int", "uint", "float", "bfloat"))
-        else None
-    )
+    return x if holds_numbers(x) else None
 
 
 def _flat(x: Array) -> Array:

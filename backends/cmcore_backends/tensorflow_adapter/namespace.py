@@ -9,10 +9,10 @@ import tensorflow as tf
 from cmcore._model.arrays import Array
 
 bool, float32, float64 = tf.bool, tf.float32, tf.float64
-int32, int64, uint8 = tf.int32, tf.int64, tf.uint8
+int64, uint8 = tf.int64, tf.uint8
 
 max, sum = tf.reduce_max, tf.reduce_sum
-floor, log, log1p, maximum, sqrt = tf.floor, tf.math.log, tf.math.log1p, tf.maximum, tf.sqrt
+floor, log1p, maximum, sqrt = tf.floor, tf.math.log1p, tf.maximum, tf.sqrt
 argmax, broadcast_to, clip, isnan = tf.argmax, tf.broadcast_to, tf.clip_by_value, tf.math.is_nan
 concat, expand_dims, reshape, squeeze = tf.concat, tf.expand_dims, tf.reshape, tf.squeeze
 stack, zeros_like, matrix_transpose = tf.stack, tf.zeros_like, tf.linalg.matrix_transpose

@@ -15,11 +15,11 @@ from cmcore._display.assumptions import number_text
 from cmcore._display.explorer.examples import Candidates, PageSamples, most_confident
 from cmcore._display.explorer.views import (
     MOST_CELLS,
-    MOST_GROUPS,
     check_size,
     listed_rates,
     shown_names,
     view_numbers,
+    worst_groups,
 )
 from cmcore._model.arrays import HostArray
 from cmcore._model.cells import DenseCells
@@ -42,7 +42,8 @@ def label_data(tally: Tally, threshold: float | None) -> tuple[dict[str, Any], P
     starts, cuts, start = (
         _stops(tally, pooled, threshold) if spec.is_sweep else (np.arange(2), None, 1)
     )
-    groups = _worst_groups(tally, starts[start], MOST_CELLS // (2 * spec.tables * starts.size) - 1)
+    room = max(MOST_CELLS // (2 * spec.tables * starts.size) - 1, 0)
+    groups = worst_groups(tally, lambda row, true: (row >= starts[start]) != true, room)
     for name in AREAS if spec.is_sweep else ():
         for_counts(tally, resolve(name))
     views = [_view(tally, starts) | {"name": "All groups" if spec.groups else ""}]
@@ -107,18 +108,6 @@ def _stops(
         np.array(sorted(stops)),
         [number_text(stops[x]) for x in sorted(stops)],
         sorted(stops).index(first),
-    )
-
-
-def _worst_groups(tally: Tally, first_flagged: int, most: int) -> HostArray:
-    spec = tally.spec
-    sizes, errors = np.zeros((2, spec.shape[0] // spec.tables))
-    for table, row, true, amount in tally.cells.chunks() if spec.groups else ():
-        np.add.at(sizes, table // spec.tables, amount)
-        np.add.at(errors, table // spec.tables, amount * ((row >= first_flagged) != true))
-    groups = np.flatnonzero(sizes)
-    return np.sort(
-        groups[np.argsort(-errors[groups] / sizes[groups], kind="stable")[: min(most, MOST_GROUPS)]]
     )
 
 

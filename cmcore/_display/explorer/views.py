@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,19 +49,27 @@ class Selection(NamedTuple):
     @classmethod
     def of(cls, tally: Tally, baseline: Tally | None) -> Selection:
         spec = tally.spec
-        sizes, errors = np.zeros((2, spec.shape[0]))
         is_used = np.full(spec.reported.size, spec.reported.size <= MOST_CLASSES)
         for counts in [tally] if baseline is None else [tally, baseline]:
             for _, pred, true, _ in _cells(counts).pooled().chunks():
                 is_used[pred] = is_used[true] = True
-        for group, pred, true, amount in _cells(tally).chunks():
-            np.add.at(sizes, group, amount)
-            np.add.at(errors, group, amount * (pred != true))
         check_size(int(is_used.sum()), MOST_CLASSES, "classes that occur")
-        groups = np.flatnonzero(sizes) if spec.groups else np.zeros(0, np.int64)
-        worst = np.argsort(-errors[groups] / sizes[groups], kind="stable")[:MOST_GROUPS]
         is_used[0] |= not is_used.any()
-        return cls(np.flatnonzero(is_used), np.sort(groups[worst]))
+        return cls(np.flatnonzero(is_used), worst_groups(tally, np.not_equal))
+
+
+def worst_groups(
+    tally: Tally, is_wrong: Callable[[HostArray, HostArray], HostArray], room: int = MOST_GROUPS
+) -> HostArray:
+    """The positions of those with the highest error rates. `is_wrong` takes rows and columns."""
+    spec = tally.spec
+    sizes, errors = np.zeros((2, spec.shape[0] // spec.tables))
+    for table, row, true, amount in tally.cells.chunks() if spec.groups else ():
+        np.add.at(sizes, table // spec.tables, amount)
+        np.add.at(errors, table // spec.tables, amount * is_wrong(row, true))
+    groups = np.flatnonzero(sizes)
+    order = np.argsort(-errors[groups] / sizes[groups], kind="stable")
+    return np.sort(groups[order[: min(room, MOST_GROUPS)]])
 
 
 def check_size(size: int, most: int, what: str) -> None:

@@ -17,7 +17,7 @@ from cmcore._display.plots.picture import (
     Picture,
 )
 from cmcore._display.plots.text import UNDEFINED, count_text, share_text
-from cmcore._display.shown_classes import View, as_gains
+from cmcore._display.shown_classes import View, as_gains, totals_of
 from cmcore._model.arrays import Array
 from cmcore._model.options import check_choice
 
@@ -104,9 +104,7 @@ def _blank_background(view: View, texts: list[list[str]]) -> None:
 
 def _with_undefined(view: View, shares: Array, over: str | None) -> Array:
     """A share of no samples is NaN."""
-    tp, fp, fn = view.cells.margins()[0]
-    totals = {"true": tp + fn, "pred": tp + fp}.get(str(over), np.full(tp.size, (tp + fn).sum()))
-    is_empty = totals[view.positions] == 0
+    is_empty = totals_of(view.cells, over or "all")[view.positions] == 0
     return np.where(is_empty[:, None] if over == view.spec.rows else is_empty, np.nan, shares)
 
 

@@ -76,7 +76,7 @@ class Delimited(Source):
             self._first_error, self._quote = error, ""
             self._use(self._rows)
         else:
-            raise ValueError(self._cause(str(self._first_error or error)))
+            raise ValueError(self._cause(self._first_error or error))
 
     def is_whole(self, rows: int) -> bool:
         """Two stray quotation marks would join all the lines between them."""
@@ -98,7 +98,8 @@ class Delimited(Source):
             )
         return bool(lines == rows)
 
-    def _cause(self, message: str) -> str:
+    def _cause(self, error: EngineError) -> str:
+        message = str(error)
         if "not utf-8 encoded" in message.lower() or "invalid unicode" in message.lower():
             cause: str = not_in(self.options.encoding)
         elif widths := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message):
@@ -112,7 +113,7 @@ class Delimited(Source):
         elif "unterminated quote" in message or "state machine" in message:
             cause = "a quotation mark is not closed, or is misplaced"
         else:
-            cause = message.partition("Error: ")[2].partition("\n")[0].strip() or message
+            cause = error.gist
         if (place := re.search(r"CSV Error on Line: (\d+)", message)) is None:
             return cause
         line = int(place[1]) + self._header_lines - 1

@@ -17,6 +17,10 @@ _PAUSE = 0.1  # seconds; on Windows, Ctrl-C is seen only between waits
 class EngineError(ValueError):
     """With DuckDB's own text, which a source turns into a cause."""
 
+    @property
+    def gist(self) -> str:
+        return str(self).partition("Error: ")[2].partition("\n")[0].strip() or str(self)
+
 
 class Engine:
     def __init__(self) -> None:

@@ -71,7 +71,7 @@ class Source:
 
     def mend(self, error: EngineError) -> None:
         """Changes `table` so that it may be read, or raises with the cause."""
-        raise ValueError(str(error).partition("Error: ")[2].partition("\n")[0].strip() or error)
+        raise ValueError(error.gist)
 
     def is_whole(self, rows: int) -> bool:
         """Whether so many rows are all that the file has. If not, it has changed `table`."""

@@ -10,6 +10,7 @@ from cmcore import ConfusionMatrix
 from cmcore_backends.kernels.cpu import launch as cpu_kernel
 from tests import needs, oracle, processes
 from tests.backends.kernels import kernel_cases
+from tests.marks import exhaustive_but_for
 
 
 @pytest.mark.parametrize("family", kernel_cases.FAMILIES)
@@ -31,8 +32,13 @@ def sanitized(tmp_path_factory):
     return built
 
 
+QUICKER = "float_label two_class threshold text run threaded"
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("family", [family.__name__ for family in kernel_cases.FAMILIES])
+@pytest.mark.parametrize(
+    "family", exhaustive_but_for([f"{x}_cases" for x in QUICKER.split()], kernel_cases.FAMILIES)
+)
 @pytest.mark.needs("sanitizers")
 def test_kernel_is_clean_under_sanitizers(sanitized, family):
     output = processes.run(

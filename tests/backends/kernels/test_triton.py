@@ -7,12 +7,16 @@ from cmcore import ConfusionMatrix, TopK
 from cmcore_backends.kernels.triton.lookups import private_counters
 from tests import processes
 from tests.backends.kernels.triton_cases import FAMILIES
+from tests.marks import exhaustive_but_for
 
 pytestmark = pytest.mark.needs("triton")
 
 
+QUICKER = ["labels", "options_of_labels", "one_hot_and_ranks"]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [*(x.__name__ for x in FAMILIES), "errors_quote_a_value"])
+@pytest.mark.parametrize("name", [*exhaustive_but_for(QUICKER, FAMILIES), "errors_quote_a_value"])
 def test_kernel_equals_the_portable_path_under_the_interpreter(name):
     module = "tests.backends.kernels.triton_cases"
     assert processes.run("-m", module, name, TRITON_INTERPRET="1") == "done\n"
