@@ -207,3 +207,28 @@ def test_pointing_draws_no_cell_again(visit):
     page.mouse.move(box["x"] + box["width"] - 10, box["y"] + box["height"] - 10, steps=5)
     expect(page.locator("#readout")).to_contain_text("predicted correctly")
     page.evaluate("new Promise(requestAnimationFrame)")
+
+
+def test_a_confusion_that_only_the_baseline_has_is_a_change(visit):
+    now, before = matrix([[9, 0], [1, 8]]), matrix([[6, 3], [0, 9]])
+    page = visit(now.to_html(baseline=before))
+    page.check("#change")
+    assert texts(page, "#confusions li") == [f"a → b {MINUS}3", "b → a +1"]
+
+
+def test_of_the_cells_at_one_pixel_the_largest_is_drawn(visit):
+    def colours_drawn(preds, targets):
+        cm = ConfusionMatrix(5000, store="sparse")
+        cm.update(preds, targets)
+        return visit(cm.to_html()).evaluate(
+            """() => {
+                const [seen, pen] = [[], document.querySelector("canvas").getContext("2d")];
+                pen.fillRect = () => seen.push(pen.fillStyle);
+                dispatchEvent(new Event("afterprint"));
+                return seen;
+            }"""
+        )
+
+    [strongest] = colours_drawn([1] * 9, [2] * 9)
+    faint, last = colours_drawn([0, 2, 4000, *[1] * 9], [1, 1, 1, *[2] * 9])
+    assert faint != last == strongest

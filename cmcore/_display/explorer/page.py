@@ -23,7 +23,7 @@ from cmcore._model.tally import Tally
 
 # Each kind of page has a body of its own, and these scripts, in the order of their imports.
 _SCRIPTS = {
-    "matrix": "text table samples frame model colours matrix navigation panels main",
+    "matrix": "text table samples frame cells model colours matrix navigation panels main",
     "labels": "text table samples frame counts curves labels",
 }
 

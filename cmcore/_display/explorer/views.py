@@ -125,12 +125,11 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
 
 
 def samples_of_cells(tally: Tally, selection: Selection) -> PageSamples:
-    """The page numbers a cell as its true class times the number of classes, plus the predicted."""
     spec, kept = tally.spec, tally.samples
     assert kept is not None
     kept = kept.at(by_confidence(kept.scores[:, 0], spec.cuts))
-    pred, true = np.searchsorted(selection.classes, np.divmod(kept.cells[:, 0], spec.reported.size))
-    cells, views = true * selection.classes.size + pred, view_numbers(kept.groups, selection.groups)
+    pred, true = np.divmod(kept.cells[:, 0], spec.reported.size)
+    cells, views = _keys(selection.classes, pred, true), view_numbers(kept.groups, selection.groups)
     chosen = most_confident(np.arange(cells.size), cells, views, pred == true, kept.scores[:, 0])
     return PageSamples(kept, views, cells[:, None], pred != true, chosen)
 
@@ -212,10 +211,15 @@ def _view(
 
 def _cell_lists(table: SparseCells, classes: HostArray) -> dict[str, list[float]]:
     _, pred, true, amount = table.gathered()
-    places = {"pred": pred, "true": true}
-    return {side: np.searchsorted(classes, x).tolist() for side, x in places.items()} | {
-        "count": amount.tolist()
-    }
+    keys = _keys(classes, pred, true)
+    order = np.argsort(keys)
+    order = order[amount[order] != 0]  # weights of 0
+    return {"key": keys[order].tolist(), "count": amount[order].tolist()}
+
+
+def _keys(classes: HostArray, pred: HostArray, true: HostArray) -> HostArray:
+    """The page's own numbers for cells."""
+    return np.searchsorted(classes, true) * classes.size + np.searchsorted(classes, pred)
 
 
 def listed_rates(values: Any) -> Any:

@@ -29,12 +29,12 @@ export class Colours {
     }
     const { cells, order, controls, isChange } = model;
     const size = (cell) => Math.abs(cell?.value ?? 0);
-    this.least = controls.log ? size(cells[0]) / 2 : 0;
+    this.least = controls.log ? size(cells.get(0)) / 2 : 0;
     // Among many classes, a scale that reached the hits would leave the errors pale.
     const isShared = isChange || order.length <= MOST_ON_ONE_SCALE;
     this.scales = [false, true].map((isGood) => {
-      const largest = cells.findLast((cell) => cell.isGood === isGood);
-      const top = size(isShared ? cells.at(-1) : largest);
+      const [largest] = cells.largest(1, (cell) => cell.isGood === isGood);
+      const top = size(isShared ? cells.get(cells.length - 1) : largest);
       return { largest, top, steps: ramp(this.card, isGood ? this.good : this.bad) };
     });
   }

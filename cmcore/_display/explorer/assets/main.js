@@ -34,7 +34,7 @@ function focusOn(position) {
   focused = position;
   showConfusions(matrix.model, focused, lookUp);
   if (position === null) return;
-  lookUp(matrix.model.errorsOf(position)[0] ?? { truth: position, pred: position });
+  lookUp(matrix.model.errors(1, position)[0] ?? { truth: position, pred: position });
   byId("confusions-title").scrollIntoView({ block: "nearest" });
 }
 

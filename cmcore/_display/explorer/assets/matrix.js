@@ -203,16 +203,31 @@ export class Matrix {
     }
   }
 
+  // The smallest first. Of those at one pixel, the largest would hide the rest.
+  #cellsInView() {
+    const { model, top, left, span, cell: width } = this;
+    const pixels = Math.ceil(this.side + 2 * width) + 1;
+    const isTaken = new Uint8Array(pixels ** 2);
+    const isSeen = (cell) => {
+      const { row, column } = model.placeOf(cell);
+      const [down, across] = [row + 1 - top, column + 1 - left];
+      if (Math.min(down, across) <= 0 || Math.max(down, across) >= span + 1) return false;
+      const pixel = Math.floor(down * width) * pixels + Math.floor(across * width);
+      if (isTaken[pixel]) return false;
+      isTaken[pixel] = 1;
+      return true;
+    };
+    return model.cells.largest(Infinity, isSeen).reverse();
+  }
+
   #drawCells() {
     const { pen, model, colours, cell: width } = this;
     const gap = width >= LINE ? 0.5 : 0;
     const isRoomy = width >= ROOM_FOR_DETAIL;
     this.#font(clamp(width / (isRoomy ? 4.8 : 2.9), 8, 20));
     pen.textAlign = "center";
-    for (const cell of model.cells) {
+    for (const cell of this.#cellsInView()) {
       const { row, column } = model.placeOf(cell);
-      if (row + 1 <= this.top || row >= this.top + this.span) continue;
-      if (column + 1 <= this.left || column >= this.left + this.span) continue;
       const [x, y, { fill, ink }] = [this.#xOf(column + 0.5), this.#yOf(row + 0.5), colours.of(cell)];
       const dot =
         cell.truth === cell.pred ? 2 : 1.5 + 6.5 * colours.strength(cell) ** 0.75 * (this.side / 600);

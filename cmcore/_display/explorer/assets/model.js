@@ -1,29 +1,28 @@
 // From the stored cells and the controls to what is shown: an order of classes, and valued cells.
+import { Cells, countIn, keyOf, predOf, truthOf } from "./cells.js";
 import { countText, data, matching, shareText, signed } from "./text.js";
-
-export const keyOf = (truth, pred) => truth * data.names.length + pred;
 
 const MOST_PARTNERS = 12;
 const PLURALS = { sample: "samples", box: "boxes", span: "spans" };
 const tables = new WeakMap();
 
+const involves = (classes, { truth, pred }) => classes.has(truth) || classes.has(pred);
+
 function tableOf(stored) {
   if (!tables.has(stored)) {
     const [byTrue, byPred] = [0, 1].map(() => new Float64Array(data.names.length));
-    const counts = new Map();
-    stored.count.forEach((count, i) => {
-      counts.set(keyOf(stored.true[i], stored.pred[i]), count);
-      byTrue[stored.true[i]] += count;
-      byPred[stored.pred[i]] += count;
+    stored.key.forEach((key, i) => {
+      byTrue[truthOf(key)] += stored.count[i];
+      byPred[predOf(key)] += stored.count[i];
     });
-    tables.set(stored, { counts, byTrue, byPred });
+    tables.set(stored, { ...stored, byTrue, byPred });
   }
   return tables.get(stored);
 }
 
 // A share of no samples is NaN.
 function amountIn(table, measure, truth, pred) {
-  const count = table.counts.get(keyOf(truth, pred)) ?? 0;
+  const count = countIn(table, keyOf(truth, pred));
   if (measure === "count") return count;
   return count / (measure === "true" ? table.byTrue[truth] : table.byPred[pred]);
 }
@@ -43,19 +42,18 @@ export class Model {
     this.isChange = Boolean(controls.change && this.before);
     this.matches = matching(controls.search);
 
-    const cells = this.#valuedCells();
-    const errors = cells.filter((cell) => cell.truth !== cell.pred).reverse();
-    const of = (classes) => errors.filter((cell) => classes.has(cell.truth) || classes.has(cell.pred));
-    this.errors = this.matches ? [...new Set([...of(this.matches.exact), ...of(this.matches.all)])] : errors;
-    this.errorsOf = (position) => of(new Set([position]));
+    const gone = this.isChange ? this.before.key.filter((key) => !countIn(this.now, key)) : [];
+    this.valued = Cells.bySize(this.now.key.concat(gone), (truth, pred) => this.valueAt(truth, pred));
     this.order = this.#ordered();
     this.places = new Int32Array(data.names.length).fill(-1);
     for (const [place, position] of this.order.entries()) this.places[position] = place;
-    this.cells = cells.filter((cell) => this.isShown(cell) && !(controls.hide && cell.truth === cell.pred));
+    this.cells = this.valued.filter(
+      (cell) => this.isShown(cell) && !(controls.hide && cell.truth === cell.pred),
+    );
     this.byRow = this.order.map(() => []);
     this.columns = new Int32Array(this.cells.length);
-    for (const [i, cell] of this.cells.entries()) {
-      const { row, column } = this.placeOf(cell);
+    for (let i = 0; i < this.cells.length; i++) {
+      const { row, column } = this.placeOf(this.cells.get(i));
       this.byRow[row].push(i);
       this.columns[i] = column;
     }
@@ -69,20 +67,14 @@ export class Model {
     return this.places[truth] >= 0 && this.places[pred] >= 0;
   }
 
-  // The smallest come first, so that the largest are drawn on top.
-  #valuedCells() {
-    const keys = new Set(this.now.counts.keys());
-    for (const key of this.isChange ? this.before.counts.keys() : []) keys.add(key);
-    const cells = [];
-    for (const key of keys) {
-      const [truth, pred] = [Math.floor(key / data.names.length), key % data.names.length];
-      const value = this.valueAt(truth, pred);
-      // More hits are good, and so are fewer errors.
-      if (value) cells.push({ truth, pred, value, isGood: (truth === pred) === value > 0 });
-    }
-    return cells.sort(
-      (a, b) => Math.abs(a.value) - Math.abs(b.value) || b.truth - a.truth || b.pred - a.pred,
-    );
+  // The largest, of the class at `position`, or else of what the search matches, exactly first.
+  errors(most, position = null) {
+    const of = (isAbout) => this.valued.largest(most, (cell) => cell.truth !== cell.pred && isAbout(cell));
+    if (position !== null) return of((cell) => cell.truth === position || cell.pred === position);
+    if (this.matches === null) return of(() => true);
+    const { exact, all } = this.matches;
+    const others = of((cell) => involves(all, cell) && !involves(exact, cell));
+    return [...of((cell) => involves(exact, cell)), ...others].slice(0, most);
   }
 
   // A search also shows what its matches are most confused with. Exact ones and theirs come first.
@@ -90,11 +82,11 @@ export class Model {
     const order = this.controls.cluster ? data.cluster : [...data.names.keys()];
     if (this.matches === null) return order;
     const { exact, all } = this.matches;
-    const first = new Set(exact.size ? exact : all);
-    const most = first.size + MOST_PARTNERS;
-    for (const { truth, pred } of this.errors) {
-      if (first.size >= most) break;
-      if (!exact.size || exact.has(truth) || exact.has(pred)) first.add(truth).add(pred);
+    const sought = exact.size ? exact : all;
+    const first = new Set(sought);
+    for (let i = this.valued.length - 1; i >= 0 && first.size < sought.size + MOST_PARTNERS; i--) {
+      const cell = this.valued.get(i);
+      if (involves(sought, cell)) first.add(cell.truth).add(cell.pred);
     }
     this.closest = first.size;
     const among = (wanted) => order.filter((position) => wanted.has(position));
@@ -163,6 +155,6 @@ export class Model {
       const isNear = (i) => i > best && Math.abs(this.columns[i] + 0.5 - column) <= reach;
       best = cells.findLast(isNear) ?? best;
     }
-    return this.cells[best];
+    return this.cells.get(best);
   }
 }

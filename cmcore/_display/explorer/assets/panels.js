@@ -1,5 +1,5 @@
 // Beside the matrix: its largest confusions, and the cell that is open.
-import { keyOf } from "./model.js";
+import { keyOf } from "./cells.js";
 import { showSamples } from "./samples.js";
 import { byId, data, element } from "./text.js";
 
@@ -11,7 +11,7 @@ function pairOf({ truth, pred }) {
 
 // Of the class `focus`, or if that is null, of all that the search matches.
 export function showConfusions(model, focus, open) {
-  const errors = (focus === null ? model.errors : model.errorsOf(focus)).slice(0, MOST_CONFUSIONS);
+  const errors = model.errors(MOST_CONFUSIONS, focus);
   const largest = Math.max(...errors.map((cell) => Math.abs(cell.value)));
   const items = errors.map((cell) => {
     const parts = [element("span", {}, ...pairOf(cell)), element("b", {}, model.valueText(cell.value))];
