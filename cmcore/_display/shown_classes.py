@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import itertools
 import math
 from collections.abc import Iterator
@@ -123,26 +122,41 @@ def _cluster(cells: Cells) -> list[int]:
     )
     _, later, earlier, affinity = of_chunks(cells.shape, np.float64, either_way).gathered()
     order = np.lexsort((later, earlier, -affinity))
-    chain_of = [collections.deque([position]) for position in range(size)]
+    chain_of = [_Chain(position) for position in range(size)]
     for a, b in zip(earlier[order], later[order], strict=True):
         left, right = chain_of[a], chain_of[b]
         if left is right:
             continue
-        if 2 * left.index(a) < len(left) - 1:
-            left.reverse()
-        if 2 * right.index(b) > len(right) - 1:
-            right.reverse()
-        shorter, longer = (left, right) if len(left) < len(right) else (right, left)
-        if shorter is right:
-            left.extend(right)
-        else:
-            right.extendleft(reversed(left))
-        for position in shorter:
+        left.is_reversed ^= left.lean(a) < 0
+        right.is_reversed ^= right.lean(b) > 0
+        shorter, longer = (left, right) if len(left.places) < len(right.places) else (right, left)
+        longer.attach(shorter.listed(), at_end=shorter is right)
+        for position in shorter.places:
             chain_of[position] = longer
-        if len(longer) == size:
+        if len(longer.places) == size:
             break
-    chains = {id(chain): chain for chain in chain_of}.values()
-    return [position for chain in chains for position in chain]
+    return [position for chain in dict.fromkeys(chain_of) for position in chain.listed()]
+
+
+class _Chain:
+    """Classes in a row. Finding one, or turning the row round, does not walk along it."""
+
+    def __init__(self, position: int) -> None:
+        self.places, self.low, self.is_reversed = {position: 0}, 0, False
+
+    def lean(self, position: int) -> int:
+        """Positive past the middle, and negative before it."""
+        lean = 2 * (self.places[position] - self.low) - len(self.places) + 1
+        return -lean if self.is_reversed else lean
+
+    def listed(self) -> list[int]:
+        return sorted(self.places, key=self.places.__getitem__, reverse=self.is_reversed)
+
+    def attach(self, positions: list[int], at_end: bool) -> None:
+        is_below = at_end == self.is_reversed
+        for position in positions if at_end else reversed(positions):
+            self.low -= is_below
+            self.places[position] = self.low if is_below else self.low + len(self.places)
 
 
 def as_gains(change: Cells) -> Cells:
