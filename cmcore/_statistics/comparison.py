@@ -68,7 +68,7 @@ def paired_differences(
     tallies: Sequence[Tally], pairing: Pairing | None, metrics: list[MetricCall], request: Request
 ) -> list[Difference]:
     """Over the samples of `pairing`, or without one over groups."""
-    outcomes = list(map(whole_outcomes, tallies))
+    outcomes, request = list(map(whole_outcomes, tallies)), request._replace(shared={})
     calls = [[for_counts(tally, metric) for tally in tallies] for metric in metrics]
     found = []
     for own, drawn in zip(calls, _drawn(tallies, outcomes, pairing, calls, request), strict=True):

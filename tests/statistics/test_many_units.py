@@ -50,3 +50,18 @@ def test_a_reports_shared_draws_are_each_intervals_own(over):
     for name, average in (("f1", "macro"), ("recall", "weighted")):
         ends = report[f"{name}_low/{average}"], report[f"{name}_high/{average}"]
         assert ends == cm.interval(name, average=average, over=over)
+
+
+def test_a_comparison_draws_the_groups_once_for_all_metrics(monkeypatch):
+    def draws_for(metrics):
+        made, redrawing = [], resampling._redrawing
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                resampling,
+                "_redrawing",
+                lambda counts: lambda size, rng: made.append(size) or redrawing(counts)(size, rng),
+            )
+            cmcore.compare(*models(), metrics, over="groups", average="micro", draws=50)
+        return sum(made)
+
+    assert draws_for(["precision", "recall", "f1"]) == draws_for(["f1"]) > 0
