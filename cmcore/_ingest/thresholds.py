@@ -18,17 +18,21 @@ from cmcore._model.cuts import as_cuts
 from cmcore._model.presets import changed
 from cmcore._model.progress import showing_steps
 from cmcore._model.spec import SIDE_BINS, Spec
-from cmcore._model.tally import Tally, empty_tally
+from cmcore._model.state import no_witness
+from cmcore._model.tally import Tally
 from cmcore._model.threads import side_by_side, sort_in_place, threads_for
 
-_PIECE = 2**14
+_PIECE = 2**16  # whose temporaries stay in the cache
 _LARGEST = np.finfo(np.float64).max
 
 
 def distinct_scores(given: Any) -> Sequence[float]:
     scores = _flat(given).copy()
     sort_in_place(scores)
-    return _cuts_and_starts(scores)[0]
+    pieces, _ = _pieces(_reaching(scores))
+    return as_cuts(
+        np.concatenate([x[_starts(x)] for x in pieces] or [np.zeros(1)], dtype=np.float64)
+    )
 
 
 def _flat(given: Any) -> HostArray:
@@ -36,24 +40,30 @@ def _flat(given: Any) -> HostArray:
     return scores if scores.dtype in (np.float32, np.float64) else scores.astype(np.float64)
 
 
-def _cuts_and_starts(ascending: HostArray) -> tuple[Sequence[float], HostArray]:
-    """And where the scores that reach each cut start. NaN comes last, and has no cut."""
+def _reaching(ascending: HostArray) -> HostArray:
+    """The scores that have a cut, which minus infinity and NaN do not."""
     first, end = np.searchsorted(ascending, np.array([-np.inf, np.inf], ascending.dtype), "right")
     reaching = ascending[first:end]
     if reaching.size and reaching[-1] == np.inf:  # only it reaches the largest float
-        reaching = np.minimum(reaching, _LARGEST, dtype=np.float64)
-    is_new = np.ones(reaching.size, bool)
-    np.not_equal(reaching[1:], reaching[:-1], out=is_new[1:])
-    starts = np.flatnonzero(is_new)
-    if starts.size > MAX_THRESHOLDS:
+        return np.minimum(reaching, _LARGEST, dtype=np.float64)
+    return reaching
+
+
+def _pieces(ascending: HostArray) -> tuple[list[HostArray], HostArray]:
+    """Equal scores stay together. Also how many distinct ones precede each piece, and the end."""
+    pieces = np.split(ascending, np.unique(np.searchsorted(ascending, ascending[::_PIECE])))[1:]
+    before = np.cumsum([0, *(1 + np.count_nonzero(x[1:] != x[:-1]) for x in pieces)])
+    if before[-1] > MAX_THRESHOLDS:
         raise ValueError(
-            f"{starts.size:,} distinct scores are more than the limit of {MAX_THRESHOLDS:,}; "
+            f"{before[-1]:,} distinct scores are more than the limit of {MAX_THRESHOLDS:,}; "
             f'count with ThresholdSweep("auto")'
         )
-    if not starts.size:
-        return (0.0,), np.array([first])
-    cuts = as_cuts(reaching[starts].astype(np.float64, copy=False))
-    return cuts, np.add(starts, first, out=starts)
+    return pieces, before
+
+
+def _starts(ascending: HostArray) -> HostArray:
+    """Of the runs of equal scores."""
+    return np.flatnonzero(np.concatenate([[True], ascending[1:] != ascending[:-1]]))
 
 
 def can_count_by_sorting(spec: Spec, batch: Sequence[Any]) -> bool:
@@ -63,39 +73,46 @@ def can_count_by_sorting(spec: Spec, batch: Sequence[Any]) -> bool:
 
 def counted_by_sorting(spec: Spec, batch: Sequence[Any]) -> Tally:
     """Searching so many thresholds for each score would take several times as long."""
-    with showing_steps("Sorting", 4) as step:
+    with showing_steps("Sorting", 3) as step:
         scores = _flat(batch[PREDS])
         is_positive, is_left_out, sides = _fates(spec, batch)
-        parts = [scores.copy(), scores[is_positive], scores[is_left_out]]
         step()
-        side_by_side(np.ndarray.sort, parts, min(threads_for(scores.size), 2))
+        parts = [scores.copy(), scores.compress(is_positive), scores.compress(is_left_out)]
+        for part in parts:
+            sort_in_place(part)
         step()
-        cuts, starts = _cuts_and_starts(parts.pop(0))
-        step()
-        histograms = [_histogram(np.asarray(cuts), part) for part in parts]
-
-    tally = empty_tally(changed(spec, thresholds=cuts, store="dense"))
-    tally.counts[-SIDE_BINS:] = sides
-    negatives, positives = tally.cells.dense()[0].T
-    negatives[0], negatives[-1] = starts[0], scores.size - starts[-1]
-    np.subtract(starts[1:], starts[:-1], out=negatives[1:-1])
-    for low, counts in histograms[0]:
-        positives[low : low + counts.size] += counts
-    for low, counts in histograms[1]:
-        negatives[low : low + counts.size] -= counts
-    negatives -= positives
-    return tally
+        cuts, counts = _cuts_and_counts(parts)
+    counts[-SIDE_BINS:] = sides
+    return Tally(changed(spec, thresholds=as_cuts(cuts), store="dense"), counts, no_witness())
 
 
-def _histogram(cuts: HostArray, ascending: HostArray) -> list[tuple[int, HostArray]]:
-    """In pieces, whose own cuts stay in the cache: each one's first row, and its counts."""
+def _cuts_and_counts(parts: list[HostArray]) -> tuple[HostArray, HostArray]:
+    """From all scores, the positive ones and those left out, each ascending."""
+    every, *others = map(_reaching, parts)
+    others = [x.astype(every.dtype, copy=False) for x in others]  # or each search would cast them
+    pieces, before = _pieces(every)
+    cuts = np.zeros(max(before[-1], 1))
+    counts = np.zeros(2 * (cuts.size + 1) + SIDE_BINS, np.int64)
+    rows = counts[:-SIDE_BINS].reshape(-1, 2)
 
-    def count(start: int) -> tuple[int, HostArray]:
-        piece = ascending[start : start + _PIECE].astype(np.float64, copy=False)
-        low, high = np.searchsorted(cuts, piece[[0, -1]], "right")
-        return low, np.bincount(np.searchsorted(cuts[low:high], piece, "right"))
+    def enter(where: Any, samples: Any, positives: Any, left_out: Any) -> None:
+        rows[where, 0], rows[where, 1] = samples - positives - left_out, positives
 
-    return side_by_side(count, range(0, ascending.size, _PIECE), threads_for(ascending.size))
+    def count(number: int) -> None:
+        piece, first, end = pieces[number], before[number], before[number + 1]
+        starts = _starts(piece)
+        cuts[first:end] = own = piece[starts]
+        runs = np.diff(starts, append=piece.size)
+        enter(slice(first + 1, end + 1), runs, *(_occurrences(own, x) for x in others))
+
+    enter(0, *(np.searchsorted(x, x.dtype.type(-np.inf), "right") for x in parts))
+    side_by_side(count, range(len(pieces)), threads_for(every.size))
+    return cuts, counts
+
+
+def _occurrences(cuts: HostArray, ascending: HostArray) -> HostArray:
+    low, high = np.searchsorted(ascending, cuts[0]), np.searchsorted(ascending, cuts[-1], "right")
+    return np.bincount(np.searchsorted(cuts, ascending[low:high]), minlength=cuts.size)
 
 
 def _fates(spec: Spec, batch: Sequence[Any]) -> tuple[HostArray, HostArray, HostArray]:

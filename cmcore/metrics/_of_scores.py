@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from cmcore.metrics._from_counts import outcomes_of, tables_of
 from cmcore.metrics._outcomes import Outcomes, sums_to_end, with_fields, without
 
 _MOST_BINS = 2**16
+_PIECE = 2**15  # no replayed read has more rows, so both add in the same order
 
 
 def histograms_of(spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
@@ -56,9 +57,10 @@ class ScoreMetric(Definition):
         included = self.pooled(outcomes, exclude)
 
         def column(true: int) -> Array:
-            counts = ops.as_float(histograms[..., true])
+            counts = histograms[..., true]
             if average != "micro":
-                return counts
+                return counts if self.name in AREAS else ops.as_float(counts)  # they cast by pieces
+            counts = ops.as_float(counts)
             if outcomes.exclusive and counts.shape[-2] == 1:  # of binary scores
                 return counts[..., 0, :]
             return ops.xp.sum(ops.xp.where(included[..., None], counts, 0.0), axis=-2)
@@ -101,20 +103,42 @@ def _score_metric(title: str, **traits: bool) -> Callable[[Callable[..., Fractio
     return register
 
 
+def _from_the_top(*columns: Array) -> Iterator[list[Array]]:
+    """As floats. On the host they come in pieces of rows, whose temporaries stay in the cache."""
+    ops, rows = ops_for(columns[0]), columns[0].shape[-1]
+    if not isinstance(columns[0], np.ndarray):
+        yield [ops.as_float(x) for x in columns]
+        return
+    for end in range(rows, 0, -_PIECE):
+        yield [ops.as_float(x[..., max(end - _PIECE, 0) : end]) for x in columns]
+
+
+def _reached(piece: Array, above: Array | None) -> Array:
+    """How many lie in each row or a higher one. `above` is the same of the piece before."""
+    sums = sums_to_end(ops_for(piece), piece)
+    return sums if above is None else sums + above[..., :1]
+
+
 @_score_metric("ROC AUC")
 def roc_auc(negatives: Array, positives: Array) -> Fraction:
     """The chance that a positive outranks a negative, with ties as half."""
-    ops = ops_for(positives)
-    tp = sums_to_end(ops, positives)
-    wins = ops.xp.sum(negatives * (tp - 0.5 * positives), axis=-1)
-    return wins, tp[..., 0] * ops.xp.sum(negatives, axis=-1)
+    xp, wins, losers = ops_for(positives).xp, 0.0, 0.0
+    tp: Array = None
+    for negative, positive in _from_the_top(negatives, positives):
+        tp = _reached(positive, tp)
+        wins += xp.sum(negative * (tp - 0.5 * positive), axis=-1)
+        losers += xp.sum(negative, axis=-1)
+    return wins, tp[..., 0] * losers
 
 
 @_score_metric("Average precision")
 def average_precision(negatives: Array, positives: Array) -> Fraction:
-    ops = ops_for(positives)
-    tp, flagged = sums_to_end(ops, positives), sums_to_end(ops, positives + negatives)
-    return ops.xp.sum(positives * ops.quotient(tp, flagged, 0.0), axis=-1), tp[..., 0]
+    ops, area, flagged = ops_for(positives), 0.0, None
+    tp: Array = None
+    for negative, positive in _from_the_top(negatives, positives):
+        tp, flagged = _reached(positive, tp), _reached(positive + negative, flagged)
+        area += ops.xp.sum(positive * ops.quotient(tp, flagged, 0.0), axis=-1)
+    return area, tp[..., 0]
 
 
 @_score_metric("Recall at specificity")

@@ -21,7 +21,9 @@ def sample(dtype="f8", seed=0):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f4", "i8"])
 @pytest.mark.parametrize("options", [{}, {"positive": 0}, {"store": "sparse"}, {"ignore_index": 9}])
-def test_sorting_equals_counting(dtype, options):
+@pytest.mark.parametrize("piece", [100, SIZE])
+def test_sorting_equals_counting(dtype, options, piece, monkeypatch):
+    monkeypatch.setattr("cmcore._ingest.thresholds._PIECE", piece)
     rng, (scores, targets) = np.random.default_rng(1), sample(dtype)
     if "f" in dtype:
         scores = spoilt(rng, scores, [np.nan, np.inf, -np.inf, 0.0, -0.0]).astype(dtype)
@@ -49,6 +51,18 @@ def test_areas_of_many_thresholds(framework):
     assert float(sweep.average_precision()) == pytest.approx(precisions.mean())
     cells = np.bincount(2 * targets + (scores >= 0)).reshape(2, 2)
     assert sweep.at(0).to_numpy("true").tolist() == cells.tolist()
+
+
+@pytest.mark.parametrize("average", [None, "micro", "macro"])
+@pytest.mark.parametrize("area", ["roc_auc", "average_precision"])
+def test_areas_do_not_depend_on_their_pieces(area, average, monkeypatch):
+    rng = np.random.default_rng(0)
+    sweep = ThresholdSweep.from_data(
+        scores=rng.random((50, 3)), targets=np.arange(50) % 3, group=np.arange(50) % 2
+    )
+    whole = getattr(sweep.copy(), area)(average=average, by_group=True)
+    monkeypatch.setattr("cmcore.metrics._of_scores._PIECE", 7)
+    assert getattr(sweep, area)(average=average, by_group=True) == pytest.approx(whole)
 
 
 def test_scores_that_reach_nothing_and_invalid_ones():
