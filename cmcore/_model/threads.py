@@ -12,6 +12,7 @@ from cmcore._model.arrays import HostArray
 
 _T = TypeVar("_T")
 _ENTRIES_PER_THREAD = 2**17
+_SAMPLE, _COMMON_SHARE = 2**10, 1 / 32
 
 
 def thread_limit() -> int:
@@ -36,7 +37,13 @@ def side_by_side(work: Callable[[Any], _T], parts: Sequence[Any], threads: int) 
 
 def sort_in_place(x: HostArray, threads: int | None = None) -> None:
     threads = threads or threads_for(x.size)
-    if threads == 1:
+    if threads == 1 or _repeats_its_median(x):
         return x.sort()
     x.partition(x.size // 2)
     side_by_side(lambda half: sort_in_place(half, threads // 2), np.split(x, [x.size // 2]), 2)
+
+
+def _repeats_its_median(x: HostArray) -> bool:
+    """By a sample. NumPy's `partition` would then take many times as long as its `sort`."""
+    sample = np.sort(x[:: max(x.size // _SAMPLE, 1)])
+    return bool(np.mean(sample == sample[sample.size // 2]) > _COMMON_SHARE)

@@ -8,6 +8,7 @@ import pytest
 import cmcore
 from cmcore import FormatError, InvalidLabelError, ThresholdSweep
 from cmcore._io import codec
+from cmcore._model.threads import sort_in_place
 from tests.backends.kernels.kernel_cases import spoilt
 
 SIZE = 40_000
@@ -63,6 +64,20 @@ def test_areas_do_not_depend_on_their_pieces(area, average, monkeypatch):
     whole = getattr(sweep.copy(), area)(average=average, by_group=True)
     monkeypatch.setattr("cmcore.metrics._of_scores._PIECE", 7)
     assert getattr(sweep, area)(average=average, by_group=True) == pytest.approx(whole)
+
+
+@pytest.mark.parametrize("share", [0, 0.9])
+def test_threads_do_not_partition_at_a_common_value(share):
+    class Watched(np.ndarray):
+        def partition(self, *arguments):
+            partitioned.append(self.size)
+            super().partition(*arguments)
+
+    partitioned, scores = [], np.random.default_rng(0).random(SIZE)
+    scores[scores < share] = 0
+    sort_in_place(found := scores.copy().view(Watched), threads=2)
+    assert found.tolist() == sorted(scores)
+    assert partitioned == ([] if share else [SIZE])
 
 
 def test_scores_that_reach_nothing_and_invalid_ones():
