@@ -44,7 +44,7 @@ def whole_outcomes(tally: Tally, by_group: bool = False) -> Outcomes:
 
 
 class ScoreMetric(Definition):
-    """Its `fraction` takes how many negatives and positives lie in each row."""
+    """Its `fraction` takes how many negatives and positives lie in each row, in any dtype."""
 
     def terms(
         self, outcomes: Outcomes, average: Average, exclude: Exclude, **parameters: Any
@@ -59,7 +59,7 @@ class ScoreMetric(Definition):
         def column(true: int) -> Array:
             counts = histograms[..., true]
             if average != "micro":
-                return counts if self.name in AREAS else ops.as_float(counts)  # they cast by pieces
+                return counts
             counts = ops.as_float(counts)
             if outcomes.exclusive and counts.shape[-2] == 1:  # of binary scores
                 return counts[..., 0, :]
@@ -162,6 +162,7 @@ def _best_while_held(held: Array, other: Array, rate: float, option: str) -> Fra
     if not 0 <= rate <= 1:
         raise ValueError(f"give {option}, between 0 and 1")
     ops = ops_for(held)
+    held, other = ops.as_float(held), ops.as_float(other)
     up_to, above = ops.running_sums(held), sums_to_end(ops, other)
     is_enough = ops.quotient(up_to - held, up_to[..., -1:], 0.0) >= rate
     has_held = ops.as_float(up_to[..., -1] > 0)
@@ -171,15 +172,15 @@ def _best_while_held(held: Array, other: Array, rate: float, option: str) -> Fra
 @_score_metric("Brier score", lower_is_better=True)
 def brier(negatives: Array, positives: Array, scores: HostArray | None = None) -> Fraction:
     """`scores` are those that the rows stand for."""
-    scores = _known(scores)
-    return negatives @ scores**2 + positives @ (1 - scores) ** 2, (negatives + positives).sum(-1)
+    scores, samples = _known(scores), np.add(negatives, positives, dtype=np.float64)
+    return negatives @ scores**2 + positives @ (1 - scores) ** 2, samples.sum(-1)
 
 
 @_score_metric("Calibration error", lower_is_better=True)
 def calibration_error(
     negatives: Array, positives: Array, scores: HostArray | None = None, bins: int = 15
 ) -> Fraction:
-    scores, samples = _known(scores), negatives + positives
+    scores, samples = _known(scores), np.add(negatives, positives, dtype=np.float64)
     return abs(sums_in_bins(positives - samples * scores, scores, bins)).sum(-1), samples.sum(-1)
 
 
