@@ -11,8 +11,14 @@ from pathlib import Path
 
 from tests.processes import ROOT
 
+PAGES = ["README", *sorted(path.stem for path in ROOT.glob("docs/*.md"))]
+FOR_DEVELOPERS = ("architecture", "performance")
+
 
 def page_path(page):
+    """`page` is the name of one of today's, or the path of a released one's programs."""
+    if isinstance(page, Path):
+        return page
     return ROOT / ("README.md" if page == "README" else f"docs/{page}.md")
 
 
@@ -24,6 +30,10 @@ def sections(page):
         for heading, text in zip(["", *parts[1::2]], parts[::2], strict=True)
     }
     return {heading: code for heading, code in found.items() if code}
+
+
+def released(name):
+    return sorted(ROOT.glob(f"tests/released/*/programs/{name}.txt"))
 
 
 def run_section(page, heading, names):

@@ -9,7 +9,7 @@ import pytest
 import cmcore
 from cmcore import metrics
 from cmcore.metrics._define import DEFINITIONS
-from tests.released.interface import public_objects
+from tests.public_names import public_objects
 
 CORE = ["cmcore", "cmcore.functional", "cmcore.metrics"]
 PUBLIC = {

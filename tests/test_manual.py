@@ -18,12 +18,11 @@ from cmcore import ConfusionMatrix
 from cmcore.metrics._define import DEFINITIONS
 from tests import manual, oracle, processes
 
-PAGES = ["README", *sorted(path.stem for path in processes.ROOT.glob("docs/*.md"))]
 PREDS, TARGETS = oracle.labels((3, 8), 10)
 EXPECTED = oracle.count(PREDS, TARGETS, 10)[0]
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != "recipes"])
+@pytest.mark.parametrize("page", [page for page in manual.PAGES if page != "recipes"])
 def test_page(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     text, names = manual.page_path(page).read_text("utf-8"), {}
@@ -81,17 +80,19 @@ def test_gallery_draws_the_manuals_pictures(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == set(shown)
 
 
-def recipe(heading, **given):
-    return manual.run_section("recipes", heading, given)
+@pytest.fixture(params=["recipes", *manual.released("recipes")], ids=lambda x: str(x)[-28:])
+def recipe(request):
+    """Runs today's recipe, or a released one."""
+    return lambda heading, **given: manual.run_section(request.param, heading, given)
 
 
-def test_pytorch_recipe():
+def test_pytorch_recipe(recipe):
     loader = zip(torch.eye(10)[PREDS], torch.as_tensor(TARGETS), strict=True)
     names = recipe("A PyTorch loop", model=torch.nn.Identity(), loader=loader, device="cpu")
     assert names["cm"].to_numpy().tolist() == EXPECTED
 
 
-def test_hugging_face_recipe():
+def test_hugging_face_recipe(recipe):
     import seqeval.metrics
     import sklearn.metrics
     from transformers import BertConfig, BertForTokenClassification
@@ -116,7 +117,7 @@ def test_hugging_face_recipe():
     assert 0 < names["span_f1"] == pytest.approx(seqeval.metrics.f1_score(*tags))
 
 
-def test_top_k_and_map_recipe():
+def test_top_k_and_map_recipe(recipe):
     import sklearn.metrics as sk
 
     logits = torch.randn(300, 10, generator=torch.manual_seed(0))
@@ -130,7 +131,7 @@ def test_top_k_and_map_recipe():
     )
 
 
-def test_detection_recipe():
+def test_detection_recipe(recipe):
     from PIL import Image
     from transformers import DetrImageProcessorPil
 
@@ -144,7 +145,7 @@ def test_detection_recipe():
     assert names["cm"].most_confused() == [("cat", "dog", 1)]
 
 
-def test_flax_recipe():
+def test_flax_recipe(recipe):
     mask = np.arange(24).reshape(3, 8) < 21
     batches = [
         {"image": np.eye(10)[p], "label": np.where(m, t, -1), "mask": m}
@@ -155,7 +156,7 @@ def test_flax_recipe():
     assert cm.to_numpy().tolist() == oracle.count(PREDS, TARGETS, 10, mask=mask)[0]
 
 
-def test_segmentation_recipe():
+def test_segmentation_recipe(recipe):
     masks = torch.tensor([[[0, 1], [1, 255]], [[2, 2], [2, 2]]], dtype=torch.uint8)
     images = torch.eye(19)[torch.tensor([[[0, 0], [1, 5]], [[2, 2], [2, 2]]])].permute(0, 3, 1, 2)
     void = (images[:1], torch.full_like(masks[:1], 255), torch.tensor([2]))
@@ -165,13 +166,13 @@ def test_segmentation_recipe():
     assert names["dice_as_in_monai"].item() == pytest.approx((2 / 3 + 1) / 2)
 
 
-def test_pandas_recipe():
+def test_pandas_recipe(recipe):
     rows = [("cat", "cat", "north"), ("cat", "dog", "south"), ("dog", None, "south")]
     names = recipe("pandas", frame=pd.DataFrame(rows, columns=["predicted", "true", "site"]))
     assert names["by_site"]["accuracy"].to_dict() == {"north": 1, "south": 0, "pooled": 0.5}
 
 
-def test_sql_and_spark_recipes():
+def test_sql_and_spark_recipes(recipe):
     connection = sqlite3.connect(":memory:")
     connection.execute("CREATE TABLE predictions (guess, truth)")
     pairs = zip(PREDS.ravel().tolist(), TARGETS.ravel().tolist(), strict=True)
@@ -184,7 +185,7 @@ def test_sql_and_spark_recipes():
     assert recipe("Spark", predictions=spark)["cm"].to_numpy().tolist() == [[5, 0], [2, 0]]
 
 
-def test_cross_validation_recipe():
+def test_cross_validation_recipe(recipe):
     from sklearn.datasets import load_iris
     from sklearn.model_selection import cross_val_score
     from sklearn.naive_bayes import GaussianNB

@@ -12,7 +12,7 @@ import sklearn.metrics as sk
 from cmcore import InvalidLabelError
 from cmcore.integrations.keras import Metric
 from tests import manual, oracle, processes
-from tests.released.specimens import KERAS_X, KERAS_Y
+from tests.released.specimens import KERAS_PAIRS, KERAS_X, KERAS_Y
 
 PREDS, TARGETS = oracle.labels(100, 10)
 X, WEIGHTS = np.eye(10, dtype=np.float32)[PREDS], np.arange(100, dtype=np.float32) % 7 / 4
@@ -142,6 +142,12 @@ def check_released_models():
         [metric] = model.metrics[-1].metrics
         cm = metric.confusion_matrix()
         assert (cm.labels, cm.total) == (["a", "b", "c"], 4)
+    paths = list(processes.ROOT.glob(f"tests/released/*/{keras.backend.backend()}-kinds.keras"))
+    assert paths
+    for path in paths:
+        logs = keras.saving.load_model(path).evaluate(*KERAS_PAIRS, return_dict=True, **QUIET)
+        figures = logs["recall"], logs["precision"], logs["top_1_accuracy"]
+        assert figures == pytest.approx((2 / 3, 2 / 3, 1 / 2))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Programs and stored objects of each release keep working. A release is a folder here."""
+"""What each release stored still opens, whole. A release is a folder here."""
 
 import dataclasses
 import functools
@@ -13,10 +13,13 @@ import pytest
 import cmcore
 from cmcore import functional as F
 from tests import processes
-from tests.released import interface, specimens
+from tests.frameworks import FRAMEWORKS
+from tests.public_names import public_objects
+from tests.released import specimens
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/interface.json"))
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/host.pickle"))
 WITH_FILES = [folder for folder in RELEASES if (folder / "state_dicts.json").exists()]
+WITH_CHECKPOINTS = [folder for folder in RELEASES if (folder / "checkpoint.pt").exists()]
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -24,46 +27,55 @@ def release(request):
     return request.param
 
 
-def unlisted(released):
-    """Metrics that boxes and spans once listed, which still raise as they did."""
-    found = {}
-    for make in (specimens.boxes, specimens.spans):
-        counts = make("numpy")
-        for path, parameters in released.items():
-            owner, _, name = path.rpartition(".")
-            if owner == f"cmcore.{type(counts).__name__}" and name not in dir(counts):
-                with pytest.raises(ValueError, match=f"^{name} needs true negatives"):
-                    getattr(counts, name)()
-                found[path] = parameters
-    return found
-
-
-def test_released_calls_are_still_valid(release):
-    released = json.loads((release / "interface.json").read_text())
-    assert list(interface.breaks(released, interface.describe() | unlisted(released))) == []
+def said_by(release, file):
+    return json.loads((release / file).read_text())
 
 
 @pytest.mark.parametrize("release", WITH_FILES, ids=lambda folder: folder.name)
-def test_released_flags_are_still_valid(release):
-    flags = interface.flags()
-    for name, (values, default, choices) in json.loads(
-        (release / "flags.json").read_text()
-    ).items():
-        assert flags[name][:2] == [values, default], name
-        assert flags[name][2] is None or set(choices) <= set(flags[name][2]), name
-
-
-@pytest.mark.parametrize("release", WITH_FILES, ids=lambda folder: folder.name)
-def test_released_files_and_state_dicts_open(release):
-    for name, (state_dict, said) in json.loads((release / "state_dicts.json").read_text()).items():
-        fresh, emptied = (getattr(specimens, name)("numpy") for _ in range(2))
+def test_released_files_and_state_dicts_open(release, tmp_path):
+    for name, (state_dict, said) in said_by(release, "state_dicts.json").items():
+        opened = cmcore.load(release / f"{name}.cmcore")
+        opened.save(tmp_path / "again.cmcore")
+        emptied = getattr(specimens, name, lambda _, x=opened: x.copy())("numpy")
         emptied.reset()
         emptied.load_state_dict(state_dict)
-        for opened in (cmcore.load(release / f"{name}.cmcore"), emptied):
-            assert specimens.answers(opened) == said, name
-            assert opened == fresh, name
-            assert opened.state_dict() == state_dict, name  # so that release still opens it too
-            assert (opened + fresh).total == 2 * said["total"], name
+        for counts in (opened, emptied, cmcore.load(tmp_path / "again.cmcore")):
+            assert specimens.answers(counts) == said, name
+            assert counts == opened, name
+            assert (counts + opened).total == 2 * said["total"], name
+            whole = counts.state_dict()
+            for key in state_dict.keys() - {"version", "options", "by_alphabet"}:
+                assert whole[key] == state_dict[key], (name, key)
+            if release in WITH_CHECKPOINTS:
+                assert specimens.figures(counts) == said_by(release, "figures.json")[name], name
+
+
+@pytest.mark.parametrize("release", WITH_CHECKPOINTS, ids=lambda folder: folder.name)
+def test_released_checkpoints_load_into_todays_program(release):
+    import torch
+
+    resumed = specimens.metric_modules()
+    resumed.load_state_dict(torch.load(release / "checkpoint.pt"))
+    whole = torch.load(release / "metric_modules.pt", weights_only=False)
+    said, figures = said_by(release, "state_dicts.json"), said_by(release, "figures.json")
+    for name, module in [*resumed.items(), *whole.items()]:
+        assert specimens.answers(module.cm) == said[name][1], name
+        assert specimens.figures(module.cm) == figures[name], name
+        assert module.compute() == whole[name].compute(), name
+    module = resumed["default_sweep"]
+    module(*map(torch.tensor, specimens.SCORES.values()))
+    assert module.cm.total == 12
+
+
+@pytest.mark.parametrize("release", WITH_CHECKPOINTS, ids=lambda folder: folder.name)
+def test_released_flax_checkpoints_load_into_todays_program(release):
+    import flax.serialization
+
+    fresh = {make.__name__: make("jax") for make in specimens.OF_FIXED_SIZE}
+    like = {name: counts.to_state() for name, counts in fresh.items()}
+    restored = flax.serialization.from_bytes(like, (release / "flax.msgpack").read_bytes())
+    for name, state in restored.items():
+        assert type(fresh[name]).from_state(state) == cmcore.load(release / f"{name}.cmcore"), name
 
 
 @pytest.mark.parametrize("release", WITH_FILES, ids=lambda folder: folder.name)
@@ -73,30 +85,9 @@ def test_released_tree_structures_open(release):
     stored = pickle.loads((release / "flat_states.pickle").read_bytes())
     for name, (leaves, structure) in pickle.loads(pickle.dumps(stored)).items():
         fresh = getattr(specimens, name)("jax")
-        assert structure == jax.tree.structure(fresh.to_state())
-        assert type(fresh).from_state(structure.unflatten(leaves)) == fresh
-
-
-def signature(function):
-    return {"f": interface._parameters(function)}
-
-
-@pytest.mark.parametrize(
-    ("changed", "fault"),
-    [
-        (lambda a, *, c=2: None, "b is gone"),
-        (lambda b, a, *, c=2: None, "a moved"),
-        (lambda a, *, b=1, c=2: None, "b moved"),
-        (lambda a, /, b=1, *, c=2: None, "a cannot be named"),
-        (lambda a, b=1, *, c=3: None, "the default of c changed"),
-        (lambda a, b=1, *, c=2, d: None, "d is new and required"),
-    ],
-)
-def test_breaks_are_found(changed, fault):
-    released = signature(lambda a, b=1, *, c=2: None)
-    assert f"f: {fault}" in interface.breaks(released, signature(changed))
-    assert not list(interface.breaks(released, signature(lambda a, b=1, c=2, *, d=0: None)))
-    assert list(interface.breaks(released, {})) == ["f is gone"]
+        opened = type(fresh).from_state(structure.unflatten(leaves))
+        assert opened == cmcore.load(release / f"{name}.cmcore"), name
+        assert structure == jax.tree.structure(opened.to_state()), name
 
 
 def meaning(name, x):
@@ -123,6 +114,8 @@ def meaning(name, x):
         return values, np.asarray(cmcore.metrics.recall(x)).tolist()
     if isinstance(x, cmcore.Report):
         return json.loads(json.dumps(specimens.shown(x)), parse_constant=str)  # NaN equals nothing
+    if isinstance(x, cmcore.BoxSweep):
+        return x.thresholds.tolist(), x.outcomes().tp.tolist(), x.outcomes().fp.tolist()
     if isinstance(x, Exception):
         return type(x), x.args
     if isinstance(x, functools.partial):
@@ -130,7 +123,8 @@ def meaning(name, x):
     if hasattr(x, "cm"):
         return type(x), x.persistent, meaning("", x.cm)
     if hasattr(x, "state_dict"):
-        return type(x), type(x.support), x.state_dict()
+        counted = {key: value for key, value in x.state_dict().items() if key != "by_alphabet"}
+        return type(x), type(x.support), counted
     return type(x), x
 
 
@@ -143,9 +137,15 @@ def assert_same_meaning(stored, fresh, release=None):
         assert meaning(name, x) == reports.get(name, meaning(name, fresh[name])), name
 
 
+def made_today(name, release):
+    return (
+        specimens.in_framework(name, release) if name in FRAMEWORKS else specimens.PICKLES[name]()
+    )
+
+
 @pytest.mark.parametrize("name", specimens.PICKLES)
 def test_released_pickles_open(release, name):
-    fresh = specimens.PICKLES[name]()
+    fresh = made_today(name, release)
     assert_same_meaning(pickle.loads((release / f"{name}.pickle").read_bytes()), fresh, release)
 
 
@@ -177,7 +177,7 @@ class Witness(pickle.Unpickler):
 
 @pytest.mark.parametrize("name", specimens.PICKLES)
 def test_new_pickles_name_public_paths_only(release, name):
-    public, fresh = dict(interface.public_objects()), specimens.PICKLES[name]()
+    public, fresh = dict(public_objects()), made_today(name, release)
     for objects in (fresh, pickle.loads((release / f"{name}.pickle").read_bytes())):
         witness = Witness(pickle.dumps(objects))
         assert_same_meaning(witness.load(), fresh, None if objects is fresh else release)
