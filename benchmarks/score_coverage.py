@@ -80,7 +80,10 @@ def simulate(
 ) -> list[dict[str, Any]]:
     rng, metrics, many = np.random.default_rng(0), case.metrics(), case.classes > 2
     targets, [scores, _] = case.models(min(_POPULATION // case.classes, 2000 * runs), rng)
-    population = cmcore.ThresholdSweep("auto", case.classes if many else None)
+    score_type: Any = "raw" if many else None  # each class has a score of its own
+    population = cmcore.ThresholdSweep(
+        "auto", case.classes if many else None, score_type=score_type
+    )
     population.update(scores, targets)
     with warnings.catch_warnings(action="ignore"):
         truths = population.report(metrics).to_dict()
@@ -90,7 +93,7 @@ def simulate(
         given: dict[str, Any] = (
             {"group": np.arange(case.size) // _GROUP_SIZE} if case.over == "groups" else {}
         )
-        given |= {"targets": targets, "labels": range(case.classes)}
+        given |= {"targets": targets, "labels": range(case.classes), "score_type": score_type}
         ask: dict[str, Any] = {"over": case.over, "seed": run, "draws": draws}
         a = cmcore.ThresholdSweep.from_data(scores=models[0], keep_samples=case.keeps, **given)
         pair = [

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -118,7 +117,9 @@ def box_areas(settings: Settings) -> Iterator[Race]:
         given = {"preds": preds, "targets": targets, "num_classes": classes, "box_format": "xywh"}
 
         def ours(_: None, given: Any = given) -> Any:
-            cm = cmcore.BoxConfusionMatrix.from_data(**given, keep_samples=True)
+            cm = cmcore.BoxConfusionMatrix.from_data(
+                **given, keep_samples=True, max_detections=None
+            )
             return cm.average_precision(average="macro")
 
         evaluator = functools.partial(coco_evaluator, preds, targets, classes, 0.5)
@@ -156,7 +157,7 @@ def boxes(settings: Settings) -> Iterator[Race]:
                 lambda cm, batch=batch: _counted(cm, *batch),  # type: ignore[misc]
                 expected,
                 lambda cm: np.stack([cm.tp, cm.fp, cm.fn])[:, :-1],
-                lambda: cmcore.BoxConfusionMatrix(classes, box_format="xywh"),
+                lambda: cmcore.BoxConfusionMatrix(classes, box_format="xywh", min_score=0),
             )
         )
     if settings.has("supervision"):
@@ -303,8 +304,7 @@ def multilabel_sweep(settings: Settings) -> Iterator[Race]:
     ]
 
     def ours(sweep: Any) -> float:
-        with warnings.catch_warnings(action="ignore"):  # that 200 thresholds are few
-            return float(_counted(sweep, *batch).average_precision(average="macro"))
+        return float(_counted(sweep, *batch).average_precision(average="macro"))
 
     def theirs(metric: Any) -> float:
         return float(_counted(metric, *batch).compute())

@@ -15,12 +15,12 @@ from typing import Any, Unpack, cast
 
 from cmcore._backend.registry import backend_named, backend_of, place_of
 from cmcore._backend.tracing import python_is_traced, runs_as_written
-from cmcore._counting.checks import cells_for_algebra
+from cmcore._counting.checks import cells_for_algebra, is_readable, rough_total
 from cmcore._counting.router import Router
 from cmcore._counting.routes import Batch
 from cmcore._counting.sums import convert, reconcile
 from cmcore._meaning.batches import plain_batch
-from cmcore._meaning.positive import warn_if_scores_are_unclear
+from cmcore._meaning.positive import check_thresholds_are_clear
 from cmcore._model.arguments import StateOptions
 from cmcore._model.arrays import Device
 from cmcore._model.classes import Labels
@@ -29,6 +29,7 @@ from cmcore._model.kinds import MATRIX
 from cmcore._model.options import Framework
 from cmcore._model.presets import check_known, matrix_spec, spec_from_text
 from cmcore._model.state import State
+from cmcore._model.tally import NEAR_LIMIT, check_total
 from cmcore.metrics._from_counts import outcomes_of
 from cmcore.metrics._outcomes import Outcomes
 
@@ -48,7 +49,7 @@ def empty(
     check_known(MATRIX, dict(options), "empty")
     backend, spec = backend_named(framework), matrix_spec(num_classes, labels, **options)
     spec.check_fixed_size("a functional state")
-    warn_if_scores_are_unclear(spec, options.get("positive"))
+    check_thresholds_are_clear(spec)
     return backend.counters.empty(spec, backend.arrays.find_device(device))
 
 
@@ -109,6 +110,8 @@ def outcomes(state: State, *, by_group: bool = False) -> Outcomes:
     After invalid samples this raises. In traced code, and for a stack of states, it is NaN.
     """
     _check_state(state)
+    if not state.spec.weighted and is_readable(state) and rough_total(state) > NEAR_LIMIT:
+        check_total(backend_of(state).readout.view(state).cells.amounts)
     return outcomes_of(state.spec, cells_for_algebra(state), by_group)
 
 

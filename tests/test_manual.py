@@ -22,6 +22,12 @@ PREDS, TARGETS = oracle.labels((3, 8), 10)
 EXPECTED = oracle.count(PREDS, TARGETS, 10)[0]
 
 
+# The manual's uses are ordinary ones. Intervals of its few samples are not.
+pytestmark = pytest.mark.filterwarnings(
+    "error::cmcore.CmcoreWarning", "ignore:.*interval:cmcore.CmcoreWarning"
+)
+
+
 @pytest.mark.parametrize("page", [page for page in manual.PAGES if page != "recipes"])
 def test_page(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -167,7 +173,7 @@ def test_segmentation_recipe(recipe):
 
 
 def test_pandas_recipe(recipe):
-    rows = [("cat", "cat", "north"), ("cat", "dog", "south"), ("dog", None, "south")]
+    rows = [("cat", "cat", "north"), ("pig", "dog", "south"), ("dog", None, "south")]
     names = recipe("pandas", frame=pd.DataFrame(rows, columns=["predicted", "true", "site"]))
     assert names["by_site"]["accuracy"].to_dict() == {"north": 1, "south": 0, "pooled": 0.5}
 

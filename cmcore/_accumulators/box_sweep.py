@@ -12,7 +12,6 @@ from cmcore._display.reports.figures import Metrics, parse_metrics
 from cmcore._io import stored
 from cmcore._model.arrays import HOST_OPS, HostArray
 from cmcore._model.classes import Classes, Label
-from cmcore._model.errors import warn
 from cmcore._model.options import FilePath
 from cmcore._model.public_paths import exported_from
 from cmcore._model.tally import Tally
@@ -94,10 +93,7 @@ class BoxSweep:
         best = self._cuts[np.argmax(np.where(np.isnan(values), -np.inf, values), axis=0)]
         if values.ndim == 1:
             return float(best)
-        if (is_absent := self._outcomes.support[0] == 0).any():
-            names = [self.labels[x] for x in np.flatnonzero(is_absent)[:6]]
-            warn(f"no threshold is best for classes without truths, such as {names}")
-        return np.where(is_absent, np.nan, best)
+        return np.where(self._outcomes.support[0] == 0, np.nan, best)
 
     def plot_precision_recall(
         self,

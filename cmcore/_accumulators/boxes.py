@@ -12,6 +12,7 @@ from cmcore._backend.tracing import runs_as_written
 from cmcore._display.reports.extra_columns import extra_column
 from cmcore._ingest.matches import count_pairs, holder_of_matches
 from cmcore._matching.boxes import match_boxes
+from cmcore._meaning.named_axes import check_same_rows
 from cmcore._methods import of_matrices, of_metrics, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._methods.of_metrics import by_class
@@ -30,13 +31,15 @@ class BoxConfusionMatrix(Accumulator):
     """A detector's matrix, in which each class's TP, FP and FN are COCO's. It matches on the host.
 
     What finds no match pairs with a last class, "background", or "unmatched" if that name is taken.
-    It is in no average, but has an entry in `fp` and `fn`. A class that is only predicted has a
-    recall of 0 in the macro average; with `zero_division=math.nan` it is left out, as in COCO.
-    Metrics that need true negatives raise. The other arguments are as in `ConfusionMatrix`.
+    It is in no average, and its entries in `fp` and `fn` are 0. A class that is only predicted
+    has a recall of 0 in the macro average; with `zero_division=math.nan` it is left out, as in
+    COCO. Metrics that need true negatives raise. The other arguments are as in `ConfusionMatrix`.
 
     Args:
         iou: the least overlap of a match.
-        min_score: detections with a lower score are dropped.
+        min_score: the matrix counts detections from this score on. `average_precision` and
+            `sweep` use all of them.
+        max_detections: those two take so many of each class in an image, as COCO does.
         box_format: corners; a corner and the size; or the centre and the size.
 
     >>> cm = BoxConfusionMatrix(labels=["cat", "dog"])
@@ -54,7 +57,8 @@ class BoxConfusionMatrix(Accumulator):
         labels: Labels | None = None,
         *,
         iou: float = 0.5,
-        min_score: float = 0.0,
+        min_score: float = 0.25,
+        max_detections: int | None = 100,
         box_format: BoxFormat = "xyxy",
         rows: Rows = "pred",
         on_invalid: OnInvalid = "raise",
@@ -95,10 +99,11 @@ class BoxConfusionMatrix(Accumulator):
                 may have "overlaps", a matrix of detections by truths.
             targets: a dict for each image, of "boxes", "labels" and perhaps "iscrowd". On either
                 side, one dict may hold a padded batch of shape (B, N, 4), and "mask" is true for
-                the boxes that count.
+                the boxes that count. Images pair by "image_id" or "file_name", if all have it.
             group: one for each image, or one for all.
             ids: with `keep_samples`, one for each image. By default, its running position.
         """
+        check_same_rows(preds=preds, targets=targets, group=group, ids=ids)
         count_pairs(self._holder, match_boxes(self._holder.options, preds, targets), group, ids)
 
     def examples(
@@ -115,7 +120,7 @@ class BoxConfusionMatrix(Accumulator):
     def average_precision(
         self, *, average: Literal["macro", "weighted"] | None = None, exclude: Exclude = ()
     ) -> Array:
-        """COCO's, at this matrix's IoU and with no cap on detections. It needs `keep_samples`.
+        """COCO's, at this matrix's IoU. It needs `keep_samples`.
 
         It is the mean, over 101 recalls, of the best precision at that recall or above. A class
         without truths has NaN, as has the background, and is in no average.
@@ -135,7 +140,7 @@ class BoxConfusionMatrix(Accumulator):
         return areas if average is None else np.float64(means[average][0])
 
     def sweep(self) -> BoxSweep:
-        """Precision, recall and F1 at every higher `min_score`. It needs `keep_samples`."""
+        """Precision, recall and F1 at every `min_score`. It needs `keep_samples`."""
         with self._holder.reading() as tally:
             return BoxSweep(tally.copy())
 

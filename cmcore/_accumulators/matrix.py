@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, cast
 
 from cmcore import metrics
+from cmcore._accumulators.boxes import BoxConfusionMatrix
 from cmcore._backend.tracing import runs_as_written
 from cmcore._display.reports.diagnostic import diagnostic_report
 from cmcore._display.reports.report import Report
 from cmcore._ingest.from_data import holder_from_data
 from cmcore._ingest.stored_matrix import holder_of_matrix
-from cmcore._meaning.positive import warn_if_scores_are_unclear
 from cmcore._methods import of_batches, of_matrices, of_metrics, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._methods.of_metrics import by_class, overall
@@ -18,7 +18,7 @@ from cmcore._model.arguments import DataOptions, Groups, IgnoreIndex, PlacedOpti
 from cmcore._model.arrays import Array, Device
 from cmcore._model.classes import Label, Labels
 from cmcore._model.kinds import MATRIX
-from cmcore._model.options import Framework, OnInvalid, Resampled, Rows, Store
+from cmcore._model.options import Framework, OnInvalid, Resampled, Rows, ScoreType, Store
 from cmcore._model.public_paths import exported_from
 from cmcore._model.rearranging import one_vs_rest
 from cmcore._statistics.intervals import Request
@@ -37,7 +37,10 @@ class ConfusionMatrix(Accumulator):
         ignore_index: targets to drop: integers, names or NaN.
         class_axis: where scores hold their classes. By default axis 1 or -1, whichever fits.
         threshold: with two classes, `preds` are scores, and `score >= threshold` is positive.
-        one_hot: whether targets have a class axis too.
+        score_type: "probability", "logit" or "raw". At a threshold between 0 and 1, scores must
+            by default be probabilities. Of logits, the threshold is still a probability.
+        one_hot: whether targets have a class axis too. By default they have none, and a batch
+            that looks as if they had is refused.
         weighted: allows `weights=`, and makes the counts floats.
         on_invalid: "raise" or "skip", for labels outside the classes and NaN scores.
         groups: a number of groups, or their labels, to keep a matrix for each. With "auto" they
@@ -45,7 +48,7 @@ class ConfusionMatrix(Accumulator):
         store: in place of all K x K cells, "sparse" keeps those that occur, and "classwise" keeps
             3 counters for each class.
         positive: of two classes, the one that `threshold` and `average="binary"` are about. By
-            default the second.
+            default that of an evident pair such as no and yes, or else the second.
         catch_all: the name of a last class, which takes every prediction outside the classes.
         keep_samples: also keeps each sample's id and pair, for `examples` and `cmcore.compare`.
             It is eager only.
@@ -68,8 +71,9 @@ class ConfusionMatrix(Accumulator):
         rows: Rows = "pred",
         ignore_index: IgnoreIndex = None,
         class_axis: int | None = None,
+        score_type: ScoreType = None,
         threshold: float | None = None,
-        one_hot: bool = False,
+        one_hot: bool | None = None,
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
         groups: Groups = None,
@@ -81,7 +85,6 @@ class ConfusionMatrix(Accumulator):
         device: Device = None,
     ) -> None:
         self._start(locals())
-        warn_if_scores_are_unclear(self._holder.options, positive)
 
     @classmethod
     def from_data(
@@ -118,6 +121,7 @@ class ConfusionMatrix(Accumulator):
         *,
         rows: Rows | None = None,
         labels: Labels | None = None,
+        background: bool | None = None,
         **options: Unpack[PlacedOptions],
     ) -> Self:
         """A matrix with stored counts, whose rows are `rows`. `options` are the constructor's.
@@ -125,8 +129,12 @@ class ConfusionMatrix(Accumulator):
         A labelled table (a frame, or a dict of dicts) keeps its labels, need not be square, and
         loses its totals. A dict or a row of TP, FP, FN and TN needs no `rows`. The matrix is
         weighted if a count is fractional, unless `weighted` says otherwise.
+
+        `background=True` says that it is a detector's, whose class "background" holds what found
+        no match. The result is then a `BoxConfusionMatrix`.
         """
-        return cls._over(holder_of_matrix(matrix, rows, labels, dict(options)))
+        holder = holder_of_matrix(matrix, rows, labels, dict(options), background)
+        return cast(Self, (BoxConfusionMatrix if background else cls)._over(holder))
 
     update = of_batches.update
 

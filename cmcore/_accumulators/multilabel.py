@@ -17,7 +17,7 @@ from cmcore._model.arguments import Groups, IgnoreIndex
 from cmcore._model.arrays import HOST_OPS, Array, Device, HostArray
 from cmcore._model.classes import Label, Labels
 from cmcore._model.kinds import MULTILABEL
-from cmcore._model.options import FilePath, Framework, OnInvalid, Rows, check_choice
+from cmcore._model.options import FilePath, Framework, OnInvalid, Rows, ScoreType, check_choice
 from cmcore._model.public_paths import exported_from
 from cmcore._model.samples import unpacked_cells
 from cmcore._statistics.by_sample import exact_match, mean_of_samples
@@ -55,6 +55,7 @@ class MultilabelConfusionMatrix(Accumulator):
         rows: Rows = "pred",
         ignore_index: IgnoreIndex = None,
         class_axis: int | None = None,
+        score_type: ScoreType = None,
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
         groups: Groups = None,

@@ -8,6 +8,7 @@ from cmcore import metrics
 from cmcore._backend.tracing import runs_as_written
 from cmcore._ingest.matches import count_pairs, holder_of_matches
 from cmcore._matching.spans import match_spans
+from cmcore._meaning.named_axes import check_same_rows
 from cmcore._methods import of_matrices, of_metrics, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._methods.of_metrics import by_class
@@ -22,8 +23,8 @@ from cmcore._model.public_paths import exported_from
 class SpanConfusionMatrix(Accumulator):
     """A tagger's matrix of whole spans. Those with the same boundaries pair up, on the host.
 
-    The rest pair with a last class, "background", which is in no average, but has an entry in
-    `fp` and `fn`. Metrics that need true negatives raise. The other arguments are as in
+    The rest pair with a last class, "background", which is in no average, and has 0 in `fp` and
+    `fn`. Metrics that need true negatives raise. The other arguments are as in
     `ConfusionMatrix`.
 
     Args:
@@ -96,6 +97,7 @@ class SpanConfusionMatrix(Accumulator):
             group: one for each sentence, or one for all.
             ids: with `keep_samples`, one for each sentence. By default, its running position.
         """
+        check_same_rows(preds=preds, targets=targets, mask=mask, group=group, ids=ids)
         pairs = match_spans(self._holder.options, preds, targets, mask)
         count_pairs(self._holder, pairs, group, ids)
 

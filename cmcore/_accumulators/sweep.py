@@ -15,20 +15,19 @@ from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.checks import is_readable
 from cmcore._display.explorer import PREVIEW_BYTES, Preview
 from cmcore._ingest.from_data import holder_from_data
-from cmcore._meaning.positive import warn_if_scores_are_unclear
 from cmcore._methods import of_batches, of_curves, of_metrics, of_tables
 from cmcore._methods.base import Accumulator
 from cmcore._methods.of_metrics import by_class
 from cmcore._model.arguments import Groups, IgnoreIndex, Thresholds
 from cmcore._model.arrays import Array, Device
 from cmcore._model.classes import Label, Labels
-from cmcore._model.errors import warn_once, was_said
 from cmcore._model.kinds import SWEEP
-from cmcore._model.options import FilePath, Framework, OnInvalid, Rows
+from cmcore._model.options import FilePath, Framework, OnInvalid, Rows, ScoreType
 from cmcore._model.public_paths import exported_from
-from cmcore._statistics.binning import doubt_of_binning, for_counts
+from cmcore._statistics.binning import check_ranking, for_counts
 from cmcore._statistics.calibration import reliability
-from cmcore._statistics.thresholds import best_threshold, decided, threshold_at
+from cmcore._statistics.intervals import Bound
+from cmcore._statistics.thresholds import best_threshold, check_scale, decided, threshold_at
 from cmcore.metrics._define import Exclude
 from cmcore.metrics._from_counts import tables_of
 from cmcore.metrics._resolve import MetricLike, resolve, resolve_for
@@ -42,13 +41,16 @@ class ThresholdSweep(Accumulator):
     where it describes the second class, and (thresholds, classes) for one against the rest.
 
     Args:
-        thresholds: how many, in even steps from 0 to 1; the thresholds themselves; or "auto", for
-            a fixed grid that suits scores of any scale.
+        thresholds: "auto" is a fixed grid that suits scores of any scale, and holds every
+            thousandth from 0 to 1. A number gives so many even steps from 0 to 1, and a list the
+            thresholds themselves.
         num_classes: None for one score for each sample; else scores have a class axis.
         labels: as in `ConfusionMatrix`. More than two imply `num_classes`.
         multilabel: whether targets hold 0 or 1 for each class, as in `MultilabelConfusionMatrix`.
         positive: the class that binary scores are about. It comes second in the sweep's `labels`.
-        rows: the layout of `at`'s matrices, and of a table of costs without names.
+            With it, scores may also have a column for each of the two classes.
+        score_type: as in `ConfusionMatrix`. The logits of exclusive classes take a softmax.
+        rows: the layout of `at`'s matrices.
 
     The other arguments are as in `ConfusionMatrix`.
 
@@ -59,16 +61,18 @@ class ThresholdSweep(Accumulator):
     """
 
     _kind = SWEEP
+    _chosen: frozenset[float] = frozenset()  # by `best_threshold` and `threshold_at`
 
     def __init__(
         self,
-        thresholds: Thresholds = 200,
+        thresholds: Thresholds = "auto",
         num_classes: int | None = None,
         labels: Labels | None = None,
         *,
         ignore_index: IgnoreIndex = None,
         class_axis: int | None = None,
-        one_hot: bool = False,
+        score_type: ScoreType = None,
+        one_hot: bool | None = None,
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
         multilabel: bool = False,
@@ -81,7 +85,6 @@ class ThresholdSweep(Accumulator):
         device: Device = None,
     ) -> None:
         self._start(locals())
-        warn_if_scores_are_unclear(self._holder.options, positive)
 
     @classmethod
     def from_data(
@@ -99,7 +102,8 @@ class ThresholdSweep(Accumulator):
         """A sweep in which every distinct score is a threshold, so that its areas are exact.
 
         It finds classes as `ConfusionMatrix.from_data` does. `positive` is the class that binary
-        scores are about, by default the second. `options` are the constructor's.
+        scores are about, unless their column's name or the classes' names say it.
+        `options` are the constructor's.
 
         >>> sweep = ThresholdSweep.from_data(scores=[10, 20, 15, 30], targets=[0, 0, 1, 1])
         >>> print(sweep.roc_auc(), sweep.threshold_at(recall=1))
@@ -130,7 +134,9 @@ class ThresholdSweep(Accumulator):
         >>> sweep.at(12).to_numpy().tolist()
         [[1, 0], [1, 2]]
         """
-        holder = self._rearranged(lambda tally: decided(tally, threshold))
+        with self._holder.reading() as tally:
+            check_scale(tally, threshold, self._chosen)
+            holder = self._holder.beside(decided(tally, threshold))
         return (MultilabelConfusionMatrix if self._spec.asks else ConfusionMatrix)._over(holder)
 
     def examples(
@@ -185,8 +191,7 @@ class ThresholdSweep(Accumulator):
     ) -> Array:
         """The area under the ROC curve. Scores between the same two thresholds count as ties.
 
-        It warns if that could move it by more than 0.005. Without both positive and negative
-        samples it is `zero_division`.
+        Without both positive and negative samples it is `zero_division`.
         """
         return self._area("roc_auc", average, exclude, zero_division, by_group)
 
@@ -210,12 +215,9 @@ class ThresholdSweep(Accumulator):
             value = self._measure(
                 name, by_group, average=average, exclude=exclude, zero_division=undefined
             )
-            if was_said(holder.options.reported, name):
-                return value
             if holder.store.is_read_on_host() or is_readable(holder.store.state()):
                 with holder.reading() as tally:
-                    if doubt := doubt_of_binning(tally, name, average, exclude):
-                        warn_once(holder.options.reported, name, doubt)
+                    check_ranking(tally)
             return value
 
     def threshold_at(
@@ -233,7 +235,8 @@ class ThresholdSweep(Accumulator):
         """
         rates = {"recall": recall, "specificity": specificity, "precision": precision}
         with self._holder.reading() as tally:
-            return threshold_at(tally, {name: x for name, x in rates.items() if x is not None})
+            wanted = {name: x for name, x in rates.items() if x is not None}
+            return self._noted(threshold_at(tally, wanted))
 
     def best_threshold(
         self, metric: MetricLike = "f1", **metric_options: Any
@@ -247,7 +250,11 @@ class ThresholdSweep(Accumulator):
         optimistic, so report those of other samples.
         """
         with self._holder.reading() as tally:
-            return best_threshold(tally, metric, metric_options)
+            return self._noted(best_threshold(tally, metric, metric_options))
+
+    def _noted(self, chosen: Bound) -> Bound:
+        self._chosen |= {x for x in np.ravel(chosen).tolist() if round(x, 3) == x and 0 < x < 1}
+        return chosen
 
     def brier(
         self,
@@ -258,8 +265,8 @@ class ThresholdSweep(Accumulator):
     ) -> Array:
         """The mean squared gap between a probability and its answer, 0 or 1. Lower is better.
 
-        Of several classes it is each one's against the rest. Scores outside 0 to 1 are refused,
-        and it warns where the thresholds are too coarse to say what the scores were.
+        Of several classes it is each one's against the rest. It raises for scores outside 0 to 1,
+        and where the thresholds are too coarse to say what the scores were.
 
         >>> sweep = ThresholdSweep.from_data(scores=[0.1, 0.9, 0.8, 0.3], targets=[0, 1, 1, 0])
         >>> print(sweep.brier().round(4))
@@ -278,7 +285,7 @@ class ThresholdSweep(Accumulator):
         """The mean gap between score and share of positives, over the samples in each of `bins`.
 
         Of several classes it is each one's against the rest, not that of the top class. It
-        refuses and warns as `brier` does.
+        raises as `brier` does.
 
         >>> sweep = ThresholdSweep.from_data(scores=[0.25, 0.25, 0.75], targets=[0, 1, 1])
         >>> print(sweep.calibration_error(bins=2))
@@ -322,6 +329,8 @@ class ThresholdSweep(Accumulator):
         from cmcore._display.explorer.page import PageWishes, labels_page
 
         with self._holder.reading() as tally:
+            if threshold is not None:
+                check_scale(tally, threshold, self._chosen)
             return labels_page(tally, threshold, PageWishes(title, preview, preview_bytes), path)
 
     def __repr__(self) -> str:

@@ -48,7 +48,7 @@ class TopK(Accumulator):
         labels: Labels | None = None,
         ignore_index: IgnoreIndex = None,
         class_axis: int | None = None,
-        one_hot: bool = False,
+        one_hot: bool | None = None,
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
         groups: Groups = None,

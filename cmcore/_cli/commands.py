@@ -39,8 +39,8 @@ from cmcore._io.yolo import files_in, read_yolo
 from cmcore._model.errors import InputError
 from cmcore._model.kinds import BOXES, SPANS
 from cmcore._model.messages import file_named
+from cmcore._model.rearranging import anonymous
 from cmcore._statistics.intervals import Request
-from cmcore.metrics._detections import HIGHEST_MIN_SCORE
 from cmcore.metrics._resolve import resolve
 
 
@@ -97,9 +97,10 @@ def boxes(arguments: Namespace) -> Result:
         (options["labels"], ids, preds, targets), has_scores = read_coco(truth, found), True
         options["box_format"] = "xywh"
     arguments.row_names = [f"the image {x!r}" for x in ids]
-    has_areas = has_scores and arguments.min_score <= HIGHEST_MIN_SCORE
-    names = names or [*BOXES.reported, *["average_precision"] * has_areas, *COUNTS[:3]]
-    options |= {"iou": arguments.iou, "min_score": arguments.min_score}
+    if "average_precision" in names and not has_scores:
+        raise ValueError("average_precision ranks detections by their scores, and these have none")
+    names = names or [*BOXES.reported, *["average_precision"] * has_scores, *COUNTS[:3]]
+    options |= {x: getattr(arguments, x) for x in ("iou", "min_score", "max_detections")}
     if "average_precision" in names:  # for which the images' ids order equal scores
         options["ids"] = np.argsort(np.argsort(ids, kind="stable"))
     counts = BoxConfusionMatrix.from_data(
@@ -169,9 +170,17 @@ def compare(arguments: Namespace) -> Result:
 
     table = make(metrics := given or list(tallies[0].spec.kind.compared))
     if arguments.html:
-        first, second = (ConfusionMatrix._over(Holder.of(tally)) for tally in tallies)
-        second.to_html(arguments.html, baseline=first, title=" against ".join(names[::-1]))
+        # Ids and groups served to pair the models, and the page does not show them.
+        first, second = (ConfusionMatrix._over(Holder.of(anonymous(x))) for x in tallies)
+        second.to_html(arguments.html, baseline=first, title=_title_of(names, arguments))
     return Result(table, lambda: make(_strict(metrics)))
+
+
+def _title_of(names: list[str], arguments: Namespace) -> str:
+    """Without folders, which are nobody else's business."""
+    if names is arguments.files:
+        names = [Path(name).name for name in names]
+    return " against ".join(names[::-1]) if names[0] != names[1] else "Second model against first"
 
 
 def slices(arguments: Namespace) -> Result:

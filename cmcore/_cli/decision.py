@@ -18,7 +18,6 @@ from cmcore._display.reports.by_class import DEFAULT_METRICS
 from cmcore._display.reports.decision import with_decision
 from cmcore._display.reports.extra_columns import COUNTS
 from cmcore._display.reports.report import Report
-from cmcore._model.errors import warn
 from cmcore.metrics._of_scores import AREAS
 from cmcore.metrics._resolve import resolve
 
@@ -92,14 +91,6 @@ def _chosen(sweep: ThresholdSweep, choice: Choice) -> list[float]:
     if np.isnan(found).all():
         best = "" if rate is None else f"; the highest precision is {sweep.precision().max():.3f}"
         raise ValueError(f"no threshold can be chosen {choice.words}{best}")
-    for words, is_so in (
-        ("none can be chosen", np.isnan(found)),
-        ("flagging nothing is chosen", found == math.inf),
-        ("flagging everything is chosen", found == -math.inf),
-    ):
-        if is_so.any():
-            names = [sweep.labels[x] for x in np.flatnonzero(is_so)[:6]]
-            warn(f"of the thresholds{f' of {names}' * (found.size > 1)}, {words} {choice.words}")
     return list(np.where(np.isnan(found), math.inf, found).tolist())
 
 
@@ -143,10 +134,14 @@ def decided(
         return replace(scores, _notes=[*scores._notes, f"For the matrix at a threshold, {cure}."])
     shown: list[Any] = others or list(DEFAULT_METRICS)
     shown += [choice.metric] if choice is not None and callable(choice.metric) else []
-    average = average or ("binary" if is_binary and wishes["by_group"] else None)
     # A matrix holds infinity as the largest float.
     cuts = [
         math.copysign(math.inf, x) if abs(x) == sys.float_info.max else x for x in matrix._spec.cuts
     ]
     table = matrix.report(shown, average=average, **wishes)
+    for cut, words in ((math.inf, "nothing"), (-math.inf, "everything")):
+        if choice is not None and cut in cuts:
+            names = [label for label, x in zip(sweep.labels, cuts, strict=False) if x == cut]
+            note = f"The choice is to flag {words}{'' if is_binary else f' for {names[:6]}'}."
+            table = replace(table, _notes=[*table._notes, note])
     return with_decision(scores, cuts if choice else cuts[:1], table, choice and choice.words)

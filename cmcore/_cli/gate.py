@@ -10,6 +10,19 @@ from cmcore._cli.conditions import Condition
 from cmcore._model.options import nearest
 from cmcore.metrics._define import DEFINITIONS
 
+_OF_ALL = " avg"
+
+
+def check_unambiguous(conditions: Sequence[Condition], figures: Mapping[str, float]) -> None:
+    """A class or group that is named like an average has a key such as "recall/macro (0)"."""
+    for asked in conditions:
+        namesakes = [x for x in figures if re.fullmatch(rf"{re.escape(asked.key)} \(.*\)", x)]
+        if namesakes and asked.key in figures:
+            raise ValueError(
+                f"the key {asked.key!r} is ambiguous; require {namesakes[0]!r} for the class or "
+                f"group of that name, or {asked.key + _OF_ALL!r} for the figure of them all"
+            )
+
 
 def failures(
     conditions: Sequence[Condition], figures: Mapping[str, float], strict: Mapping[str, float]
@@ -17,6 +30,8 @@ def failures(
     """A line for each. `strict` has NaN where `figures` has a value that stands for 0/0."""
     lines = []
     for asked in conditions:
+        if asked.key not in figures:
+            asked = asked._replace(key=asked.key.removesuffix(_OF_ALL))
         estimate = re.sub(r"^([^/]*)_(low|high)(?=/|$)", r"\1", asked.key)
         figure = figures.get(asked.key)
         # A p-value is no more defined than its difference.

@@ -11,22 +11,25 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from cmcore._accumulators.boxes import BoxConfusionMatrix
 from cmcore._accumulators.matrix import ConfusionMatrix
 from cmcore._functions.load import AnyAccumulator, load
 from cmcore._functions.merge import merge
 from cmcore._functions.read import read
 from cmcore._ingest.stored_matrix import holder_of_file
+from cmcore._io.atomic import COUNTS_FILE, PAGE, check_replaceable
 from cmcore._io.paths import copied, find_files
 from cmcore._io.tables.headers import listed
 from cmcore._io.tables.rows import Tables
 from cmcore._io.tables.source import file_options
 from cmcore._meaning.identity import is_word
-from cmcore._model.errors import InputError, warn
+from cmcore._model.errors import InputError
 from cmcore._model.labels import as_number_if_spelt
 from cmcore._model.messages import advice, file_named
 from cmcore._model.presets import changed
 
 _ROLES = ("pred", "score", "true", "group", "count", "id")
+_OUTPUTS = {"save": COUNTS_FILE, "html": PAGE}
 
 
 @contextlib.contextmanager
@@ -57,6 +60,8 @@ def check_outputs(arguments: Namespace, inputs: Iterable[Path | int]) -> None:
                     + file_named(name)
                     + f", which is {other}; give another path"
                 )
+            if flag in _OUTPUTS:  # a picture's suffix is its type
+                check_replaceable(name, _OUTPUTS[flag])
             taken[identity] = f"the path of --{flag} too"
 
 
@@ -76,10 +81,12 @@ def counted(paths: list[Path], arguments: Namespace) -> Any:
     saved, others = ([x for x in paths if (x.suffix == ".cmcore") == it] for it in (True, False))
     parts: list[Any] = [saved_counts(path, arguments) for path in saved]
     if unnamed := [x for x in saved if others and x not in map(Path, arguments.files)]:
-        warn(
-            file_named(unnamed[0])
-            + " lies among the predictions, and its counts are added to theirs"
+        raise InputError(
+            file_named(unnamed[0]) + " lies among the predictions, and may hold their counts; to "
+            "add it, name it, and otherwise give a pattern such as '*.csv'"
         )
+    if getattr(arguments, "background", None) and not arguments.matrix:
+        raise ValueError("--background is for a stored matrix, with --matrix")
     if arguments.matrix:
         parts += [_stored_matrix(path, arguments) for path in others]
     elif others:
@@ -94,7 +101,7 @@ def counted(paths: list[Path], arguments: Namespace) -> Any:
     return merge(parts) if len(parts) > 1 else parts[0]
 
 
-def _stored_matrix(path: Path, arguments: Namespace) -> ConfusionMatrix:
+def _stored_matrix(path: Path, arguments: Namespace) -> AnyAccumulator:
     for flag in (*_ROLES, "multilabel", "truth_file", "on", "ignore", "threshold"):
         if (given := getattr(arguments, flag)) is not None and given is not False:
             raise ValueError(f"--{flag.replace('_', '-')} is for rows of samples, not for --matrix")
@@ -102,7 +109,9 @@ def _stored_matrix(path: Path, arguments: Namespace) -> ConfusionMatrix:
         file_options(arguments.encoding, arguments.sheet),
         counting_options(arguments),
     )
-    return ConfusionMatrix._over(holder_of_file(path, arguments.matrix, reading, options))
+    options["background"] = {None: None, "yes": True, "no": False}[arguments.background]
+    kind = BoxConfusionMatrix if options["background"] else ConfusionMatrix
+    return kind._over(holder_of_file(path, arguments.matrix, reading, options))
 
 
 def check_has_columns(paths: list[Path], arguments: Namespace) -> None:
@@ -136,6 +145,7 @@ def counting_options(arguments: Namespace) -> dict[str, Any]:
         "ignore_index": arguments.ignore and list(map(label, arguments.ignore)),
         "on_invalid": "skip" if getattr(arguments, "skip_invalid", False) else "raise",
         "threshold": arguments.threshold,
+        "score_type": arguments.score_type,
         "positive": label(arguments.positive),
     }
     return {name: x for name, x in options.items() if x is not None}
@@ -150,6 +160,8 @@ def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
     if arguments.positive is not None and spec.cuts is None and "positive" in spec.arguments:
         is_name = arguments.positive in (spec.classes.names or ())
         changes["positive"] = arguments.positive if is_name else options.get("positive")
+    if arguments.score_type == "raw" and spec.is_sweep and not spec.has_logits:
+        changes["score_type"] = "raw"
     second = spec.classes.label(
         min(1, spec.classes.size - 1) if spec.positive is None else spec.positive
     )
@@ -164,6 +176,8 @@ def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
         and set(map(str, ignored)) <= set(map(str, spec.arguments["ignore_index"])),
         "catch_all": arguments.catch_all == spec.arguments.get("catch_all"),
         "threshold": spec.is_sweep or (arguments.threshold,) == spec.cuts,
+        "score_type": arguments.score_type == spec.arguments.get("score_type")
+        or (arguments.score_type == "raw" and not spec.has_logits),
         "group": spec.groups is not None,
         "id": spec.keep_samples,
         "truth_file": False,

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +68,13 @@ def as_frame(x: Any) -> Frame | None:
     return None
 
 
+def name_of_column(x: Any) -> Any:
+    """Of a series, or of a frame with one column; otherwise None."""
+    if (frame := as_frame(x)) is not None:
+        return frame.names[0] if frame.names and len(frame.names) == 1 else None
+    return getattr(x, "name", None) if library_of(x) else None
+
+
 def is_numbered(index: Any) -> bool:
     """Whether a pandas axis has the labels that it gets when nobody gives any."""
     is_range = isinstance(index, sys.modules["pandas"].RangeIndex)
@@ -124,7 +132,8 @@ def _with_missing(codes: HostArray, categories: list[Any], is_ordered: bool = Fa
 def _of_pandas(x: Any) -> Column:
     pandas, values = sys.modules["pandas"], getattr(x, "array", x)
     if isinstance(values, pandas.Categorical):
-        return _with_missing(values.codes, list(values.categories), bool(values.ordered))
+        coded = _with_missing(values.codes, list(values.categories), bool(values.ordered))
+        return replace(coded, is_declared=True)
     if getattr(values.dtype, "storage", "").startswith("pyarrow"):
         return _of_arrow(sys.modules["pyarrow"].array(values))
     if isinstance(x.dtype, np.dtype) or isinstance(values, pandas.arrays.NumpyExtensionArray):

@@ -33,6 +33,12 @@ def _check_sides(spec: Spec, sides: HostArray, witness: Array) -> None:
         raise late_error(spec, [round(count) for count in sides], on_host(witness).tolist())
 
 
+def rough_total(state: State) -> float:
+    """Of all counters. It is near the limit too if their sum has just passed that."""
+    backend = backend_of(state)
+    return abs(float(backend.ops.xp.sum(backend.readout.rounded(state))))
+
+
 def is_readable(state: State) -> bool:
     """Whether it is one state, not a stack, whose values Python can look at now."""
     return backend_of(state).arrays.is_readable(state.witness) and len(state.witness.shape) == 1

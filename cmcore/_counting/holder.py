@@ -12,12 +12,14 @@ from cmcore._backend.backend import Backend
 from cmcore._backend.locks import holding, new_lock
 from cmcore._backend.registry import backend_for, backend_named, backend_of
 from cmcore._backend.tracing import python_is_traced, runs_as_written
+from cmcore._containers.columns import library_of
 from cmcore._counting.checks import (
     check,
     check_tally,
     exact_cells,
     figure_of,
     is_readable,
+    rough_total,
     sides_of,
 )
 from cmcore._counting.records import Notes
@@ -27,19 +29,17 @@ from cmcore._counting.routes import Batch
 from cmcore._counting.stores.choice import dense_store, store_for, suited_to
 from cmcore._counting.stores.group_finder import GroupFinder
 from cmcore._counting.stores.store import NoStore, Store
-from cmcore._counting.sums import add_up, sum_of_tallies
-from cmcore._inputs.shapes import PREDS
+from cmcore._counting.sums import add_up, is_summed_on_host, sum_of_tallies
+from cmcore._inputs.shapes import PREDS, TARGETS
 from cmcore._meaning.batches import plain_batch
-from cmcore._meaning.odd_counts import has_room_for_doubt, warn_of_read_counts
+from cmcore._meaning.named_axes import check_same_rows
 from cmcore._model.arrays import Array, Device, HostArray
-from cmcore._model.combining import check_combinable
+from cmcore._model.combining import check_combinable, spec_for_loading
 from cmcore._model.options import Framework
 from cmcore._model.presets import changed
 from cmcore._model.spec import FoundGroups, Spec
 from cmcore._model.state import State
-from cmcore._model.tally import Tally
-
-_FIRST_READS, _MOST_TO_LOOK_AT = 4, 2**21
+from cmcore._model.tally import NEAR_LIMIT, Tally, check_total
 
 
 class Holder:
@@ -47,7 +47,8 @@ class Holder:
         self, spec: Spec, framework: Framework | None = None, device: Device = None
     ) -> None:
         self.options = spec  # which is `spec`, but for any groups that have been found since
-        self.router, self._reads, self._replays = Router(consume=True), 0, Replays()
+        self.router, self._replays = Router(consume=True), Replays()
+        self._may_overflow = False  # only counts that came from elsewhere can be so large
         self.store: Store = NoStore(spec, self.router)
         self.is_placed = framework is not None  # or else the next batch says where the counts live
         self._lock: Any = contextlib.nullcontext() if python_is_traced() else new_lock()
@@ -62,7 +63,7 @@ class Holder:
         """It owns `tally`. Without a framework, the counts wait in NumPy for the next batch."""
         new, backend = cls(tally.spec), backend_named(framework or "numpy")
         new.store = new._new_store(backend, backend.arrays.find_device(device), tally)
-        new.is_placed = framework is not None
+        new.is_placed, new._may_overflow = framework is not None, True
         return new
 
     @classmethod
@@ -70,7 +71,7 @@ class Holder:
         """It owns `state`."""
         new, backend = cls(state.spec), backend_of(state)
         new.store = dense_store(backend)(state.spec, new.router, backend, lambda: state)
-        new.is_placed = True
+        new.is_placed = new._may_overflow = True
         return new
 
     def beside(self, counts: Tally | State) -> Holder:
@@ -109,6 +110,8 @@ class Holder:
         if ids is not None:
             if not self.options.keep_samples:
                 raise ValueError("ids need keep_samples=True in the constructor")
+            if not python_is_traced() and library_of(ids):
+                check_same_rows(preds=batch[PREDS], targets=batch[TARGETS], ids=ids)
             notes = Notes(ids) if notes is None else notes._replace(ids=ids)
         if python_is_traced():
             self._count(batch, notes)
@@ -150,32 +153,32 @@ class Holder:
 
     def reset(self) -> None:
         with self.guard():
-            self._reads = 0
             if self.options.arguments.get("exact_for") is None:
                 self.store.replace(None)
-            else:
-                self._start_anew(None, None)
+            else:  # a sweep is exact only for the scores that gave it its thresholds
+                self._start_anew(changed(self.options, exact_for=None), None)
 
-    def _start_anew(self, exact_for: float | None, tally: Tally | None) -> None:
-        """A sweep is exact only for the scores that gave it its thresholds."""
-        self.options = changed(self.options, exact_for=exact_for)
-        tally = tally and tally.under(changed(tally.spec, exact_for=exact_for))
+    def _start_anew(self, options: Spec, tally: Tally | None) -> None:
+        if self.store.is_in_a_traced_step and options.shape != self.options.shape:
+            raise RuntimeError(
+                "the stored counts have other thresholds, which a step that has been traced cannot "
+                "take; load them before the first step"
+            )
+        self.options, self._replays = options, Replays()
         self.store = self._new_store(*self.location(), tally)
 
     def replace(self, stored: Tally) -> None:
-        """Takes other counts, and keeps its options and its place."""
-        spec = self.options
+        """Takes other counts, and keeps its place and, but for `spec_for_loading`, its options."""
+        options = spec = spec_for_loading(self.options, stored.spec)
         if spec.finds_groups and stored.spec.groups is not None:
             spec = changed(spec, groups=FoundGroups(stored.spec.groups.distinct_labels()))
-        check_combinable(spec, stored.spec, ("groups",) * (spec is not self.options))
+        check_combinable(spec, stored.spec, ("groups",) * (spec is not options))
         if stored.spec.weighted and not spec.weighted:
             raise ValueError("the stored counts are weighted; create this with weighted=True")
         with self.guard():
-            self._reads, exact_for = 0, stored.spec.arguments.get("exact_for")
-            if exact_for != spec.arguments.get("exact_for"):
-                self._start_anew(exact_for, stored.under(spec))
-            elif isinstance(self.store, NoStore):
-                self.store = self._new_store(*self.location(), stored.under(spec))
+            self._may_overflow = True
+            if options is not self.options or isinstance(self.store, NoStore):
+                self._start_anew(options, stored.under(spec))
             else:
                 self.store.replace(stored.under(spec))
 
@@ -186,22 +189,27 @@ class Holder:
         """The counts on the host, where possible without a copy. Updates wait meanwhile."""
         with self.guard():
             self._check_eager()
+            self.check_total()
             tally = self.store.view()
             if checked:
                 check_tally(tally)
-                self._look_at(tally)
             counts = tally.counts.view()
             counts.flags.writeable = False
             yield tally._replace(counts=counts)
 
-    def _look_at(self, tally: Tally | None = None) -> None:
-        """At the first few reads, and then ever more seldom, so that a loop does not pay."""
-        self._reads = reads = self._reads + 1
-        is_due = reads <= _FIRST_READS or reads & (reads - 1) == 0
-        if is_due and has_room_for_doubt(self.options):
-            tally = tally or self.store.view()
-            if max(tally.cells.amounts.size, 16 * tally.spec.reported.size) <= _MOST_TO_LOOK_AT:
-                warn_of_read_counts(self.options, tally.cells, tally.left_out[0])
+    def check_total(self) -> None:
+        """Raises if updates have passed int64. Counts far below that are looked at only once."""
+        if not self._may_overflow or self.options.weighted or python_is_traced():
+            return
+        if self.store.is_read_on_host():
+            total = abs(float(self.store.view().cells.amounts.sum()))
+        elif is_readable(state := self._state()):
+            total = rough_total(state)
+        else:
+            return
+        self._may_overflow = total > NEAR_LIMIT
+        if self._may_overflow:
+            check_total(self.store.view().cells.amounts)
 
     def tally(self) -> Tally:
         """A copy, which is not checked."""
@@ -210,6 +218,7 @@ class Holder:
 
     def snapshot(self) -> State:
         with self.guard():
+            self.check_total()
             state = self._state()
             return backend_of(state).counters.copy(state)
 
@@ -240,14 +249,11 @@ class Holder:
         Reads with one `key` must be the same function of the cells, and have no other effect.
         """
         with self.guard():
+            self.check_total()
             if key is not None and (figure := self.repeated(key, read)) is not None:
-                self._look_at()
                 return figure
             if not self.store.is_read_on_host():
-                figure = figure_of(state := self._state(), lambda cells: read(self.options, cells))
-                if self.options.cells <= _MOST_TO_LOOK_AT and is_readable(state):
-                    self._look_at()
-                return figure
+                return figure_of(self._state(), lambda cells: read(self.options, cells))
             with self.reading() as tally:
                 return self.native(read(tally.spec, tally.cells))
 
@@ -262,6 +268,7 @@ class Holder:
     def exact(self, read: Read, to_host: bool = False, checked: bool = True) -> Array:
         """A copy of some counts, summed on their device unless its numbers are too narrow."""
         with self.guard():
+            self.check_total()
             backend = self.location()[0]
             if not (self.store.is_read_on_host() or (to_host and self.options.weighted)):
                 cells = exact_cells(self._state(), checked)
@@ -295,13 +302,14 @@ class Holder:
 
     def plus(self, other: Holder) -> Holder:
         home = self if self.is_placed or not other.is_placed else other
-        if self.options.growing_option or other.options.growing_option:
+        if is_summed_on_host(self.options) or is_summed_on_host(other.options):
             with reading_all([self, other], checked=False) as parts:
                 total = home.beside(sum_of_tallies(parts))
         else:
             check_combinable(self.options, other.options)
             mine, location = self.snapshot(), home.location()
             with other.guard():
+                other.check_total()
                 total = home.beside(add_up(mine, other._state(), *location))
         total.router.learn(self.router.known_axis())
         return total

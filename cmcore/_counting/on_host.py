@@ -117,7 +117,7 @@ def diagnose(
             placement = arrangement.placements[operand]
             if found[culprit] and culprit not in examples and placement is not None:
                 sample = np.unravel_index(np.argmax(side == culprit), side.shape)
-                examples[culprit] = _example(piece[operand], placement, sample, operand)
+                examples[culprit] = _example(spec, piece[operand], placement, sample, operand)
     clues = Clues(
         seen[PREDS] if spec.cuts is None else set(),
         seen[TARGETS],
@@ -126,13 +126,19 @@ def diagnose(
     return batch_error(spec, side_counts or sides.tolist(), examples, clues)
 
 
-def _example(x: Array, placement: Placement, sample: Sequence[Any], operand: int) -> Any:
-    if placement.class_axis is not None:
+def _example(
+    spec: Spec, x: Array, placement: Placement, sample: Sequence[Any], operand: int
+) -> Any:
+    if placement.class_axis is not None and not (operand == PREDS and spec.checks_range):
         return math.nan if operand == PREDS else UNRECORDED
-    where = [0] * x.ndim
+    where: list[Any] = [0] * x.ndim
     for axis, position in zip(placement.axes, sample, strict=True):
         if axis is not None and x.shape[axis] > 1:
             where[axis] = position
+    if placement.class_axis is not None:
+        where[placement.class_axis] = slice(None)
+        row = np.asarray(x)[tuple(where)]
+        where[placement.class_axis] = np.argmin((row >= 0) & (row <= 1))
     value = np.asarray(x)[tuple(where)]
     if isinstance(value, np.floating):
         return float(str(value))  # as its own dtype prints it: 0.1, not 0.10000000149

@@ -13,7 +13,7 @@ from cmcore._backend.transport import Transport
 from cmcore._counting.checks import check, check_tally
 from cmcore._counting.holder import Holder
 from cmcore._counting.stores.sparse import anchor
-from cmcore._counting.sums import convert, sum_of_tallies
+from cmcore._counting.sums import convert, is_summed_on_host, sum_of_tallies
 from cmcore._model.combining import Traits, meaning, spec_of_sum
 from cmcore._model.presets import changed
 from cmcore._model.spec import Spec
@@ -96,7 +96,7 @@ def _exchange_options(
     """Each rank's traits, and whether any grows with the data, if their counts may be combined."""
     agreed = meaning(spec) | ({"groups": "auto"} if spec.finds_groups else {})
     fingerprint = hashlib.sha256(repr((agreed, place.spans_processes)).encode())
-    flags = bytes([*Traits.of(spec), spec.growing_option is not None])
+    flags = bytes([*Traits.of(spec), is_summed_on_host(spec)])
     answers = transport.gather_bytes(flags + fingerprint.digest(), group, place)
     if others := [rank for rank, seen in enumerate(answers) if seen[4:] != answers[0][4:]]:
         raise ValueError(

@@ -13,7 +13,16 @@ from cmcore._containers.unpack import Pieces, as_array, joined, unpack
 from cmcore._inputs.locate import Record
 from cmcore._model.arrays import Array, HostArray
 from cmcore._model.cells import summed
-from cmcore._model.samples import LEFT_OUT, TEXT, Samples, cell_dtype, packed, score_dtype
+from cmcore._model.kinds import BOXES
+from cmcore._model.samples import (
+    LEFT_OUT,
+    TEXT,
+    Samples,
+    as_ranked,
+    cell_dtype,
+    packed,
+    score_dtype,
+)
 from cmcore._model.spec import SIDE_BINS, Spec
 from cmcore._model.tally import Tally, empty_tally
 
@@ -27,6 +36,7 @@ class Notes(NamedTuple):
     owner: HostArray | None = None
     scores: HostArray | None = None
     details: HostArray | None = None
+    is_ranked: HostArray | None = None  # of boxes: as in `Pairs`
 
 
 Entry: TypeAlias = tuple[Record, Notes | None, int]  # and where its side bins start
@@ -73,6 +83,8 @@ def tally_of_entries(spec: Spec, entries: Sequence[Entry]) -> Tally:
     codes = _joined([_with_sides_at(spec.cells, x.codes, start) for x, _, start in entries])
     amounts = _joined([x.amounts for x in records]) if spec.weighted else None
     samples = _samples(spec, codes, entries) if spec.keep_samples else None
+    if samples is not None and spec.kind is BOXES:
+        codes = codes[~_are_ranked(entries)]
     tally = tally_of_codes(spec, codes, amounts)
     for witness in {id(x.witness): x.witness for x in records if x.witness is not None}.values():
         is_used = tally.sides[1:-1] > 0
@@ -126,7 +138,15 @@ def _samples(spec: Spec, codes: HostArray, entries: Sequence[Entry]) -> Samples:
         len(codes), 0 if spec.is_multilabel else spec.tables
     )
     samples = Samples(ids, groups, packed(spec, cells), scores, details, seen, are_numbered)
+    if spec.kind is BOXES:
+        is_ranked = _are_ranked(entries)
+        ranked = as_ranked(samples.at(is_counted[:, 0] & is_ranked))
+        return samples.at(is_counted[:, 0] & ~is_ranked)._replace(ranked=ranked)
     return samples if is_counted.all() else samples.at(np.flatnonzero(is_counted.any(axis=1)))
+
+
+def _are_ranked(entries: Sequence[Entry]) -> HostArray:
+    return _joined([notes.is_ranked for _, notes, _ in entries if notes is not None])
 
 
 def _scores(records: Sequence[Record], spec: Spec) -> HostArray:

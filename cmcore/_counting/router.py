@@ -13,13 +13,15 @@ from cmcore._backend.registry import (
     backend_for,
     backend_of,
     eager_backend_for,
+    is_on_host,
     place_of,
 )
 from cmcore._backend.tracing import python_is_traced
+from cmcore._counting.class_scores import changes_every_batch, with_swept_scores
 from cmcore._counting.operands import prepare
 from cmcore._counting.routes import Batch, ByKernel, Route, choose
 from cmcore._counting.shortcut import Shortcut, no_shortcut, shortcut
-from cmcore._inputs.shapes import PREDS, TARGETS, arrange
+from cmcore._inputs.shapes import PREDS, TARGETS, arrange, check_not_one_hot_by_dtype
 from cmcore._model.state import State
 
 _MAX_ROUTES = 256
@@ -41,6 +43,12 @@ class Router:
 
         On an error nothing is counted.
         """
+        if state.spec.is_sweep:
+            batch, lesson = with_swept_scores(state.spec, batch, self.known_axis)
+            self.learn(lesson)
+        return self._count(state, batch, may_move, records)
+
+    def _count(self, state: State, batch: Batch, may_move: bool, records: bool) -> Counted | None:
         layouts: list[Any] = [None, None, None, None, None]
         memory: list[Any] = [None, None, None, None, None]
         is_traced = python_is_traced()
@@ -48,7 +56,7 @@ class Router:
             route = self._choose(state, batch, (), may_move, records)
         else:
             route = self._look_up(state, batch, layouts, memory, may_move, records)
-        new = route.count(state, batch, memory, self.count)
+        new = route.count(state, batch, memory, self._count)
         if route.arrangement.lesson:
             self.learn(route.arrangement.lesson)
         if not is_traced:
@@ -58,7 +66,9 @@ class Router:
     def shortcut(self, state: State, last: Batch) -> Shortcut:
         """For batches like the one that was just counted. It holds while `state` is kept."""
         route, layouts = self._last
-        run = route.launch.shortcut(state) if isinstance(route, ByKernel) else None
+        if not isinstance(route, ByKernel) or changes_every_batch(state.spec):
+            return no_shortcut
+        run = route.launch.shortcut(state)
         return no_shortcut if run is None else shortcut(last, layouts, run)
 
     def _look_up(
@@ -105,6 +115,8 @@ class Router:
         shapes = [None if x is None else tuple(x.shape) for x in operands]
         dtypes = tuple([None if x is None else backend_for(x).ops.dtype_name(x) for x in operands])
         arrangement = arrange(spec, shapes, str(dtypes[PREDS]), self.known_axis)
+        if may_move and not (is_on_host(operands[PREDS]) and is_on_host(operands[TARGETS])):
+            check_not_one_hot_by_dtype(spec, shapes, str(dtypes[PREDS]))
         places = [None if x is None else backend_for(x).arrays.place(x) for x in operands]
         manner = backend_of(state), place_of(state), self._consume, self._must_quote, records
         job = Job(spec, arrangement, layouts, dtypes, places, *manner)

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from cmcore._backend.backend import Backend
 from cmcore._backend.registry import backend_of, place_of
-from cmcore._counting.checks import check, check_tally, is_readable
+from cmcore._counting.checks import check, check_tally, is_readable, rough_total
 from cmcore._meaning.lining_up import with_groups_lined_up
 from cmcore._model.arrays import Device
 from cmcore._model.combining import Traits, check_combinable, spec_of_sum
 from cmcore._model.presets import changed
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
-from cmcore._model.tally import Tally, check_total
+from cmcore._model.tally import NEAR_LIMIT, Tally, check_total
 
 
 def convert(counts: State | Tally, spec: Spec, backend: Backend, device: Device) -> State:
@@ -49,9 +49,14 @@ def add_up(a: State, b: State, backend: Backend, device: Device) -> State:
     """The sum in a given place. It consumes `a`."""
     spec = reconcile(a, b)
     a, b = convert(a, spec, backend, device), convert(b, spec, backend, device)
-    if not spec.weighted and is_readable(a) and _rough_total(a) + _rough_total(b) > 2.0**62:
+    if not spec.weighted and is_readable(a) and rough_total(a) + rough_total(b) > NEAR_LIMIT:
         check_total(*(backend.readout.view(state).cells.amounts for state in (a, b)))
     return backend.counters.merge(a, b, consume=True)
+
+
+def is_summed_on_host(spec: Spec) -> bool:
+    """Whether a sum needs more than the counters: what grows with the data, or its exactness."""
+    return spec.growing_option is not None or spec.arguments.get("exact_for") is not None
 
 
 def sum_of_tallies(parts: Sequence[Tally], options: Spec | None = None) -> Tally:
@@ -67,11 +72,7 @@ def sum_of_tallies(parts: Sequence[Tally], options: Spec | None = None) -> Tally
         check_tally(part)
     total = functools.reduce(Tally.plus, [part.under(spec) for part in parts])
     if spec.is_sweep:
-        is_exact = all(part.is_exact_sweep for part in parts)
+        is_exact = all(part.is_exact_sweep or not part.scored for part in parts)
+        is_exact = is_exact and any(part.is_exact_sweep for part in parts)
         total = total.under(changed(spec, exact_for=total.scored if is_exact else None))
     return total if len(parts) > 1 else total.copy()
-
-
-def _rough_total(state: State) -> float:
-    backend = backend_of(state)
-    return float(backend.ops.xp.sum(backend.readout.rounded(state)))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from cmcore._meaning.positive import takes_one_score
 from cmcore._model.spec import Spec
 
 
 def assumptions(spec: Spec) -> list[str]:
     """One sentence, or none."""
     said, options = [], spec.arguments
-    if spec.positive is not None or takes_one_score(spec):
+    if spec.positive is not None or spec.takes_one_score:
         said.append(
             f"positive class: {spec.classes.label(1 if spec.positive is None else spec.positive)}"
         )
@@ -17,9 +16,11 @@ def assumptions(spec: Spec) -> list[str]:
         cuts = spec.cuts if len(set(spec.cuts)) > 1 else spec.cuts[:1]
         listed = ", ".join(map(number_text, cuts[:8])) + ", ..." * (len(cuts) > 8)
         said.append(f"threshold{'s' * (len(cuts) > 1)}: {listed}")
+    if spec.has_logits:
+        said.append("scores are logits, and thresholds probabilities")
     if spec.asks == "classes":
         said.append("each class is taken against the rest")
-    if "iou" in options:
+    if options.get("iou") is not None:
         said += [
             f"IoU: {number_text(options['iou'])}",
             f"least score: {number_text(options['min_score'])}",

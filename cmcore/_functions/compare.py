@@ -11,7 +11,7 @@ from cmcore._display.reports.figures import Metrics
 from cmcore._display.reports.report import Report
 from cmcore._meaning.lining_up import with_classes_lined_up
 from cmcore._methods.base import Accumulator
-from cmcore._model.combining import first_difference
+from cmcore._model.combining import OWN_SETTINGS, first_difference
 from cmcore._model.kinds import BOXES, MATRIX
 from cmcore._model.options import Resampled, UnsaidText, check_choice
 from cmcore._model.public_paths import exported_from
@@ -49,8 +49,8 @@ def compare(
         metrics: as in `report`. The default is accuracy and F1; for boxes and spans precision,
             recall and F1; for top-k accuracy and recall; and for sweeps the two areas. Sweeps may
             have different thresholds, and a class's "roc_auc" gets DeLong's paired test.
-        average: for metrics by class; None compares each class. By default the macro average
-            is followed by each of up to 20 classes.
+        average: for metrics by class; None compares each class. By default it is the positive
+            one of two classes or else the macro average, followed by each of up to 20 classes.
         over: paired samples need `keep_samples=True`, and are paired by id; those of boxes and
             spans are whole images and sentences. Paired groups need only be the same.
         paired: false for different samples, such as two months'. None need be kept then.
@@ -83,7 +83,7 @@ def compared(tallies: list[Tally], names: list[str | None], wishes: CompareWishe
     if not wishes.is_paired:
         tallies = with_classes_lined_up(tallies)
     are_same_groups = wishes.is_paired and request.over == "groups"
-    apart_from = ("keep_samples", "thresholds", *["groups"] * (not are_same_groups))
+    apart_from = (*OWN_SETTINGS, "thresholds", "score_type", *["groups"] * (not are_same_groups))
     for name, tally in zip([None, *names], tallies, strict=True):
         request.check(tally.spec)
         if difference := first_difference(tallies[0].spec, tally.spec, apart_from):

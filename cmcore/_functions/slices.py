@@ -16,6 +16,7 @@ from cmcore._statistics.intervals import Request
 from cmcore._statistics.slice_search import search
 from cmcore.metrics._define import Average
 from cmcore.metrics._from_counts import outcomes_of_tally
+from cmcore.metrics._logged import usual_average
 from cmcore.metrics._resolve import MetricLike
 
 _OF_COUNTING = (
@@ -23,6 +24,7 @@ _OF_COUNTING = (
     "labels",
     "positive",
     "threshold",
+    "score_type",
     "catch_all",
     "ignore_index",
     "on_invalid",
@@ -62,8 +64,9 @@ def slices(
         average: for a metric by class. By default it is the positive one's of two classes, and
             otherwise the macro average.
         count: the column of how many samples each row stands for.
-        options: `labels`, `positive`, `threshold`, `catch_all`, `ignore_index` and `on_invalid` as
-            in `ConfusionMatrix`; for files also `encoding`, `sheet`, `truth` and `on` as in `read`.
+        options: `labels`, `positive`, `threshold`, `score_type`, `catch_all`, `ignore_index` and
+            `on_invalid` as in `ConfusionMatrix`; for files also `encoding`, `sheet`, `truth` and
+            `on` as in `read`.
 
     >>> site, guess = ["north"] * 40 + ["south"] * 40, [0] * 20 + [1] * 60
     >>> found = slices({"site": site, "guess": guess, "y": [1] * 80}, "guess", "y", by="site")
@@ -87,8 +90,6 @@ def slices(
             tally, samples = of_files(tables, options)
     request.check(tally.spec)
     if measure.has_class_axis(outcomes_of_tally(tally)):
-        measure = measure.averaged(
-            average or ("binary" if tally.spec.reported.proper == 2 else "macro"), ()
-        )
+        measure = measure.averaged(average or usual_average(tally.spec), ())
     found = search(samples, MetricOfCells(tally, measure.metric), depth, min_support)
     return slice_report(tally, measure, found, request, digits, min_support)

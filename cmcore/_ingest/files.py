@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from cmcore._containers.columns import Frame
 from cmcore._counting.holder import Holder
 from cmcore._counting.records import tally_of_codes
 from cmcore._ingest.from_data import holder_from_data
@@ -21,27 +21,29 @@ from cmcore._io.tables.cells import Wanted
 from cmcore._io.tables.joined import Join, JoinedTables
 from cmcore._io.tables.rows import HEAD_ROWS, FileRows, Tables
 from cmcore._io.tables.source import file_options
-from cmcore._meaning.cell_texts import label_reader
+from cmcore._meaning.cell_texts import check_are_classes, label_reader
 from cmcore._meaning.crossing import crossed
 from cmcore._meaning.discovery import check_not_ids, check_not_scores
-from cmcore._meaning.identity import truth_of
+from cmcore._meaning.identity import is_word, truth_of
+from cmcore._meaning.slicing import UNCLEAR_COMMA
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import Classes, parse_classes
-from cmcore._model.errors import CmcoreWarning, InputError, InvalidLabelError
+from cmcore._model.errors import InputError, InvalidLabelError
 from cmcore._model.kinds import MATRIX
 from cmcore._model.labels import number_in
 from cmcore._model.messages import advice
 from cmcore._model.options import one_or_several
-from cmcore._model.presets import Options
+from cmcore._model.presets import Options, matrix_spec
 from cmcore._model.progress import showing_progress
 from cmcore._model.samples import check_room
+from cmcore._model.score_types import SAYING_THE_TYPE
+from cmcore._model.spec import SIDE_BINS
 from cmcore._model.tally import Tally
 from cmcore._statistics.pairing import Triples
 
 MOST_DISTINCT_ROWS = 5_000_000
 _FEW_CLASSES = 100
 _FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*(e-\d+)?")
-_THOUSANDS = re.compile(r"\s*[-+]?\d{1,3},\d{3}\s*")
 
 
 @contextlib.contextmanager
@@ -62,13 +64,11 @@ def open_files(
             raise TypeError("columns are given by their names, as text")
         if len(names) > 1 and role in ("true", "count", "id"):
             raise TypeError(f"{role} is the name of one column")
-        form, threshold = "id" if role == "id" else "score" if role == "score" else "label", None
+        like = Wanted("", "id" if role == "id" else "score" if role == "score" else "label")
         if role == "pred" and options.get("threshold") is not None:
-            form, threshold = "score", None if roles.get("id") else float(options["threshold"])
+            like = Wanted("", "score") if roles.get("id") else _at_threshold(options)
         for number, name in enumerate(names):
-            wanted[f"{role} {number}" if len(names) > 1 else role] = Wanted(
-                name, cast(Any, form), threshold
-            )
+            wanted[f"{role} {number}" if len(names) > 1 else role] = like._replace(name=name)
     if "id" in wanted and "count" in wanted:
         raise ValueError("rows with counts are not single samples, so they have no ids to keep")
     if (truth is None) != (on is None):
@@ -88,6 +88,12 @@ def open_files(
         )
     with contextlib.closing(tables), showing_progress("Reading", tables.progress):
         yield tables
+
+
+def _at_threshold(options: Options) -> Wanted:
+    spec = matrix_spec(2, threshold=options["threshold"], score_type=options.get("score_type"))
+    [cut] = spec.score_cuts or ()
+    return Wanted("", "score", cut, spec.checks_range)
 
 
 class FileBatch(NamedTuple):
@@ -134,12 +140,8 @@ def counted_with_codes(batch: FileBatch, options: Options) -> tuple[Tally, HostA
     """The counts, which rows reach a cell, and the code of that cell."""
     tally = batch.counted(options).tally()
     # Counted once more as single samples, the rows say which cell each of them is in.
-    with warnings.catch_warnings(action="ignore", category=CmcoreWarning):
-        kept = (
-            holder_from_data(MATRIX, batch.operands, options | {"keep_samples": True})
-            .tally()
-            .samples
-        )
+    with holder_from_data(MATRIX, batch.operands, options | {"keep_samples": True}).reading() as x:
+        kept = x.samples
     assert kept is not None
     return (
         tally,
@@ -151,8 +153,8 @@ def counted_with_codes(batch: FileBatch, options: Options) -> tuple[Tally, HostA
 def count_models(tables: Tables, options: Options) -> tuple[list[Tally], list[Triples]]:
     """For several columns of predictions: each one's counts, and its samples beside the first's."""
     batch, models = batch_of(tables, read_rows(tables, options), options), len(tables.roles("pred"))
-    (spec, *_), rows, codes = counted_with_codes(batch, options)
-    each = batch.rows.counts.size
+    together, rows, codes = counted_with_codes(batch, options)
+    spec, each = together.spec, batch.rows.counts.size
     is_in_all = np.bincount(rows % each, minlength=each)[rows % each] == models
     if not is_in_all.all():
         raise InputError(
@@ -166,6 +168,8 @@ def count_models(tables: Tables, options: Options) -> tuple[list[Tally], list[Tr
     tallies = [
         tally_of_codes(spec, *model).under(spec) for model in zip(codes, repeats, strict=True)
     ]
+    for tally in tallies:  # all of which left out the same samples
+        tally.counts[-SIDE_BINS:] = together.sides // models
     pred, true = np.divmod(codes % size**2, size)
     return tallies, [Triples(true[0], pred[0], x, repeats[0]).in_order() for x in pred[1:]]
 
@@ -234,6 +238,8 @@ def _given_classes(options: Options) -> Classes | None:
 def batch_of(tables: Tables, rows: FileRows, options: Options) -> FileBatch:
     columns, models = rows.columns, tables.roles("pred")
     _check_cells(tables, rows)
+    if options.get("on_invalid") != "skip":
+        _check_range(tables, rows)
     truth = columns["true"]
     answers = [
         x for role in models if role not in rows.is_unreadable for x in columns[role].categories
@@ -241,9 +247,10 @@ def batch_of(tables: Tables, rows: FileRows, options: Options) -> FileBatch:
     if options.get("catch_all") is not None:  # stray answers say nothing of the classes
         answers = [x for x in answers if len(x) < 7 and truth_of(x[1:]) is not None]
     given = _given_classes(options)
-    ignored = [
-        x for x in one_or_several(options.get("ignore_index")) if given and isinstance(x, str)
-    ]
+    if given is None:
+        check_are_classes({*truth.categories, *(() if options.get("catch_all") else answers)})
+    texts = [x for x in one_or_several(options.get("ignore_index")) if isinstance(x, str)]
+    ignored = [x for x in texts if given or is_word(x)]
     as_class = label_reader({*truth.categories, *answers}, given, ignored)
 
     preds, counts = [columns[role] for role in models], counts_of(tables, rows)
@@ -253,9 +260,12 @@ def batch_of(tables: Tables, rows: FileRows, options: Options) -> FileBatch:
     )
     if not models:  # but scores
         return FileBatch(tables, rows, (None, truth, None, None, group), counts)
-    predicted = (
-        np.concatenate(preds) if models[0] in rows.is_unreadable else _labels(preds, as_class)
-    )
+    if models[0] not in rows.is_unreadable:
+        predicted: Any = _labels(preds, as_class)
+    elif len(models) == 1:  # whose name may say which class the scores are about
+        predicted = Frame([tables.wanted[models[0]].name], preds)
+    else:
+        predicted = np.concatenate(preds)
     return FileBatch(
         tables, rows, (predicted, truth, None, None, group), np.tile(counts, len(models))
     )
@@ -308,7 +318,7 @@ def _check_cells(tables: Tables, rows: FileRows) -> None:
         for row in np.flatnonzero(is_unreadable)[:1]:
             place, texts = tables.first_like(rows, row)
             text = texts[role] or ""
-            if _THOUSANDS.fullmatch(text):
+            if UNCLEAR_COMMA.fullmatch(text):
                 raise InputError(
                     place
                     + f": the comma in the score {text!r} may mark decimals or thousands; write "
@@ -317,6 +327,16 @@ def _check_cells(tables: Tables, rows: FileRows) -> None:
             raise InputError(
                 place
                 + f": the {'value' if role.startswith('by') else 'score'} {text!r} is not a number"
+            )
+
+
+def _check_range(tables: Tables, rows: FileRows) -> None:
+    """Of scores that were held against their threshold as they were read."""
+    for role, wanted in tables.wanted.items():
+        if wanted.checks_range and (is_outside := np.isinf(rows.columns[role])).any():
+            place, texts = tables.first_like(rows, int(is_outside.argmax()))
+            raise InvalidLabelError(
+                place + f": the score {texts[role]} is no probability from 0 to 1" + SAYING_THE_TYPE
             )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,9 +16,8 @@ from cmcore._ingest.files import FileBatch, batch_of, ids_of, read_rows
 from cmcore._ingest.from_data import holder_from_data
 from cmcore._inputs.shapes import GROUP, TARGETS
 from cmcore._io.tables.rows import Tables
+from cmcore._model.arguments import parse_thresholds
 from cmcore._model.arrays import HostArray
-from cmcore._model.auto_thresholds import cuts_for_any_scale
-from cmcore._model.errors import CmcoreWarning
 from cmcore._model.kinds import SWEEP
 from cmcore._model.presets import Options
 from cmcore._model.samples import check_room
@@ -58,28 +56,29 @@ def count_scores(tables: Tables, options: Options, models: Sequence[Sequence[str
         is_exact = size == 1 or 2 * size * len(roles) * own[0].size <= _MOST_EXACT_CELLS
         is_exact = is_exact or 2 * size * np.unique(own).size <= _MOST_EXACT_CELLS
         given = [_as_preds(tables, roles, own), *operands[1:]]
-        cuts = None if is_exact else sorted({*cuts_for_any_scale(), *filter(math.isfinite, asked)})
+        score_type = options.get("score_type") or ("probability" if len(roles) > 1 else "raw")
+        auto = parse_thresholds("auto", are_probabilities=score_type != "raw")
+        cuts = None if is_exact else sorted({*auto, *filter(math.isfinite, asked)})
         holders.append(holder_from_data(SWEEP, given, options, ids, repeats, thresholds=cuts))
     return holders
 
 
 def _as_preds(tables: Tables, roles: Sequence[str], columns: list[HostArray]) -> Any:
-    return Frame([tables.wanted[x].name for x in roles], columns) if len(roles) > 1 else columns[0]
+    return Frame([tables.wanted[x].name for x in roles], columns)
 
 
 def _check_rows(batch: FileBatch, roles: Sequence[str], options: Options) -> None:
     """On the few kinds of row, whose places in the files can be found."""
     tables, rows = batch.tables, batch.rows
     operands = [_as_preds(tables, roles, [rows.columns[x] for x in roles]), *batch.operands[1:]]
-    with warnings.catch_warnings(action="ignore", category=CmcoreWarning):
-        holder_from_data(
-            SWEEP,
-            operands,
-            options | {"keep_samples": False},
-            counts=batch.counts,
-            place_of=lambda row: tables.place_of(rows, row),
-            thresholds=[0],
-        )
+    holder_from_data(
+        SWEEP,
+        operands,
+        options | {"keep_samples": False, "score_type": "raw"},
+        counts=batch.counts,
+        place_of=lambda row: tables.place_of(rows, row),
+        thresholds=[0],
+    )
 
 
 def _as_single_samples(

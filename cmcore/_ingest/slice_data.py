@@ -21,6 +21,7 @@ from cmcore._io.tables.headers import place_of_column
 from cmcore._io.tables.rows import HEAD_ROWS, Tables
 from cmcore._meaning.cell_texts import label_reader
 from cmcore._meaning.crossing import compacted
+from cmcore._meaning.named_axes import check_same_rows
 from cmcore._meaning.slicing import SlicedColumn, check_sliceable, sliced, values_of_cells
 from cmcore._model.arrays import HostArray
 from cmcore._model.kinds import MATRIX
@@ -58,6 +59,7 @@ def of_frame(
         )
     if any(len(x) != len(targets) for x in columns):
         raise ValueError("the columns differ in length")
+    check_same_rows(true=targets, by=dict(enumerate(columns)))
     for name, x in zip(by, columns, strict=True) if len(targets) > HEAD_ROWS else ():
         if isinstance(head := _plain(name, getattr(x, "iloc", x)[:HEAD_ROWS]), Coded):
             check_sliceable(str(name), head, HEAD_ROWS)
@@ -97,20 +99,26 @@ def _plain(name: str, given: Any) -> HostArray | Coded:
 def of_files(tables: Tables, options: Options) -> tuple[Tally, SlicedSamples]:
     names = {role: tables.wanted[role].name for role in tables.roles("by")}
 
-    def values(cells: Any) -> Any:
+    with tables.source(0) as source:
+        has_decimal_commas = source.has_decimal_commas
+
+    def values(name: str, cells: Any) -> Any:
         if not isinstance(cells, Coded):
             return cells
-        return values_of_cells(cells, functools.partial(label_reader, cells.categories, None))
+        read = functools.partial(label_reader, cells.categories, None)
+        return values_of_cells(name, cells, read, has_decimal_commas)
 
     if (head := tables.head()) is not None:
         for role, name in names.items():
-            check_sliceable(name, first := values(head.columns[role]), int(head.counts.sum()))
+            check_sliceable(name, first := values(name, head.columns[role]), int(head.counts.sum()))
             if sum(type(x) is float for x in first.categories) > _MANY_NUMBERS:
                 tables.read_as_numbers(role)
     rows = read_rows(tables, options)
     batch = batch_of(tables, rows, options)
     repeats = as_sample_counts(batch.counts)
-    columns = [sliced(name, values(rows.columns[role]), repeats) for role, name in names.items()]
+    columns = [
+        sliced(name, values(name, rows.columns[role]), repeats) for role, name in names.items()
+    ]
     return _together(*counted_with_codes(batch, options), columns, repeats)
 
 

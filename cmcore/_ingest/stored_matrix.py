@@ -11,25 +11,33 @@ from cmcore._backend.registry import backend_for
 from cmcore._counting.holder import Holder
 from cmcore._io.tables.grids import read_grid
 from cmcore._io.tables.source import FileOptions
-from cmcore._meaning.discovery import is_by_alphabet
-from cmcore._meaning.odd_counts import warn_of_found_classes
+from cmcore._meaning.identity import loosely
+from cmcore._meaning.odd_counts import check_found_classes
+from cmcore._meaning.positive import positive_class
 from cmcore._meaning.sheets import OUTCOMES, named_outcomes
 from cmcore._meaning.stored_matrices import read_matrix
 from cmcore._meaning.typed_matrices import typed_matrix
 from cmcore._model.arguments import parse_positive
 from cmcore._model.arrays import Array
-from cmcore._model.classes import Labels, parse_classes
+from cmcore._model.classes import Classes, Labels, parse_classes
 from cmcore._model.errors import InputError
-from cmcore._model.kinds import MATRIX
-from cmcore._model.messages import file_named, message_of
+from cmcore._model.kinds import BOXES, MATRIX
+from cmcore._model.messages import advice, file_named, message_of
 from cmcore._model.options import Rows, check_choice
-from cmcore._model.presets import changed, check_known, matrix_spec
+from cmcore._model.presets import changed, check_known, make_spec, matrix_spec
 from cmcore._model.spec import Spec
-from cmcore._model.tally import check_total, tally_of_cells
+from cmcore._model.tally import Tally, check_total, tally_of_cells
+
+_BACKGROUNDS = ("background", "__background__", "bg", "unmatched")
+_ROUNDING = 0.005  # of a share with two decimals
 
 
 def holder_of_matrix(
-    matrix: Any, rows: Rows | None, labels: Labels | None, options: dict[str, Any]
+    matrix: Any,
+    rows: Rows | None,
+    labels: Labels | None,
+    options: dict[str, Any],
+    background: bool | None = None,
 ) -> Holder:
     framework, device = options.pop("framework", None), options.pop("device", None)
     check_known(MATRIX, options, "from_matrix", ("num_classes",))
@@ -46,19 +54,76 @@ def holder_of_matrix(
         cells, found = _of_outcomes(named, rows, labels, options.get("positive")), labels
     counts, is_labelled = _as_counts(cells), labels is None and found is not None
     spec = _spec_for(counts, found, rows, options)
-    spec = changed(spec, by_alphabet=is_labelled and is_by_alphabet(spec.classes.labels()))
-    tally = tally_of_cells(spec, counts if rows == "pred" else counts.T)
-    holder = Holder.of(tally, framework, device)
+    spec = changed(spec, is_found=is_labelled)
+    by_pred = counts if rows == "pred" else counts.T
+    if background:
+        return Holder.of(_of_detector(spec, by_pred), framework, device)
+    if background is None:
+        _check_has_no_background(spec, by_pred)
+    if "weighted" not in options and spec.weighted:
+        _check_are_no_shares(by_pred)
+    tally = tally_of_cells(spec, by_pred)
     if is_labelled:
-        warn_of_found_classes(spec, tally.cells)
-    return holder
+        check_found_classes(spec, tally.cells)
+    return Holder.of(tally, framework, device)
+
+
+def _place_of_background(classes: Classes) -> int | None:
+    names = [loosely(name) for name in classes.names or ()]
+    return next((names.index(x) for x in _BACKGROUNDS if x in names), None)
+
+
+def _check_has_no_background(spec: Spec, cells: Array) -> None:
+    """A detector's background is never right, since nothing counts its true negatives."""
+    place = _place_of_background(spec.classes)
+    if (
+        place is not None
+        and not cells[place, place]
+        and (cells[place].any() or cells[:, place].any())
+    ):
+        raise InputError(
+            f"no sample of {spec.classes.label(place)!r} is right, as in a detector's matrix"
+            + advice("; if it is one, give {}", "background=True", "yes")
+            + advice(", and if that is a class like the others, {}", "background=False", "no")
+        )
+
+
+def _of_detector(spec: Spec, cells: Array) -> Tally:
+    """Without a class of that name, the last one is the background."""
+    place = _place_of_background(spec.classes)
+    place = spec.classes.size - 1 if place is None else place
+    if spec.weighted or cells[place, place]:
+        raise ValueError("a detector's matrix has whole counts, and 0 for background as background")
+    order = [x for x in range(spec.classes.size) if x != place]
+    labels = [spec.classes.label(x) for x in order]
+    boxes = make_spec(BOXES, labels=labels, rows=spec.rows, iou=None, min_score=None)
+    return tally_of_cells(boxes, cells[np.ix_([*order, place], [*order, place])])
+
+
+def _check_are_no_shares(by_pred: Array) -> None:
+    """Shares of each class have lost the classes' sizes, on which most figures rest."""
+    for axis, side in enumerate(("true", "predicted")):
+        sums = by_pred.sum(axis)
+        sums = sums[sums > 0]
+        tolerance = min(_ROUNDING * len(by_pred), 0.05)
+        if sums.size > 1 and any(np.allclose(sums, whole, tolerance, 0) for whole in (1, 100)):
+            raise InputError(
+                f"each {side} class adds up to {round(sums[0])}, so these are shares, and "
+                "precision, accuracy and the like need counts; multiply each class by its size"
+                + advice(", or to take the classes as equally large, give {}", "weighted=True")
+            )
 
 
 def holder_of_file(path: Path, rows: Rows, given: FileOptions, options: dict[str, Any]) -> Holder:
     options = dict(options)
+    background = options.pop("background", None)
     try:
         return holder_of_matrix(
-            typed_matrix(*read_grid(path, given)), rows, options.pop("labels", None), options
+            typed_matrix(*read_grid(path, given)),
+            rows,
+            options.pop("labels", None),
+            options,
+            background,
         )
     except ValueError as error:
         raise InputError("cannot read " + file_named(path) + ": " + message_of(error)) from None
@@ -67,7 +132,8 @@ def holder_of_file(path: Path, rows: Rows, given: FileOptions, options: dict[str
 def _of_outcomes(named: dict[str, Any], rows: Rows, labels: Labels | None, positive: Any) -> Array:
     if len(named) < 4:
         raise ValueError(f"a matrix needs all of TP, FP, FN and TN, and this has {list(named)}")
-    step = -1 if parse_positive(positive, parse_classes(2, labels, "classes")) == 0 else 1
+    classes = parse_classes(2, labels, "classes")
+    step = 1 if positive_class(classes, parse_positive(positive, classes)) else -1
     cells = np.array([[np.asarray(named[x]).item() for x in line] for line in OUTCOMES])[
         ::step, ::step
     ]

@@ -15,9 +15,10 @@ from cmcore._io.tables.rows import Tables
 from cmcore._meaning.discovery import find_labels
 from cmcore._meaning.tag_texts import UnclearTagsError, tags_in_cells
 from cmcore._model.classes import parse_classes
-from cmcore._model.errors import InputError, InvalidLabelError, warn
+from cmcore._model.errors import InputError, InvalidLabelError
 from cmcore._model.kinds import MULTILABEL
 from cmcore._model.labels import as_number_if_spelt
+from cmcore._model.messages import advice
 from cmcore._model.presets import Options
 from cmcore._model.samples import check_room
 
@@ -29,13 +30,14 @@ _SIDES = ("pred", "true")
 def count_tags(tables: Tables, given: Options) -> Holder:
     rows, options = read_rows(tables, given, are_classes=False), dict(given)
     sides = [rows.columns[role] for role in _SIDES]
+    has_labels = options.get("labels") is not None or options.get("num_labels") is not None
 
     def fault(cell: str, cause: str) -> Any:
         is_it = [x.translate(np.array([c == cell for c in x.categories], bool)) for x in sides]
-        return tables.place_of(rows, int(np.argmax(is_it[0] | is_it[1]))) + f": {cause}"
+        return tables.place_of(rows, int(np.argmax(is_it[0] | is_it[1]))) + ": " + cause
 
     try:
-        tags, width = tags_in_cells([cell for side in sides for cell in side.categories])
+        tags, width = tags_in_cells([x for side in sides for x in side.categories], has_labels)
     except UnclearTagsError as error:
         raise InputError(fault(*error.args)) from None
     positions = _positions(tags, width, options)
@@ -51,8 +53,11 @@ def count_tags(tables: Tables, given: Options) -> Holder:
             raise InvalidLabelError(fault(cell, cause))
         listed[cell] = None if own is None or strays else [positions[tag] for tag in own]
     for role, side in zip(_SIDES, sides, strict=True):
-        if side.categories == [""]:
-            warn(f"the column {tables.wanted[role].name!r} is empty in every row")
+        if side.categories == [""] and not has_labels:
+            raise InputError(
+                f"the column {tables.wanted[role].name!r} is empty in every row"
+                + advice("; if no sample has a tag there, give {}", "labels=[...]")
+            )
 
     size, ids, counts = options["num_labels"], ids_of(tables, rows), counts_of(tables, rows)
     group, later = with_groups(groups_of(tables, rows, options), options)
@@ -82,7 +87,7 @@ def count_tags(tables: Tables, given: Options) -> Holder:
 
     step = max(_ENTRIES_AT_ONCE // size, 1)
     holder = functools.reduce(Holder.plus, map(counted, range(0, max(order.size, 1), step)))
-    return holder.copy(**later, class_axis=None)
+    return holder.copy(**later, class_axis=None, is_found=not has_labels and width is None)
 
 
 def _positions(

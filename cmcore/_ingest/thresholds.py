@@ -36,8 +36,19 @@ def distinct_scores(given: Any) -> Sequence[float]:
 
 
 def _flat(given: Any) -> HostArray:
-    scores = np.ma.getdata(on_host(given)).reshape(-1)
-    return scores if scores.dtype in (np.float32, np.float64) else scores.astype(np.float64)
+    scores: HostArray = np.ma.getdata(on_host(given)).reshape(-1)
+    if scores.dtype in (np.float32, np.float64):
+        return scores
+    floats = scores.astype(np.float64)
+    may_round = scores.dtype.kind in "iuf" and scores.dtype.itemsize >= 8
+    if may_round and scores.dtype.kind != "f":
+        may_round = np.abs(floats).max(initial=0) >= 2**53
+    if may_round and np.unique(floats).size < np.unique(scores).size:
+        raise ValueError(
+            f"some of these {scores.dtype} scores are too close for float64 to tell apart; "
+            "subtract the lowest score from all of them, or pass their ranks"
+        )
+    return floats
 
 
 def _reaching(ascending: HostArray) -> HostArray:
@@ -83,7 +94,8 @@ def counted_by_sorting(spec: Spec, batch: Sequence[Any]) -> Tally:
         step()
         cuts, counts = _cuts_and_counts(parts)
     counts[-SIDE_BINS:] = sides
-    return Tally(changed(spec, thresholds=as_cuts(cuts), store="dense"), counts, no_witness())
+    exact = changed(spec, thresholds=as_cuts(cuts), thresholds_are_scores=True, store="dense")
+    return Tally(exact, counts, no_witness())
 
 
 def _cuts_and_counts(parts: list[HostArray]) -> tuple[HostArray, HostArray]:

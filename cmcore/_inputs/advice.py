@@ -13,6 +13,7 @@ import numpy as np
 from cmcore._model.errors import InvalidLabelError
 from cmcore._model.labels import is_missing, label_or_none
 from cmcore._model.messages import Message, advice
+from cmcore._model.score_types import SAYING_THE_TYPE
 from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, BAD_WEIGHT, INVALID_BINS, Spec
 from cmcore._model.state import WITNESS_LIMIT, WITNESS_NAN
 
@@ -47,6 +48,8 @@ def batch_error(
 
 def late_error(spec: Spec, sides: Sequence[int], witness: Sequence[float]) -> InvalidLabelError:
     examples = dict(zip(INVALID_BINS, map(_decode, witness), strict=True))
+    if spec.is_sweep or spec.checks_range:  # every invalid score is kept as NaN
+        examples[BAD_PRED] = UNRECORDED
     return InvalidLabelError(
         _describe(spec, sides, examples, Clues()) + "They came in earlier updates "
         'and are in no cell; copy(on_invalid="skip") reads the valid counts.'
@@ -80,6 +83,8 @@ def _describe(spec: Spec, sides: Sequence[int], examples: dict[int, Any], clues:
 def _cure(spec: Spec, side: int, example: Any, clues: Clues) -> str:
     if side == BAD_WEIGHT:
         return "weights must be finite and not negative"
+    if side == BAD_GROUP and example is not UNRECORDED and is_missing(example):
+        return "a sample that counts needs a group"
     if side == BAD_GROUP and spec.groups is not None:
         return f"the groups are {spec.groups.describe()}"
     if side == BAD_TARGET and spec.one_hot:
@@ -92,6 +97,12 @@ def _cure(spec: Spec, side: int, example: Any, clues: Clues) -> str:
     catching = ""
     if "catch_all" in spec.arguments:
         catching = advice("; {} counts such answers as wrong", 'catch_all="other"', "other")
+    if side == BAD_PRED and spec.cuts is not None:
+        if example is not UNRECORDED and not is_missing(example):
+            return "these scores are taken as probabilities, from 0 to 1" + SAYING_THE_TYPE
+        is_of_two_columns = spec.is_sweep and spec.asks is None and not spec.has_logits
+        if is_of_two_columns or (spec.checks_range and example is UNRECORDED):
+            return "a score is NaN, or a probability is outside 0 to 1" + SAYING_THE_TYPE
     if example is UNRECORDED or is_missing(example):
         if side == BAD_PRED:
             cause = "a score is NaN, or a label is missing or unknown; check the model's output"

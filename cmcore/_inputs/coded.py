@@ -23,6 +23,7 @@ class Coded:
     codes: HostArray  # of any shape; a missing value has a category too
     categories: Sequence[Any]  # some may be unused or repeated
     is_ordered: bool = False
+    is_declared: bool = False  # whether the user listed the categories, ordered or not
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -29,7 +29,7 @@ class Suspect(NamedTuple):
 
     side: int
     where: Array | None  # None: wherever the fate is `side`
-    raw: Array | None  # None: it can only be a NaN among scores
+    raw: Array | None  # None: it is among scores, and quoted as NaN
 
 
 class Located(NamedTuple):
@@ -65,7 +65,7 @@ class Locator:
             if placement is not None
         ]
         own_cuts_along = arrangement.label_axis if spec.has_cut_for_each_label else None
-        self._cuts = None if spec.cuts is None else Cuts(ops, spec.cuts, own_cuts_along)
+        self._cuts = None if spec.score_cuts is None else Cuts(ops, spec.score_cuts, own_cuts_along)
         self._most_rank = spec.most_rank
         self._has_scores = spec.cuts is not None or arrangement.pred.class_axis is not None
         self._is_single = spec.streams == 1
@@ -91,8 +91,11 @@ class Locator:
         if self._most_rank is not None:
             pred = rank_of(ops, pred, target, self._most_rank)
         if self._catch_all is not None and (is_stray := readings[PREDS].invalid) is not None:
+            is_outside = None
+            if spec.checks_range:  # a NaN is no answer, but a score outside 0 to 1 is a mistake
+                is_outside = is_stray & ~ops.xp.isnan(readings[PREDS].value)
             pred = ops.overwrite(pred, is_stray, self._catch_all)
-            readings[PREDS] = Reading(pred, None, readings[PREDS].ignored)
+            readings[PREDS] = Reading(pred, is_outside, readings[PREDS].ignored)
         group = readings[GROUP].value if GROUP in readings else None
         if spec.cells >= 2**31:  # what was read on the host may have been narrowed on its way
             wide = ops.wide_integer()[0]

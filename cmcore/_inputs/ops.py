@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from cmcore._model.arrays import Array, ArrayOps
@@ -75,3 +75,7 @@ class BatchOps(ArrayOps, ABC):
 
     def overwrite(self, x: Array, where: Array, value: int) -> Array:
         return self.xp.where(where, value, x)
+
+    def fused(self, function: Callable[..., Array], x: Array, *settings: Hashable) -> Array:
+        """`function(self, x, *settings)`, compiled if the framework gains by that."""
+        return function(self, x, *settings)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, cast
 
+from cmcore._model.errors import InputError
+from cmcore._model.messages import advice
 from cmcore._model.spec import Spec
 
 Shape: TypeAlias = tuple[int | None, ...]  # None is a size that a traced graph does not know yet
@@ -15,6 +17,9 @@ KnownAxis: TypeAlias = Callable[[], int | None]
 
 PREDS, TARGETS, MASK, WEIGHTS, GROUP = range(5)
 OPERAND_NAMES = ("preds", "targets", "mask", "weights", "group")
+SAYING_ONE_HOT = advice("; if the targets are one-hot, give {}", "one_hot=True") + advice(
+    ", and if each entry is a label, {}", "one_hot=False"
+)
 
 
 class Placement(NamedTuple):
@@ -87,6 +92,30 @@ def arrange(
     return Arrangement(tuple(placements), label_axis, lesson or pred_lesson)
 
 
+def one_hot_axes(spec: Spec, shape: Shape) -> list[int]:
+    """Where targets of this shape could hold one-hot rows, if nobody has said whether they do."""
+    takes_labels = spec.cuts is None and spec.most_rank is None
+    if not takes_labels or spec.arguments.get("one_hot", False) is not None or len(shape) < 2:
+        return []
+    return [axis for axis in _candidates(spec, len(shape)) if shape[axis] == spec.classes.size > 1]
+
+
+def check_not_one_hot_by_dtype(
+    spec: Spec, shapes: Sequence[Shape | None], preds_dtype: str
+) -> None:
+    """For a batch whose values are out of reach, on an accelerator or in a trace.
+
+    Predicted labels are seldom floats, and booleans cannot name more than two classes.
+    """
+    shape = shapes[TARGETS] or ()
+    is_odd = "float" in preds_dtype or (preds_dtype == "bool" and spec.classes.size > 2)
+    if is_odd and shapes[PREDS] == shape and one_hot_axes(spec, shape):
+        raise InputError(
+            f"preds and targets both have shape {shape}, with an axis for the "
+            f"{spec.classes.size} classes, and preds has dtype {preds_dtype}" + SAYING_ONE_HOT
+        )
+
+
 def sample_shape(shape: Shape, placement: Placement) -> Shape:
     return tuple(1 if axis is None else shape[axis] for axis in placement.axes)
 
@@ -153,7 +182,7 @@ def _wanted_axis(spec: Spec) -> str:
 
 
 def _score_placements(spec: Spec, preds: Shape, samples: Shape) -> dict[int, Placement]:
-    if spec.is_multilabel or (spec.cuts is not None and spec.asks is None):
+    if spec.is_multilabel or (spec.takes_one_score and not spec.is_sweep):
         return {}
     found = {
         axis: _match(preds, samples, axis)
@@ -184,8 +213,12 @@ def _place_preds(
         rule = f"they must be scores with {_wanted_axis(spec)}"
     elif spec.is_multilabel:
         rule = "both must have one shape, with a 0 or 1 in targets for each label"
+    elif spec.is_sweep:
+        rule = "they must be one score for each target, or two: one for each class"
     elif spec.cuts is not None:
-        rule = "a threshold takes one score for each target, that of the second class: preds[:, 1]"
+        rule = (
+            "a threshold takes one score for each target, that of the positive class: preds[:, 1]"
+        )
     else:
         rule = f"they must be labels of the same shape, or scores with {_wanted_axis(spec)}"
         if _differ_in_resolution(spec, preds, samples):

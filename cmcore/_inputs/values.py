@@ -28,7 +28,7 @@ def reader(ops: BatchOps, spec: Spec, operand: int, dtype: str, class_axis: int 
     if operand == WEIGHTS:
         return lambda x: _read_weights(ops, x)
     if operand == PREDS and spec.cuts is not None:
-        return lambda x: _read_scores(ops, x, dtype, class_axis)
+        return lambda x: _read_scores(ops, spec, x, dtype, class_axis)
     if class_axis is None:
         classes, ignore = label_rules(spec, operand)
         if classes.values is not None and not ops.is_eager:
@@ -97,7 +97,7 @@ def _real_reader(ops: BatchOps, dtype: str, classes: Classes, ignore: Ignore) ->
     ascending = [float(classes.value(position)) for position in order]
 
     def read(x: Array) -> Reading:
-        x = _as_real(ops, x, dtype)
+        x = as_real(ops, x, dtype)
         keys = ops.constant(ascending, x.dtype, x)
         place = ops.count_reached(keys[1:], x)
         ignored = _ignored_floats(ops, x, [*ignore.values, *ignore.reals], ignore.nan)
@@ -116,7 +116,7 @@ def _ignored_floats(ops: BatchOps, x: Array, values: Sequence[float], nan: bool)
     return ignored
 
 
-def _as_real(ops: BatchOps, x: Array, dtype: str) -> Array:
+def as_real(ops: BatchOps, x: Array, dtype: str) -> Array:
     is_narrow = "float" in dtype and dtype != "float64"
     return ops.cast(x, ops.xp.float32) if is_narrow else ops.as_float(x)
 
@@ -182,11 +182,14 @@ def _read_one_hot(
     return Reading(position, invalid, ignored)
 
 
-def _read_scores(ops: BatchOps, x: Array, dtype: str, class_axis: int | None) -> Reading:
-    xp, scores = ops.xp, _as_real(ops, x, dtype)
+def _read_scores(
+    ops: BatchOps, spec: Spec, x: Array, dtype: str, class_axis: int | None
+) -> Reading:
+    xp, scores = ops.xp, as_real(ops, x, dtype)
+    invalid = ~((scores >= 0) & (scores <= 1)) if spec.checks_range else xp.isnan(scores)
     if class_axis is None:
-        return Reading(scores, xp.isnan(scores))
-    return _read_rows(ops, scores, class_axis)
+        return Reading(scores, invalid)
+    return Reading(xp.moveaxis(scores, class_axis, -1), xp.any(invalid, axis=class_axis))
 
 
 def _read_class_scores(ops: BatchOps, spec: Spec, scores: Array, axis: int) -> Reading:
@@ -244,6 +247,8 @@ def along_axis(ops: BatchOps, vector: Array, axis: int, rank: int) -> Array:
 
 def round_up_to_float32(cut: float) -> float:
     """A float32 score reaches `cut` exactly when it reaches this."""
+    if cut == -math.inf:
+        return cut
     if abs(cut) > _FLOAT32_MAX:
         return math.inf if cut > 0 else -_FLOAT32_MAX
     step = 2.0 ** max(math.frexp(cut)[1] - 24, -149)

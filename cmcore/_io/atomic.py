@@ -6,17 +6,44 @@ import contextlib
 import errno
 import io
 import os
+import re
 import secrets
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from cmcore._model.options import FilePath
 
 
+class FileType(NamedTuple):
+    noun: str
+    suffixes: tuple[str, ...]
+    start: bytes | None = None  # a pattern for how cmcore's own files of this type begin
+
+
+COUNTS_FILE = FileType("saved counts", (".cmcore",), rb"PK\x03\x04.{26}header\.json")
+PAGE = FileType("a web page", (".html", ".htm"), rb"<!DOCTYPE html>")
+TABLE = FileType("a table", (".csv",), rb"\xef\xbb\xbf(class|label|group|metric|slice|figure),")
+
+
+def check_replaceable(path: FilePath, written: FileType) -> None:
+    """Raises if the path holds another type of file, which a slip of the hand would destroy."""
+    path = Path(path)
+    if not path.is_file() or path.resolve().suffix.lower() in written.suffixes:
+        return
+    with path.open("rb") as file:
+        start = file.read(64)
+    if start and not (written.start and re.match(written.start, start, re.DOTALL)):
+        raise FileExistsError(
+            errno.EEXIST,
+            f"it exists and is not {written.noun}; give another path, or remove it",
+            os.fspath(path),
+        )
+
+
 @contextlib.contextmanager
-def replacing(path: FilePath) -> Iterator[IO[bytes]]:
+def replacing(path: FilePath, written: FileType) -> Iterator[IO[bytes]]:
     """A draft beside `path`, which takes its place once the block has ended well.
 
     A pipe or a device is written to instead, all at the end.
@@ -27,6 +54,7 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
             raise IsADirectoryError(errno.EISDIR, "it is a folder")
         if mode is not None and not (mode & 0o222 and os.access(path, os.W_OK)):
             raise PermissionError(errno.EACCES, "it is write-protected")
+        check_replaceable(path, written)
         with _draft(path, mode) if mode is None or stat.S_ISREG(mode) else _stream(path) as file:
             yield file
     except OSError as error:

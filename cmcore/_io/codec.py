@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -21,6 +22,7 @@ from cmcore._model.samples import (
     MAX_SAMPLES,
     TEXT,
     Samples,
+    as_ranked,
     cell_dtype,
     no_samples,
     packed,
@@ -31,54 +33,53 @@ from cmcore._model.spec import MAX_CELLS, SIDE_BINS, Spec
 from cmcore._model.state import no_witness
 from cmcore._model.tally import Tally, check_total, tally_dtype
 
-FORMAT, NEWEST = "cmcore", 3
+FORMAT, NEWEST = "cmcore", 4
 MAX_ID_BYTES = 2**33
 _MOST_LISTED = 2**22  # thresholds in a header; more are an array
+_RANKED = "ranked_"  # before the names that belong to a detector's ranked detections
 COUNTS = "counts"  # the one array that every version has
 
 Arrays: TypeAlias = dict[str, list[HostArray]]  # each in parts, which need not be joined in memory
 Fetch: TypeAlias = Callable[[str, int, np.dtype[Any]], HostArray]  # by name, length and dtype
 
 
-def version_for(spec: Spec) -> int:
-    """The oldest that holds it, so that older releases open what they can."""
-    needed = [v for v, options in spec.kind.versions.items() if spec.stored.keys() & options.keys()]
-    sets = [spec.classes, spec.reported, spec.groups or spec.classes]
-    has_fractions = spec.ignore.reals or not all(classes.is_whole for classes in sets)
-    is_larger = spec.is_sparse or len(spec.cuts or ()) > 2**20
-    is_newest = spec.finds_groups or len(spec.cuts or ()) > _MOST_LISTED
-    return max(*needed, 3 if is_newest else 2 if has_fractions or is_larger else 1)
-
-
 def encode(tally: Tally) -> tuple[dict[str, Any], Arrays]:
     spec = tally.spec
     tally = tally.as_sparse() if spec.is_sparse else tally
-    header: dict[str, Any] = {"format": FORMAT, "version": version_for(spec)}
+    header: dict[str, Any] = {"format": FORMAT, "version": NEWEST}
     arrays = {COUNTS: [tally.counts[:-SIDE_BINS], tally.sides]}
     if len(spec.cuts or ()) > _MOST_LISTED:
         header["thresholds"], arrays["threshold_values"] = (
             spec.shape[1] - 1,
-            [np.asarray(spec.cuts)],
+            [np.asarray(spec.arguments["thresholds"])],
         )
         spec = changed(spec, thresholds=[0])
     header["options"] = json.loads(spec.text)
     header["witness"] = [None if value == -np.inf else value for value in tally.witness.tolist()]
-    if spec.reported.by_alphabet:  # not an option, so that older releases pass over it
-        header["by_alphabet"] = True
     if (cells := tally.sparse) is not None:
         header["cells"] = _size(cells.codes.size, "cells", MAX_CELLS, ValueError)
         arrays |= {"cell_codes": [cells.codes], "cell_counts": [cells.amounts]}
     if (kept := tally.samples) is not None:
-        header |= {"samples": kept.ids.size, "seen": kept.seen}
-        header["ids"] = "positions" if kept.are_numbered else "integers"
-        arrays |= {name: [x.ravel()] for name, x in _sample_arrays(spec, kept).items()}
-        if kept.ids.dtype == TEXT:
-            texts = [text.encode() for text in kept.ids.tolist()]
-            arrays["sample_ids"] = [np.cumsum(list(map(len, texts)), dtype=np.int64)]
-            arrays["id_text"] = [np.frombuffer(b"".join(texts), np.uint8)]
-            size = _size(arrays["id_text"][0].size, "id_bytes", MAX_ID_BYTES, ValueError)
-            header |= {"ids": "text", "id_bytes": size}
+        header["seen"] = kept.seen
+        for prefix, samples in {"": kept, _RANKED: kept.ranked}.items():
+            if samples is not None:
+                fields, columns = _encoded_samples(spec, samples)
+                header |= {prefix + name: x for name, x in fields.items()}
+                arrays |= {prefix + name: [x.ravel()] for name, x in columns.items()}
     return header, arrays
+
+
+def _encoded_samples(spec: Spec, kept: Samples) -> tuple[dict[str, Any], dict[str, HostArray]]:
+    """Fields of the header, and arrays."""
+    fields = {"samples": kept.ids.size, "ids": "positions" if kept.are_numbered else "integers"}
+    arrays = _sample_arrays(spec, kept)
+    if kept.ids.dtype == TEXT:
+        texts = [text.encode() for text in kept.ids.tolist()]
+        arrays["sample_ids"] = np.cumsum(list(map(len, texts)), dtype=np.int64)
+        arrays["id_text"] = np.frombuffer(b"".join(texts), np.uint8)
+        size = _size(arrays["id_text"].size, "id_bytes", MAX_ID_BYTES, ValueError)
+        fields |= {"ids": "text", "id_bytes": size}
+    return fields, arrays
 
 
 def _sample_arrays(spec: Spec, kept: Samples) -> dict[str, HostArray]:
@@ -138,7 +139,8 @@ def _parse_header(header: Any) -> tuple[Spec, HostArray]:
         if version not in range(1, NEWEST + 1):
             raise ValueError(f"version {version!r}")
         spec = spec_from_text(json.dumps(header["options"]))
-        spec = changed(spec, by_alphabet=True) if header.get("by_alphabet") else spec
+        if header.get("by_alphabet") and "is_found" in spec.arguments:  # up to version 3
+            spec = changed(spec, is_found=True)
         if spec.kind.name == "hits" or (version == 1 and spec.growing_option):
             raise ValueError(f"version {version} has no such counts")
         witness = np.array([-np.inf if v is None else v for v in header["witness"]], np.float64)
@@ -148,36 +150,50 @@ def _parse_header(header: Any) -> tuple[Spec, HostArray]:
 
 
 def _samples(tally: Tally, header: Mapping[str, Any], fetch: Fetch) -> Samples:
-    spec, (rows, columns) = tally.spec, table_of(tally.spec)
-    size, seen = (_size(header.get(name), name, MAX_SAMPLES) for name in ("samples", "seen"))
-    found = {
-        name: fetch(name, size * np.prod(x.shape[1:], dtype=int), x.dtype).reshape(
-            size, *x.shape[1:]
-        )
-        for name, x in _sample_arrays(spec, no_samples(spec)).items()
-    }
+    spec, none = tally.spec, no_samples(tally.spec)
+    kept, entries = _decoded_samples(spec, none, "", header, fetch)
+    amounts = tally.cells.amounts[:, ::2] if spec.is_classwise else tally.cells.amounts
+    if amounts.sum() != entries or (kept.ids.size > kept.seen and not spec.has_background):
+        raise FormatError("the stored samples do not fit the counts")
+    if none.ranked is None:
+        return kept
+    if header["version"] < 4:  # which kept only the detections in the matrix
+        is_detection = kept.cells[:, 0] // spec.reported.size < spec.reported.proper
+        return kept._replace(ranked=as_ranked(kept.at(is_detection)))
+    return kept._replace(ranked=_decoded_samples(spec, none.ranked, _RANKED, header, fetch)[0])
+
+
+def _decoded_samples(
+    spec: Spec, like: Samples, prefix: str, header: Mapping[str, Any], fetch: Fetch
+) -> tuple[Samples, int]:
+    """And how many of their entries are in a cell."""
+    (rows, columns), id_kind = table_of(spec), header.get(prefix + "ids")
+    size = _size(header.get(prefix + "samples"), "samples", MAX_SAMPLES)
+    found = {}
+    for name, x in _sample_arrays(spec, like).items():
+        shape = size, *x.shape[1:]
+        found[name] = fetch(prefix + name, math.prod(shape), x.dtype).reshape(shape)
     ids = found["sample_ids"]
-    if header.get("ids") == "text":
-        length = _size(header.get("id_bytes"), "id_bytes", MAX_ID_BYTES)
-        ids = _texts(ids, fetch("id_text", length, np.dtype(np.uint8)).tobytes())
+    if id_kind == "text":
+        length = _size(header.get(prefix + "id_bytes"), "id_bytes", MAX_ID_BYTES)
+        ids = _texts(ids, fetch(prefix + "id_text", length, np.dtype(np.uint8)).tobytes())
     if spec.asks is None:
         groups, cells = np.divmod(found["sample_codes"][:, None], rows * columns)
     else:
         groups, cells = found["sample_groups"], found["sample_cells"]
-    amounts = tally.cells.amounts[:, ::2] if spec.is_classwise else tally.cells.amounts
-    is_whole = amounts.sum() == np.count_nonzero(cells >= 0) and (
-        size <= seen or spec.has_background
-    )
     is_placed = _are_within(groups, 0, spec.shape[0] // spec.tables)
-    if not (is_whole and is_placed and _are_within(cells, -1, rows * columns)):
+    if not (is_placed and _are_within(cells, -1, rows * columns)):
         raise FormatError("the stored samples do not fit the counts")
-    scores = found.get("sample_scores", np.zeros((size, 0), np.float32))
-    details, are_numbered = (
+    kept = Samples(
+        ids,
+        groups.ravel().astype(np.int32),
+        packed(spec, cells.astype(cell_dtype(spec))),
+        found.get("sample_scores", np.zeros((size, 0), np.float32)),
         found.get("sample_details", np.zeros((size, 0))),
-        header.get("ids") == "positions",
+        seen=_size(header.get("seen"), "seen", MAX_SAMPLES),
+        are_numbered=id_kind == "positions",
     )
-    groups, cells = groups.ravel().astype(np.int32), packed(spec, cells.astype(cell_dtype(spec)))
-    return Samples(ids, groups, cells, scores, details, seen, are_numbered)
+    return kept, int(np.count_nonzero(cells >= 0))
 
 
 def _are_within(x: HostArray, least: int, end: int) -> bool:

@@ -8,14 +8,11 @@ import os
 import shutil
 import sys
 import zipfile
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote
 
-from cmcore._model.errors import warn
-from cmcore._model.messages import file_named
 from cmcore._model.options import FilePath
 
 _UNPACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
@@ -30,21 +27,22 @@ def extra(name: str) -> Any:
 
 
 def find_files(paths: FilePath | Iterable[FilePath]) -> list[Path]:
-    """A name that exists is never a pattern. A folder stands for its files."""
-    found: list[Path] = []
+    """A name that exists is never a pattern. A folder stands for its files.
+
+    A file that is named several times is listed once.
+    """
+    found: dict[Path, Path] = {}
     for given in [paths] if isinstance(paths, (str, os.PathLike)) else paths:
         name = os.path.expanduser(os.fspath(given))
         matches = [name] if os.path.exists(name) else sorted(glob.glob(name, recursive=True))
         files = [file for match in matches for file in _files_in(Path(match))]
         if not files:
             raise FileNotFoundError(f"there is no file {name}")
-        found += dict.fromkeys(files)
+        for file in files:
+            found.setdefault(file.resolve(), file)
     if not found:
         raise ValueError("no file was given")
-    [(commonest, times)] = Counter(path.resolve() for path in found).most_common(1)
-    if times > 1:
-        warn(file_named(commonest) + f" is given {times} times, and is counted as often")
-    return found
+    return list(found.values())
 
 
 def _files_in(path: Path) -> list[Path]:

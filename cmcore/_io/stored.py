@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from cmcore._io.atomic import replacing
+from cmcore._io.atomic import COUNTS_FILE, replacing
 from cmcore._io.codec import COUNTS, decode, encode
 from cmcore._model.arrays import HostArray
 from cmcore._model.errors import FormatError
@@ -30,7 +30,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Runtim
 
 
 def save(tally: Tally, path: FilePath) -> None:
-    with replacing(path) as file:
+    with replacing(path, COUNTS_FILE) as file:
         _write(tally, file)
 
 
@@ -59,9 +59,9 @@ def to_dict(tally: Tally) -> dict[str, Any]:
     header["indices"] = [*used.tolist(), *(aside + cells.size).tolist()]
     header[COUNTS] = [*cells[used].tolist(), *sides[aside].tolist()]
     listed = {name: array.tolist() for name, [array] in arrays.items()}
-    if "sample_scores" in listed:  # as text, since JSON has neither NaN nor infinity
-        scores = listed["sample_scores"]
-        listed["sample_scores"] = [x if math.isfinite(x) else str(x) for x in scores]
+    for name in listed:
+        if name.endswith("sample_scores"):  # as text, since JSON has neither NaN nor infinity
+            listed[name] = [x if math.isfinite(x) else str(x) for x in listed[name]]
     return header | listed
 
 

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmcore._io.lines import bad_line, numbered_fields
-from cmcore._model.errors import InputError, warn
+from cmcore._model.arrays import HostArray
+from cmcore._model.errors import InputError
 from cmcore._model.messages import advice, file_named
 
 _NAMES = "classes.txt"  # which labelling tools leave among the files
 _FURTHEST = 2  # from the corner, in image sizes
 _MOST_CLASSES = 2**15
+_IMAGES_LOOKED_AT, _BOXES_LOOKED_AT = 200, 300
 
 
 class Yolo(NamedTuple):
@@ -41,11 +43,16 @@ def read_yolo(
         raise InputError(file_named(truth) + " has no .txt files")
     if not files[0].keys() & files[1].keys():
         example = f", such as {min(files[0])!r} and {min(files[1])!r}" if files[0] else ""
-        warn(file_named(found) + f" has no file of the same name as one of the truth{example}")
-    if labels is None and (truth / _NAMES).is_file():
-        labels = [
-            " ".join(fields) for _, fields in numbered_fields(truth / _NAMES, encoding) if fields
-        ]
+        raise InputError(
+            file_named(found) + f" has no file of the same name as one of the truth{example}"
+        )
+    true_names, own_names = (_names_in(folder, encoding) for folder in (truth, found))
+    labels = true_names if labels is None else labels
+    if own_names is not None and own_names != (true_names or labels or own_names):
+        raise InputError(
+            file_named(found / _NAMES) + " lists other classes than the truth has, or in another "
+            "order, so the same number would be another class on each side"
+        )
     ids, widths = sorted({*files[0], *files[1]}), list[int]()
     size = _MOST_CLASSES if labels is None else len(labels)
 
@@ -70,8 +77,10 @@ def read_yolo(
         [np.array(list(boxes(side.get(x), side is files[1]))).reshape(-1, 6) for x in ids]
         for side in files
     ]
-    if widths == [5]:
-        warn("the detections have no scores, so they are matched in the order of their lines")
+    if widths == [6] and not _hits(tables, slice(1, 5)) and _hits(tables, slice(2, 6)):
+        raise InputError(
+            file_named(found) + " seems to have each score before its box; it must come last"
+        )
     preds, targets = (
         [{"labels": x[:, 0].astype(int), "boxes": x[:, 1:5], "scores": x[:, 5]} for x in side]
         for side in tables
@@ -79,6 +88,21 @@ def read_yolo(
     if labels is None:
         labels = range(1 + max(int(x["labels"].max(initial=0)) for x in preds + targets))
     return Yolo(labels, ids, preds, targets, widths != [5])
+
+
+def _names_in(folder: Path, encoding: str) -> list[str] | None:
+    if not (folder / _NAMES).is_file():
+        return None
+    return [" ".join(fields) for _, fields in numbered_fields(folder / _NAMES, encoding) if fields]
+
+
+def _hits(tables: list[list[HostArray]], fields: slice) -> int:
+    """In the first images: the truths that have a detection whose `fields` are nearly their box."""
+    (found, truths), hits = tables, 0
+    for detections, truth in zip(found[:_IMAGES_LOOKED_AT], truths, strict=False):
+        gaps = abs(detections[:_BOXES_LOOKED_AT, None, fields] - truth[:, 1:5])
+        hits += int((gaps <= np.tile(truth[:, 3:5], 2) / 4).all(axis=2).any(axis=0).sum())
+    return hits
 
 
 def _numbers(fields: list[str], classes: int, width: int | None) -> list[float]:

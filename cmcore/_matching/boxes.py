@@ -7,33 +7,53 @@ from typing import Any
 
 import numpy as np
 
-from cmcore._matching.images import Scene, read_scene
+from cmcore._matching.images import Objects, Scene, read_scene
 from cmcore._matching.pairs import INVALID, LEFT_OUT, Pairs
 from cmcore._model.arrays import HostArray
-from cmcore._model.errors import warn_once
-from cmcore._model.messages import advice
 from cmcore._model.spec import Spec
 
 _PAIRS_AT_ONCE = 2**15  # which stay in the cache
 _FEW_PAIRS, _MOST_EACH = 2**10, 64  # of an image, and of each of its detections
 _HIGHEST_IOU = 1 - 1e-10  # so that equal boxes match despite rounding
 
-_FAINT, _SURE, _MANY = 0.05, 0.5, 0.02  # two scores, and a share of the hits
 _Candidates = tuple[HostArray, HostArray, HostArray]  # detections, truths, and their overlaps
 
 
 def match_boxes(spec: Spec, preds: Any, targets: Any) -> Pairs:
+    """The matrix's pairs; with kept samples, also the detections that average precision ranks."""
+    if spec.arguments["iou"] is None or spec.arguments["min_score"] is None:
+        raise ValueError("boxes cannot be matched without an iou and a min_score")
     scene = read_scene(spec, preds, targets)
+    is_counted = ~(scene.detections.score < spec.arguments["min_score"])
+    pairs = _paired(spec, scene, is_counted)
+    if not spec.keep_samples:
+        return pairs
+    is_ranked = _are_ranked(spec, scene.detections)
+    is_same = np.array_equal(is_ranked, is_counted)
+    return pairs.with_ranked(pairs if is_same else _paired(spec, scene, is_ranked))
+
+
+def _are_ranked(spec: Spec, detections: Objects) -> HostArray:
+    """As in COCO: the `max_detections` highest scores of each class in each image."""
+    most, least = spec.arguments["max_detections"], spec.arguments["ranked_from"]
+    is_ranked = detections.is_valid & (True if least is None else detections.score >= least)
+    if most is not None and np.bincount(detections.image, minlength=1).max() > most:
+        places = np.flatnonzero(is_ranked)
+        keys = detections.image[places] * spec.reported.size + detections.label[places]
+        order = np.lexsort((-detections.score[places], keys))
+        rank = np.arange(order.size) - np.searchsorted(keys[order], keys[order])
+        is_ranked[places[order[rank >= most]]] = False
+    return is_ranked
+
+
+def _paired(spec: Spec, scene: Scene, is_kept: HostArray) -> Pairs:
     detections, truths, background = scene.detections, scene.truths, spec.reported.proper
-    is_kept = ~(detections.score < spec.arguments["min_score"])
     is_usable, is_crowd = is_kept & detections.is_valid, truths.score != 0
     found, truth = _best_first(scene, is_usable, min(spec.arguments["iou"], _HIGHEST_IOU))
 
     is_same, is_single = detections.label[found] == truths.label[truth], ~is_crowd[truth]
     partners: dict[int, int] = {}
     _take(partners, found[is_same & is_single], truth[is_same & is_single])
-    if spec.arguments["min_score"] == 0:
-        _warn_of_faint_hits(spec, scene, partners, found[~is_same], truth[~is_same])
     is_absorbed = np.zeros(is_kept.size, bool)
     is_absorbed[found[is_same & ~is_single]] = True
     is_absorbed[list(partners)] = False
@@ -51,25 +71,6 @@ def match_boxes(spec: Spec, preds: Any, targets: Any) -> Pairs:
         return pairs.plus(background, missed, truths.image[is_missed])
     pairs = pairs._replace(scores=detections.score[is_kept], details=detections.boxes[is_kept])
     return pairs.plus(background, missed, truths.image[is_missed], truths.boxes[is_missed])
-
-
-def _warn_of_faint_hits(
-    spec: Spec, scene: Scene, hits: dict[int, int], others: HostArray, truth: HostArray
-) -> None:
-    """Where a detector all but rules a class out, and names another in the same place."""
-    if not (hits and others.size):
-        return
-    score, strongest = scene.detections.score, np.zeros(scene.truths.label.size)
-    np.maximum.at(strongest, truth, score[others])
-    own, rival = score[list(hits)], strongest[list(hits.values())]
-    if np.mean((own < _FAINT) & (rival > _SURE)) >= _MANY:
-        warn_once(
-            spec.reported,
-            "faint",
-            f"some hits have a score below {_FAINT}, beside a far surer detection of "
-            "another class, "
-            "so that confusion does not show" + advice("; give a higher {}", "min_score"),
-        )
 
 
 def _take(partners: dict[int, int], found: HostArray, truth: HostArray) -> None:

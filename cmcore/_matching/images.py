@@ -11,14 +11,17 @@ from cmcore._backend.registry import backend_named, on_host
 from cmcore._containers.unpack import as_array, joined, unpack
 from cmcore._inputs.host_values import read_on_host
 from cmcore._inputs.shapes import TARGETS
-from cmcore._model.arrays import HostArray
-from cmcore._model.errors import InvalidLabelError, warn_once
+from cmcore._model.arrays import Array, HostArray
+from cmcore._model.errors import InputError, InvalidLabelError
+from cmcore._model.labels import label_or_none
 from cmcore._model.messages import advice, row_named
 from cmcore._model.presets import matrix_spec
 from cmcore._model.spec import Spec
 
-_ENOUGH_TO_JUDGE = 50  # boxes
+_KEYS = ("image_id", "file_name")  # by which images pair, if both sides have one
 _FIELDS = ("boxes", "labels", "scores", "iscrowd", "overlaps", "mask")
+
+Images = Sequence[Mapping[str, Any]]
 
 
 class Objects(NamedTuple):
@@ -43,6 +46,7 @@ def read_scene(spec: Spec, preds: Any, targets: Any) -> Scene:
     preds, targets = _as_images("preds", preds), _as_images("targets", targets)
     if len(preds) != len(targets):
         raise ValueError(f"preds has {len(preds):,} images, and targets {len(targets):,}")
+    preds = _in_order_of(targets, preds)
     unboxed = {number for number, image in enumerate(preds) if image.get("overlaps") is not None}
     sides = _Side("preds", preds, unboxed), _Side("targets", targets, unboxed)
     detections, truths = sides[0].objects(spec, "scores"), sides[1].objects(spec, "iscrowd")
@@ -56,12 +60,23 @@ def read_scene(spec: Spec, preds: Any, targets: Any) -> Scene:
     if spec.on_invalid == "raise":
         sides[0].check(spec, ~detections.is_valid & ~(detections.score < least))
         sides[1].check(spec, ~truths.is_valid)
-    if least == 0 and (detections.score < 0).any():
-        lower = advice("; for logits give a lower {}", "min_score")
-        warn_once(spec.reported, "logits", "detections with scores below 0 are dropped" + lower)
-    if not unboxed:
-        _warn_of_misuse(spec, sides[0].boxes[~(detections.score < least)], sides[1].boxes)
     return Scene(detections, truths, len(preds), overlaps)
+
+
+def _in_order_of(targets: Images, preds: Images) -> Images:
+    """Paired by a key that all images have, or else by position."""
+    for key in _KEYS:
+        if all(image.get(key) is not None for image in (*targets, *preds)):
+            wanted, given = ([label_or_none(x[key]) for x in side] for side in (targets, preds))
+            if wanted == given:
+                return preds
+            by_key = dict(zip(given, preds, strict=True))
+            if lacking := [x for x in wanted if x not in by_key]:
+                raise InputError(f"targets has the {key} {lacking[0]!r}, and preds does not")
+            if len(set(wanted)) < len(wanted):
+                raise InputError(f"a {key} occurs more than once, so the images cannot be paired")
+            return [by_key[x] for x in wanted]
+    return preds
 
 
 def labels_of_images(preds: Any, targets: Any) -> HostArray:
@@ -86,7 +101,7 @@ def _unstacked(entry: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     is_stack = len(shape) == 3 if shape else _depth(boxes) == 3
     if not is_stack:
         return [entry]
-    fields = {key: entry[key] for key in _FIELDS if entry.get(key) is not None}
+    fields = {key: entry[key] for key in _FIELDS + _KEYS if entry.get(key) is not None}
     fields = {key: x if isinstance(x, (list, tuple)) else _array(x) for key, x in fields.items()}
     if len(sizes := {len(x) for x in fields.values()}) > 1:
         raise ValueError(
@@ -127,7 +142,7 @@ def _array(x: Any) -> HostArray:
 
 class _Side:
     def __init__(self, name: str, images: Sequence[Mapping[str, Any]], unboxed: set[int]) -> None:
-        self._name, self._images = name, images
+        self._name, self._images, self._unboxed = name, images, unboxed
         labels = [self._field(number, "labels") for number in range(len(images))]
         self.sizes = [x.size for x in labels]
         self._image = np.repeat(np.arange(len(images)), self.sizes)
@@ -168,8 +183,24 @@ class _Side:
             label = np.asarray(reading.value, np.int64)
             self._is_unknown |= False if reading.invalid is None else reading.invalid
         edges, is_box = _edges(self.boxes, spec.arguments["box_format"])
-        is_valid = is_box & ~self._is_unknown & ~np.isnan(self._scores)
+        self._is_padding = self._padding()
+        is_valid = is_box & ~self._is_unknown & ~np.isnan(self._scores) & ~self._is_padding
         return Objects(self._image, label, self.boxes, edges, self._scores, is_valid)
+
+    def _padding(self) -> Array:
+        """Boxes of zeros without a score, where those fill images up to one length."""
+        is_zero: Any = ~self.boxes.any(axis=1) & ~(self._scores > 0)
+        if not is_zero.any():
+            return is_zero
+        is_open = [
+            n not in self._unboxed and x.get("mask") is None for n, x in enumerate(self._images)
+        ]
+        is_zero &= np.array(is_open)[self._image]
+        sizes = np.array(self.sizes)
+        last = sizes.cumsum() - 1
+        ends_in_two = (is_zero[last] & is_zero[np.maximum(last - 1, 0)] & (sizes > 1)).any()
+        are_alike = sizes.size > 1 and (sizes == sizes[0]).all() and is_zero[last].any()
+        return is_zero & (ends_in_two or are_alike)
 
     def check(self, spec: Spec, is_invalid: HostArray) -> None:
         if not (count := int(is_invalid.sum())):
@@ -190,6 +221,8 @@ class _Side:
             if isinstance(label, int) and classes.find(label + 1) is not None:
                 mapping = "; if this side is numbered from 0, add 1 to its labels" + mapping
             return f"the label {label!r}: the classes are {classes.describe()}" + mapping
+        if self._is_padding[place]:
+            return 'a box of zeros; give each dict a "mask" that is true for the real boxes'
         if _edges(box[None], form)[1].all():
             return "a NaN among its scores, overlaps or crowd flags"
         if not np.isfinite(box).all():
@@ -233,32 +266,3 @@ def _overlaps(image: Mapping[str, Any], number: int, sides: Sequence[_Side]) -> 
     if (table < 0).any() or (table > 1.001).any():
         raise ValueError(f"the overlaps of image {number} must lie between 0 and 1")
     return table.reshape(shape)
-
-
-def _warn_of_misuse(spec: Spec, detections: HostArray, truths: HostArray) -> None:
-    if any(not boxes.any(axis=1).all() for boxes in (detections, truths)):
-        warn_once(
-            spec.reported,
-            "padding",
-            "some boxes are all zeros, and count as errors; if they are padding, give each dict "
-            'a "mask" '
-            "that is true for the real ones",
-        )
-    if not (detections.size and truths.size):
-        return
-    smaller, larger = sorted((detections.max(), truths.max()))
-    if 0 < smaller <= 1.5 and larger > 16:
-        warn_once(
-            spec.reported,
-            "units",
-            "one side's boxes look like shares of the image, and the other's like pixels",
-        )
-    for name, boxes in (("preds", detections), ("targets", truths)):
-        is_judged = spec.arguments["box_format"] != "xyxy" and len(boxes) >= _ENOUGH_TO_JUDGE
-        if is_judged and (boxes[:, 2:] > boxes[:, :2]).all():
-            warn_once(
-                spec.reported,
-                "format",
-                f"every box of {name} has its last two numbers above its first two, as corners "
-                f"do; check box_format={spec.arguments['box_format']!r}",
-            )

@@ -24,6 +24,7 @@ class Pairs(NamedTuple):
     # Only if samples are kept:
     scores: HostArray | None = None
     details: HostArray | None = None
+    is_ranked: HostArray | None = None  # whether a pair is for average precision, and in no cell
 
     def plus(self, pred: Any, true: Any, owner: HostArray, details: Any = 0) -> Pairs:
         """With more pairs, which have no scores."""
@@ -34,6 +35,17 @@ class Pairs(NamedTuple):
         scores = np.append(self.scores, np.full(owner.size, np.nan))
         details = np.broadcast_to(details, (owner.size, self.details.shape[1]))
         return Pairs(pred, true, owners, self.owners, scores, np.vstack([self.details, details]))
+
+    def with_ranked(self, ranked: Pairs) -> Pairs:
+        """Followed by the detections of another matching, which are only to be kept."""
+        is_wanted = (ranked.true != LEFT_OUT) & ~np.isnan(np.asarray(ranked.scores))
+
+        def both(name: str) -> HostArray:
+            return np.concatenate([getattr(self, name), getattr(ranked, name)[is_wanted]])
+
+        columns = {name: both(name) for name in ("pred", "true", "owner", "scores", "details")}
+        is_ranked = np.arange(columns["pred"].size) >= self.pred.size
+        return Pairs(**columns, owners=self.owners, is_ranked=is_ranked)
 
     def as_batch(self, group: Any, noun: str) -> tuple[Any, ...]:
         """`group` is one for each owner, or one for all."""

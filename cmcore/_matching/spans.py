@@ -11,7 +11,7 @@ from cmcore._matching.pairs import INVALID, Pairs
 from cmcore._matching.sentences import Tokens, is_one_sentence, read_tokens
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import Classes, parse_classes
-from cmcore._model.errors import InvalidLabelError, warn_once
+from cmcore._model.errors import InvalidLabelError
 from cmcore._model.labels import label_or_none
 from cmcore._model.messages import advice, row_named
 from cmcore._model.span_tags import OUTSIDE, PREFIXES, SPECIAL_TOKENS, split_tag
@@ -28,7 +28,6 @@ class _Spans(NamedTuple):
     first: HostArray
     last: HostArray
     kind: HostArray
-    ill_formed: int
 
 
 def match_spans(spec: Spec, preds: Any, targets: Any, mask: Any) -> Pairs:
@@ -78,15 +77,6 @@ def _paired(
     is_same_sentence, background = sentence[1:] == sentence[:-1], spec.reported.proper
     found, real = (_spans(x, is_same_sentence, spec.arguments["scheme"]) for x in (pred, true))
 
-    if real.ill_formed:
-        warn_once(
-            spec.reported,
-            "ill-formed",
-            f"{real.ill_formed:,} true span{'s' * (real.ill_formed > 1)} of this batch did "
-            "not follow "
-            f"{spec.arguments['scheme']}, and will not be counted"
-            + advice("; leave out {} to count them", "scheme="),
-        )
     starting_at = np.full(true.size, real.first.size, np.int32)
     starting_at[real.first] = np.arange(real.first.size)
     partner = starting_at[found.first]
@@ -122,13 +112,12 @@ def _spans(codes: HostArray, is_same_sentence: HostArray, scheme: str | None) ->
     is_first[1:] &= ~goes_on
     is_last[:-1] &= ~goes_on
     first, last = np.flatnonzero(is_first), np.flatnonzero(is_last)
-    found = first.size
     if scheme is not None:
         is_well_formed = codes[first] & _OPENS != 0
         if scheme != "IOB2":
             is_well_formed &= codes[last] & _CLOSES != 0
         first, last = first[is_well_formed], last[is_well_formed]
-    return _Spans(first, last, codes[first] >> 3, found - first.size)
+    return _Spans(first, last, codes[first] >> 3)
 
 
 def _check_lengths(name: str, tokens: Tokens, targets: Tokens) -> None:

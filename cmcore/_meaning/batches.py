@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cmcore._backend.registry import host_tools
-from cmcore._containers.columns import Frame, encode_array, library_of
+from cmcore._containers.columns import Frame, encode_array, library_of, name_of_column
 from cmcore._containers.ragged import AxisHints, flatten
 from cmcore._containers.unpack import Pieces, is_plain, unpack
 from cmcore._inputs.coded import AMBIGUOUS_CODE, IGNORED_CODE, UNKNOWN_CODE, Coded, positions_of
@@ -17,29 +17,38 @@ from cmcore._inputs.host_values import as_numbers, holds_labels
 from cmcore._inputs.shapes import GROUP, MASK, OPERAND_NAMES, PREDS, TARGETS
 from cmcore._inputs.values import label_rules
 from cmcore._meaning.crossing import crossed_if_several
-from cmcore._meaning.misuse import Looks, check_digit_names, warn_of_misuse, warn_of_near_misses
+from cmcore._meaning.misuse import (
+    Looks,
+    check_digit_names,
+    check_not_one_hot,
+)
 from cmcore._meaning.named_axes import (
     align_rasters,
+    check_same_rows,
     class_order,
     in_one_order,
-    warn_of_shuffled_rows,
 )
+from cmcore._meaning.positive import check_column_fits
 from cmcore._meaning.tag_sets import as_indicators
 from cmcore._model.arrays import HostArray
-from cmcore._model.classes import Classes
+from cmcore._model.classes import Classes, parse_classes
 from cmcore._model.spec import Spec
 from cmcore._model.threads import side_by_side, threads_for
 
 
 def plain_batch(spec: Spec, batch: Sequence[Any]) -> Sequence[Any]:
     """`batch` itself, if it is plain already."""
+    looks = spec.derived(Looks)
     if not all(map(is_plain, batch)):
+        check_same_rows(**dict(zip(OPERAND_NAMES, batch, strict=True)))
+        if looks.are_due:
+            check_column_fits(spec, name_of_column(batch[PREDS]))
         if spec.is_multilabel:
             batch = with_indicators(spec.reported, spec.class_axis, batch)
         hints = AxisHints(spec.reported.proper, spec.class_axis, spec.one_hot, spec.is_multilabel)
         batch = resolve(spec, gather(batch, hints, _across(spec)))
-    if (looks := spec.derived(Looks)).are_due:
-        warn_of_misuse(spec, batch)
+    if looks.are_due:
+        check_not_one_hot(spec, batch)
         looks.are_due = 0 in getattr(batch[TARGETS], "shape", (0,))
     return batch
 
@@ -51,6 +60,8 @@ def with_indicators(tags: Classes, class_axis: int | None, batch: Sequence[Any])
 
 def _across(spec: Spec) -> Classes:
     """What runs along a class axis."""
+    if spec.is_sweep and spec.asks is None:  # whose own classes have the positive one last
+        return parse_classes(2, spec.arguments["labels"], "num_classes")
     return spec.reported if spec.is_multilabel else spec.classes
 
 
@@ -58,7 +69,6 @@ def gather(batch: Sequence[Any], hints: AxisHints, classes: Classes | None) -> l
     """Each operand as an array, `Coded` or a `Frame`."""
     if batch[PREDS] is None or batch[TARGETS] is None:
         raise TypeError("preds and targets must be arrays, not None")
-    warn_of_shuffled_rows(batch[PREDS], batch[TARGETS])
     batch = [*batch[:GROUP], crossed_if_several(batch[GROUP], batch[TARGETS], hints.is_multilabel)]
     batch = align_rasters(batch, classes, hints.class_axis)
     targets = batch[TARGETS]
@@ -74,8 +84,6 @@ def resolve(spec: Spec, operands: Sequence[Any]) -> list[Any]:
     operands = _without_frames(spec, list(operands))
     if spec.derived(Looks).are_due:
         check_digit_names(spec, operands)
-        if spec.catch_all is not None and isinstance(preds := operands[PREDS], Coded):
-            warn_of_near_misses(spec, preds, positions_of(spec, PREDS, preds.categories) < 0)
     rank = len(operands[TARGETS].shape)
     has_class_axis = [
         len(operands[PREDS].shape) > rank - spec.one_hot and operands[PREDS].shape[-1] != 1,

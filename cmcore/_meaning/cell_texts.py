@@ -10,15 +10,13 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from cmcore._meaning.identity import truth_of
+from cmcore._meaning.identity import missing_among, truth_of
 from cmcore._model.classes import Classes
-from cmcore._model.errors import warn
+from cmcore._model.errors import InputError
 from cmcore._model.labels import label_or_none, number_in
 from cmcore._model.messages import advice
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_NO_NUMBER = re.compile(r"n/?a|nan|null|none|-?inf(inity)?|#.*", re.IGNORECASE)
-_SHEET_ERROR = re.compile(r"#(N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!)")
 _LIST = re.compile(r"""\[\s*(['"]).*\1\s*\]""")
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|all", re.IGNORECASE)
 
@@ -31,6 +29,8 @@ def label_reader(
     A number is one however it is written, but typed strings are numbers only if all are integers.
     """
     names = {*((given and given.names) or ()), *texts}
+    missing = missing_among({cell[1:] for cell in cells if cell}) - names
+    cells = [cell for cell in cells if cell[1:] not in missing]
     strings = [cell[1:] for cell in cells if cell[:1] == "s"]
     are_numbers = (given is not None and not given.names) or all(map(_INTEGER.fullmatch, strings))
     loose = {x[1:] for x in cells if x[:1] in ("u", "n") or (x[:1] == "s" and are_numbers)} - names
@@ -39,10 +39,11 @@ def label_reader(
     are_truths = None not in truths.values() and (
         len(spellings) > len(set(truths.values())) or (given is not None and not given.names)
     )
-    _warn_of_strays({x[1:] for x in cells if x[:1] == "u"} - names)
 
     def read(cell: str) -> Any:
         kind, text = cell[:1], cell[1:]
+        if text in missing:
+            return None
         if not cell or text in names or (kind == "s" and not are_numbers):
             return text or None
         if are_truths and (truth := truth_of(text.strip())) is not None:
@@ -56,26 +57,19 @@ def label_reader(
     return read
 
 
-def _warn_of_strays(texts: set[str]) -> None:
-    words = {text.strip() for text in texts if number_in(text.strip()) is None}
-    is_among_numbers = 0 < len(words) < min(len(texts), 4)
-    if is_among_numbers and all(map(_TOTAL.fullmatch, words)):
-        warn(
-            f"{min(words)!r} stands among numbers and is read as a label; if that row holds "
-            "totals, drop it"
+def check_are_classes(cells: Collection[str]) -> None:
+    """For the cells in which classes are to be found."""
+    texts = {cell[1:].strip() for cell in cells if cell[:1] == "u"}
+    words = {text for text in texts if number_in(text) is None}
+    if_meant = advice(", and if it is a class, give {}", "labels=[...]")
+    if 0 < len(words) < len(texts) and all(map(_TOTAL.fullmatch, words)):
+        raise InputError(
+            f"{min(words)!r} stands among numbered classes; if its row holds totals, drop it"
+            + if_meant
         )
-    elif is_among_numbers and all(map(_NO_NUMBER.fullmatch, words)):
-        warn(
-            f"{min(words)!r} stands among numbers and is read as a label; only an empty cell "
-            "is missing"
-        )
-    elif listed := sorted(filter(_LIST.fullmatch, words)):
-        warn(
-            f"{listed[0][:60]!r} is read as one label"
+    if listed := sorted(filter(_LIST.fullmatch, words)):
+        raise InputError(
+            f"{listed[0][:60]!r} is a list, not one label"
             + advice("; for lists of tags give {}", "multilabel=True")
-        )
-    elif errors := sorted(filter(_SHEET_ERROR.fullmatch, words)):
-        warn(
-            f"{errors[0]!r} is a spreadsheet's error, and is read as a label; only an empty "
-            "cell is missing"
+            + if_meant
         )

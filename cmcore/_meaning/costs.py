@@ -13,14 +13,15 @@ from cmcore._model.classes import Classes
 from cmcore._model.options import Rows
 
 
-def read_costs(given: Any, classes: Classes, rows: Rows, positive: Callable[[], int]) -> Any:
-    """As nested lists in the layout `rows`, and in the order of the classes."""
+def read_costs(
+    given: Any, classes: Classes, positive: Callable[[], int]
+) -> tuple[list[list[Any]], Rows | None]:
+    """As nested lists in the order of the classes, and what their rows are, if they say."""
     if (named := named_outcomes(given)) is not None:
         if classes.size != 2:
             raise ValueError(f"fp and fn are costs of 2 classes, not {classes.size}; give a table")
         step = 1 if positive() else -1
-        table = [[named.get(name, 0) for name in line[::step]] for line in OUTCOMES[::step]]
-        return table if rows == "pred" else [list(line) for line in zip(*table, strict=True)]
+        return [[named.get(name, 0) for name in line[::step]] for line in OUTCOMES[::step]], "pred"
     sheet = sheet_of(given)
     cells = sheet.cells
     for axis, labels in enumerate((sheet.rows, sheet.columns)):
@@ -32,4 +33,4 @@ def read_costs(given: Any, classes: Classes, rows: Rows, positive: Callable[[], 
                 f"the costs are labelled {(labels or [])[:6]}, and the classes are "
                 f"{classes.describe()}; rename them, or pass an array"
             )
-    return (cells if rows_by_titles(sheet.titles) in (None, rows) else cells.T).tolist()
+    return cells.tolist(), rows_by_titles(sheet.titles)

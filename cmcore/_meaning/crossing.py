@@ -11,6 +11,7 @@ from cmcore._containers.columns import as_frame, library_of
 from cmcore._containers.unpack import unpack
 from cmcore._inputs.coded import Coded
 from cmcore._meaning.discovery import find_labels
+from cmcore._meaning.named_axes import check_same_rows
 from cmcore._model.labels import is_single_label
 
 MISSING = "(missing)"
@@ -36,6 +37,7 @@ def crossed_if_several(group: Any, targets: Any, is_multilabel: bool) -> Any:
     # A list with an entry for each of the targets' own is the groups of a ragged batch.
     if len(group) == len(targets) or not all(_is_column(x, len(targets)) for x in group):
         return group
+    check_same_rows(targets=targets, group=dict(enumerate(group)))
     return crossed(
         [getattr(x, "name", None) or None if library_of(x) else None for x in group], group
     )

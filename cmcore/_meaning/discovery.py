@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-import re
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,12 +12,20 @@ import numpy as np
 
 from cmcore._backend.registry import backend_for, on_host
 from cmcore._containers.columns import Frame, encode_array
+from cmcore._containers.unpack import as_array
 from cmcore._inputs.coded import Coded
-from cmcore._inputs.shapes import MASK, OPERAND_NAMES, PREDS, TARGETS
-from cmcore._meaning.identity import is_label, is_word, loosely, one_spelling, truth_of
+from cmcore._inputs.shapes import GROUP, MASK, OPERAND_NAMES, PREDS, TARGETS
+from cmcore._meaning.identity import (
+    is_label,
+    is_word,
+    loosely,
+    missing_among,
+    one_spelling,
+    truth_of,
+)
 from cmcore._meaning.named_axes import without_affixes
 from cmcore._model.arrays import HostArray
-from cmcore._model.errors import InputError, warn
+from cmcore._model.errors import InputError
 from cmcore._model.labels import Label, is_missing, label_or_none
 from cmcore._model.messages import advice, advice_for_command
 from cmcore._model.options import one_or_several
@@ -67,17 +75,23 @@ def groups_as_labels(group: Any) -> Coded:
     return _canonical(as_coded("group", group))
 
 
-def find_labels(given: Any, plural: str) -> tuple[Coded, list[Label]]:
-    """Of one column, such as groups: the column as they are spelt, and their order."""
+def find_labels(
+    given: Any, plural: str, kept: HostArray | None = None
+) -> tuple[Coded, list[Label]]:
+    """Of one column, such as groups: the column as they are spelt, and their order.
+
+    Only the entries that are `kept` bring labels.
+    """
     group = groups_as_labels(given)
-    spell = one_spelling(found := _present(group, None))
+    spell = one_spelling(found := _present(group, kept))
     group, found = _spelt(group, spell), set(map(spell, found))
     if odd := [x for x in _used(group) if not is_label(x) and not is_missing(x)][:1]:
         raise TypeError(f"{plural} must be numbers, text or dates, not {odd[0]!r}")
     if not found:
         raise ValueError(f"the {plural} are only missing values, or there are no samples")
     labels = _in_order(found, [group])
-    _warn_of_spellings(labels, plural)
+    if plural != "groups":  # whose figures stand under their own names
+        _check_spellings(labels, plural)
     return group, labels
 
 
@@ -96,6 +110,7 @@ def find_classes(
         return operands, options | {
             "num_classes": shape[-1 if axis is None else axis],
             "labels": names,
+            "is_found": True,
         }
 
     sides = [TARGETS] if has_scores or options.get("threshold") is not None else [PREDS, TARGETS]
@@ -112,10 +127,15 @@ def find_classes(
     coded = {side: _canonical(x) for side, x in coded.items()}
     ignored = options.get("ignore_index")
     ignored = [] if ignored is None else [label_or_none(x) for x in one_or_several(ignored)]
+    every = {label for x in coded.values() for label in _used(x) if is_label(label)}
+    if missing := missing_among(every) - {*ignored, options.get("catch_all")}:
+        for side, x in coded.items():
+            coded[side] = _spelt(x, lambda label: None if label in missing else label)
+            operands[side] = coded[side]
     kept = _kept(coded[TARGETS], operands[MASK], ignored)
     found = {side: _present(x, kept) for side, x in coded.items()}
     if options.get("catch_all") is not None:  # so that stray answers do not become classes
-        found.pop(PREDS, None)
+        _check_answers(found.pop(PREDS, set()), found[TARGETS])
     if options.get("catch_all") in found[TARGETS]:
         found[TARGETS].discard(options["catch_all"])
 
@@ -139,12 +159,8 @@ def find_classes(
     is_sorted = not any(x.is_ordered for x in coded.values())
     if has_scores:
         labels, seen = _of_scores(operands, labels, options.get("class_axis")), labels
-        if labels is seen and labels != sorted(labels):
-            warn(
-                f"the scores' columns have no names, and are taken in the targets' own order, "
-                f"{labels[:6]}, where scikit-learn would have sorted them"
-                + advice("; give {} in the order of the columns", "labels=[...]")
-            )
+        if labels is seen:
+            _check_column_order(labels, coded[TARGETS])
     elif options.get("threshold") is not None and set(labels) < {0, 1}:
         labels = [0, 1]
     if ignored:
@@ -152,21 +168,40 @@ def find_classes(
     if options.get("positive") is not None:
         options["positive"] = spell(label_or_none(options["positive"]))
         labels = sorted({*labels, options["positive"]}) if len(labels) == 1 else labels
-    _warn_of_spellings(labels, "classes")
-    return operands, options | {
-        "labels": labels,
-        "by_alphabet": is_sorted and is_by_alphabet(labels),
-    }
+    _check_spellings(labels, "classes")
+    return operands, options | {"labels": labels, "is_found": is_sorted}
 
 
-def is_by_alphabet(texts: list[Any]) -> bool:
-    """Whether they are sorted texts, and not numbered in that order as "G1" and "G2" are."""
-    if not isinstance(texts[0], str) or texts != sorted(texts):
-        return False
-    parts = [re.fullmatch(r"(\D*?)(-?\d+)(\D*)", text) for text in texts[:_MANY_CLASSES]]
-    numbers = [int(found[2]) for found in parts if found]
-    is_one_word = len({found and found[1] for found in parts}) == 1
-    return not (is_one_word and len(numbers) == len(parts) and numbers == sorted(set(numbers)))
+def _check_column_order(labels: list[Any], targets: Coded) -> None:
+    """For scores whose columns have no names. scikit-learn's are in sorted order."""
+    own = [x for x in targets.categories if x in labels] if targets.is_declared else labels
+    if own != sorted(labels):
+        raise InputError(
+            f"the scores' columns have no names, so they may be in the targets' own order, "
+            f"{own[:6]}, or sorted"
+            + advice("; give {} in the order of the columns", "labels=[...]")
+        )
+
+
+def _check_answers(answers: set[Any], classes: set[Any]) -> None:
+    """Refuses to count as wrong what is only a class written in another way."""
+    spell = one_spelling(classes)
+    strays, names = (
+        set(map(spell, answers)) - set(map(spell, classes)),
+        {loosely(x): x for x in classes},
+    )
+    if all(truth_of(label) is not None for label in classes):
+        return
+    if answers and not any(map(is_word, answers)):
+        _check_kinds({PREDS: answers, TARGETS: classes})
+    near = [x for x in strays if isinstance(x, str) and loosely(x) in names]
+    if near:
+        answer = min(near)
+        raise InputError(
+            f"the answer {answer!r} differs from the class {names[loosely(answer)]!r} only in its "
+            "spelling; if they are one, clean the data first"
+            + advice(", and to count it as wrong, give {}", "labels=[...]")
+        )
 
 
 def _canonical(x: Coded) -> Coded:
@@ -204,6 +239,21 @@ def _kept(targets: Coded, mask: Any, ignored: list[Any]) -> HostArray | None:
         ):
             kept = np.broadcast_to(mask, targets.shape) & (True if kept is None else kept)
     return kept
+
+
+def groups_in_use(operands: Sequence[Any], options: dict[str, Any]) -> HostArray | None:
+    """Which entries of `group` have a sample that counts. None if all do, or it cannot be told."""
+    ignored = options.get("ignore_index")
+    shape, kept = tuple(operands[GROUP].shape), None
+    if ignored is not None and not options.get("one_hot"):
+        ignored = [label_or_none(x) for x in one_or_several(ignored)]
+        kept = _kept(_canonical(as_coded("targets", operands[TARGETS])), operands[MASK], ignored)
+    elif operands[MASK] is not None:
+        kept = np.asarray(on_host(as_array(operands[MASK])), bool)
+    if kept is None or kept.size == math.prod(shape):
+        return kept
+    is_by_first_axis = kept.shape[:1] == shape[:1] == (math.prod(shape),)
+    return np.asarray(kept.reshape(len(kept), -1).any(axis=1)) if is_by_first_axis else None
 
 
 def _present(x: Coded, kept: HostArray | None) -> set[Any]:
@@ -305,11 +355,14 @@ def _of_scores(operands: Sequence[Any], seen: list[Any], class_axis: int | None)
     return seen
 
 
-def _warn_of_spellings(labels: Sequence[Label], plural: str) -> None:
+def _check_spellings(labels: Sequence[Label], plural: str) -> None:
     if not isinstance(labels[0], str):
         return
     first: dict[str, Label] = {}
     twins = [(other, x) for x in labels if (other := first.setdefault(loosely(x), x)) != x]
     if twins:
         listed = ", ".join(f"{a!r} and {b!r}" for a, b in twins[:3])
-        warn(f"{listed} are counted as different {plural}; if they are one, clean the data first")
+        raise InputError(
+            f"{listed} differ only in their spelling; if they are one, clean the data first"
+            + advice(f", and if they are different {plural}, give {{}}", "labels=[...]")
+        )

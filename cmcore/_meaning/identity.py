@@ -11,6 +11,8 @@ from typing import Any
 from cmcore._model.labels import Label, as_number_if_spelt
 
 TRUTHS = {"true": 1, "false": 0, "1": 1, "0": 0}
+_SHEET_ERROR = re.compile(r"#(N/A|VALUE!|REF!|DIV/0!|NAME\?|NUM!|NULL!)")
+_NO_NUMBER = re.compile(rf"n/?a|<na>|nan|null|none|-?inf(inity)?|{_SHEET_ERROR.pattern}", re.I)
 
 
 def one_spelling(labels: Collection[Any]) -> Callable[[Any], Any]:
@@ -44,6 +46,15 @@ def is_label(x: Any) -> bool:
     return type(x) in (int, str) or (type(x) is float and math.isfinite(x))
 
 
+def missing_among(labels: Collection[Any]) -> set[str]:
+    """The texts that stand for no class: a spreadsheet's errors, and "NA" among numbers."""
+    texts = {label for label in labels if isinstance(label, str)}
+    words = {text for text in texts if is_word(text.strip())}
+    if len(words) < len(labels) and all(_NO_NUMBER.fullmatch(x.strip()) for x in words):
+        return words
+    return {word for word in words if _SHEET_ERROR.fullmatch(word.strip())}
+
+
 def is_word(label: Any) -> bool:
     """Whether it is a text that spells no number."""
     return isinstance(as_number_if_spelt(label), str)
@@ -52,7 +63,7 @@ def is_word(label: Any) -> bool:
 def loosely(label: Label) -> str:
     """Equal for labels that differ only in case, spaces, end marks or Unicode's forms.
 
-    That makes headings the same class. Labels in data stay apart, and get a warning.
+    That makes headings the same class. Labels in data stay apart.
     """
     text = str(label)
     if not text.isascii():

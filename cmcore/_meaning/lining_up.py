@@ -11,8 +11,10 @@ from cmcore._meaning.identity import is_word, one_spelling
 from cmcore._model.arrays import HostArray
 from cmcore._model.cells import Chunk
 from cmcore._model.classes import Classes
+from cmcore._model.combining import meaning
 from cmcore._model.presets import changed
-from cmcore._model.rearranging import moved, to_classes
+from cmcore._model.rearranging import CellMap, moved, to_classes
+from cmcore._model.samples import packed, unpacked_cells
 from cmcore._model.spec import MAX_CELLS, FoundGroups, Spec
 from cmcore._model.tally import Tally
 
@@ -24,6 +26,8 @@ def lined_up(parts: Sequence[Tally]) -> list[Tally]:
     for rule in ("keep_samples", "k", "multilabel", *first.kind.must_agree):
         if len({spec.arguments.get(rule) for spec in specs}) > 1:
             raise _unmergeable(f"their {rule} differs")
+    if len({meaning(spec)["max_detections"] for spec in specs}) > 1:
+        raise _unmergeable("their max_detections differs")
     changes = _groups(specs) | _classes(specs) | (_thresholds(parts) if first.is_sweep else {})
     whole = _changed_where_known(first, changes | {"store": "sparse"})
     is_sparse = any(spec.is_sparse for spec in specs) or whole.cells > MAX_CELLS
@@ -67,14 +71,13 @@ def _classes(specs: Sequence[Spec]) -> dict[str, Any]:
     first = specs[0]
     if first.is_sweep and len({(x.asks, x.asks or x.classes) for x in specs}) > 1:
         raise _unmergeable("their scores are about different classes")
+    if len({spec.has_logits for spec in specs}) > 1 and first.is_sweep:
+        raise _unmergeable("their score_type differs")
     if first.is_sweep and not first.asks:
         return {}
     labels = _union([spec.reported for spec in specs], "classes")
     changes: dict[str, Any] = {"num_labels": None, "labels": labels, "positive": None}
-    changes |= {
-        "num_classes": len(labels),
-        "by_alphabet": all(x.reported.by_alphabet for x in specs),
-    }
+    changes |= {"num_classes": len(labels), "is_found": _is_found(specs, list(labels))}
     if first.is_multilabel:
         return changes | {"threshold": None if first.has_cut_for_each_label else first.cuts}
     extras = {spec.reported.extra for spec in specs} - {None}
@@ -100,19 +103,26 @@ def _classes(specs: Sequence[Spec]) -> dict[str, Any]:
     return changes | {"ignore_index": [*markers, *ignored]}
 
 
+def _is_found(specs: Sequence[Spec], union: list[Any]) -> bool:
+    """Of all their classes together, whose order is declared only if one of them has it."""
+    declared = [spec.reported for spec in specs if not spec.reported.is_found]
+    if specs[0].is_multilabel:
+        return not declared
+    return not any(list(x.as_argument() or range(x.proper)) == union for x in declared)
+
+
 def _thresholds(parts: Sequence[Tally]) -> dict[str, Any]:
     """Exact sweeps know every score, so they can take each other's thresholds."""
     if all(part.is_exact_sweep for part in parts):
-        cuts = np.unique(np.concatenate([part.spec.cuts or () for part in parts]))
-        return {"thresholds": cuts}
-    if len({part.spec.cuts for part in parts}) > 1:
+        cuts = np.unique(np.concatenate([part.spec.score_cuts or () for part in parts]))
+        return {"thresholds": cuts, "thresholds_are_scores": True}
+    if len({part.spec.score_cuts for part in parts}) > 1:
         raise _unmergeable("they have different thresholds")
     return {}
 
 
 def _changed_where_known(spec: Spec, changes: dict[str, Any]) -> Spec:
-    known = {*spec.arguments, "by_alphabet"}
-    return changed(spec, **{name: x for name, x in changes.items() if name in known})
+    return changed(spec, **{name: x for name, x in changes.items() if name in spec.arguments})
 
 
 def _own_labels(classes: Classes) -> list[Any]:
@@ -162,21 +172,25 @@ def _under_union(tally: Tally, whole: Spec, store: str) -> Tally:
     own = {"weighted": old.weighted, "on_invalid": old.on_invalid}
     spec = _changed_where_known(whole, own | {"store": old.store if old.is_classwise else store})
     groups, places = _group_places(old, spec), _places(old.reported, spec.reported)
+    if not old.asks and not old.is_sweep:
+        return moved(tally, spec, groups, cell=to_classes(places, rows_too=old.is_square))
+    rows = np.r_[0, np.searchsorted(spec.score_cuts or (), old.score_cuts or ()) + 1]
+    cell: CellMap | None = (lambda _, row, true: (rows[row], true)) if old.is_sweep else None
+    new = moved(tally, spec, groups, places if old.asks else None, cell)
+    if old.asks == "classes" or (old.asks and old.reported.is_found):
+        new = _with_absent(new, places)
     if not old.is_sweep:
-        cell = None if old.asks else to_classes(places, rows_too=old.is_square)
-        return moved(tally, spec, groups, places if old.asks else None, cell)
-    rows = np.r_[0, np.searchsorted(spec.cuts or (), old.cuts or ()) + 1]
-    questions = places if old.asks else None
-    new = moved(tally, spec, groups, questions, lambda _, row, true: (rows[row], true))
-    new = _with_unscored(new, places) if old.asks == "classes" else new
+        return new
     return new.under(changed(spec, exact_for=new.scored if tally.is_exact_sweep else None))
 
 
-def _with_unscored(tally: Tally, scored: list[int]) -> Tally:
-    """A class that had no scores is flagged at no threshold, and each sample is a negative."""
-    size, (table, _, _, amount) = tally.spec.tables, tally.cells.gathered()
-    unscored, is_first = np.setdiff1d(range(size), scored), table % size == scored[0]
-    table, amount = table[is_first] - scored[0], amount[is_first]
-    if tally.samples is not None:
-        tally.samples.cells[:, unscored] = 0
-    return tally.with_chunks(Chunk(table + x, 0 * table, 0 * table, amount) for x in unscored)
+def _with_absent(tally: Tally, present: list[int]) -> Tally:
+    """A class without scores, or a tag that never occurred, makes each sample a true negative."""
+    spec, (table, _, _, amount) = tally.spec, tally.cells.gathered()
+    absent, is_first = np.setdiff1d(range(spec.tables), present), table % spec.tables == present[0]
+    table, amount = table[is_first] - present[0], amount[is_first]
+    if (kept := tally.samples) is not None:
+        cells = unpacked_cells(spec, kept)
+        cells[:, absent] = np.minimum(cells[:, present[:1]], 0)
+        tally = tally._replace(samples=kept._replace(cells=packed(spec, cells)))
+    return tally.with_chunks(Chunk(table + x, 0 * table, 0 * table, amount) for x in absent)

@@ -1,7 +1,8 @@
-"""Honours the labels on a frame's columns and on a raster's coordinates."""
+"""Honours the labels on a frame's rows and columns, and on a raster's coordinates."""
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from cmcore._containers.columns import Frame, is_numbered, labels_of_index, libr
 from cmcore._inputs.shapes import OPERAND_NAMES, PREDS, TARGETS
 from cmcore._meaning.identity import loosely
 from cmcore._model.classes import Classes
-from cmcore._model.errors import warn
+from cmcore._model.errors import InputError
 from cmcore._model.labels import as_number_if_spelt
 
 
@@ -138,13 +139,31 @@ def in_one_order(preds: Frame, targets: Frame) -> list[int] | None:
     return None
 
 
-def warn_of_shuffled_rows(preds: Any, targets: Any) -> None:
-    if library_of(preds) == library_of(targets) == "pandas":
-        mine, theirs = (getattr(x, "index", None) for x in (preds, targets))
-        if mine is None or theirs is None or is_numbered(mine) or is_numbered(theirs):
-            return
-        if len(mine) == len(theirs) and not mine.equals(theirs) and mine.isin(theirs).all():
-            warn(
-                "preds and targets have the same index in different orders, and rows are paired by "
-                "position; to pair them by index, pass preds.reindex(targets.index)"
+def check_same_rows(**operands: Any) -> None:
+    """Rows pair by position, so it raises if pandas indexes would pair them in another way."""
+    indexes = [(name, index) for name, x in operands.items() for index in _indexes_in(x)]
+    for (name, index), (other_name, other) in itertools.combinations(indexes, 2):
+        if len(index) == len(other) and not index.equals(other) and _are_keys(index, other):
+            raise InputError(
+                f"{name} and {other_name} have different indexes; to pair their rows by index, "
+                f"pass {name}.reindex({other_name}.index), and to pair them by position, "
+                f"{name}.to_numpy()"
             )
+
+
+def _indexes_in(x: Any) -> list[Any]:
+    """Also those of a dict of columns."""
+    columns = list(x.values()) if isinstance(x, dict) else [x]
+    return [c.index for c in columns if library_of(c) == "pandas" and hasattr(c, "iloc")]
+
+
+def _are_keys(index: Any, other: Any) -> bool:
+    """A default index says nothing, as of new predictions beside a sample of a table's rows.
+
+    But beside all the rows of a table in another order, it may well be that table's.
+    """
+    if not (is_numbered(index) or is_numbered(other)):
+        return True
+    keys = other if is_numbered(index) else index
+    is_whole_table = keys.dtype.kind in "iu" and keys.max() - keys.min() == len(keys) - 1
+    return bool(is_whole_table and keys.is_unique and not keys.is_monotonic_increasing)

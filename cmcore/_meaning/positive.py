@@ -2,116 +2,154 @@
 
 from __future__ import annotations
 
-import math
 import re
-from collections.abc import Sequence
 from typing import Any
 
-from cmcore._backend.tracing import python_is_traced
-from cmcore._inputs.coded import Coded
-from cmcore._inputs.shapes import TARGETS
-from cmcore._meaning.discovery import find_classes, holds_scores
 from cmcore._meaning.identity import loosely
-from cmcore._model.classes import Classes, Label, parse_classes
-from cmcore._model.errors import InputError, warn, warn_once
+from cmcore._model.classes import Classes
+from cmcore._model.errors import InputError
 from cmcore._model.messages import advice
 from cmcore._model.spec import Spec
 
 # Pairs of which everyone takes the second for the positive one.
-_EVIDENT = re.compile(
-    r"0\.0 1\.0|-1\.0 1\.0|false true|f t|no yes|n y|negative positive|neg pos|absent present|"
-    r"(?:no|non|not)[ _-]?(.+) \1"
+_EVIDENT = (
+    ("0", "1"),
+    ("-1", "1"),
+    ("-1", "+1"),
+    ("-", "+"),
+    ("false", "true"),
+    ("f", "t"),
+    ("no", "yes"),
+    ("n", "y"),
+    ("negative", "positive"),
+    ("neg", "pos"),
+    ("absent", "present"),
+    ("inactive", "active"),
+    ("benign", "malignant"),
+    ("benign", "malicious"),
+    ("ham", "spam"),
+    ("control", "case"),
+    ("healthy", "diseased"),
+    ("healthy", "sick"),
+    ("normal", "abnormal"),
+    ("normal", "anomaly"),
+    ("normal", "anomalous"),
+    ("inlier", "outlier"),
+    ("background", "foreground"),
+)
+_NEGATIONS = ("no", "non", "not")
+# What the name of a score column may hold beside that of its class, as in "p_cat" or ".pred_no".
+_SCORE_WORDS = re.compile(
+    r"p|pr|probs?|probas?|probability|pred|predicted|prediction|scores?|logits?|conf|confidence|"
+    r"class|label|of|is"
 )
 
 
-def positive_among(classes: Classes, said: int | None) -> int:
-    """Its position: the second, unless another was said."""
+def positive_class(
+    classes: Classes, said: int | None, *, is_scored: bool = False, column: Any = None
+) -> int:
+    """The position of the positive one of two classes. It raises where that would be a guess.
+
+    Args:
+        said: the position that `positive=` names.
+        is_scored: whether a single score for each sample is to be about that class.
+        column: the name of the column of those scores.
+    """
     if said is not None:
         return said
-    if not python_is_traced() and _is_unclear(classes):
-        first, second = (advice("{}", f"positive={x!r}", x) for x in map(classes.label, (0, 1)))
-        order = "in the alphabet" if classes.by_alphabet else "of the labels"
-        warn_once(
+    if (named := class_named_by(column, classes)) is not None:
+        return named
+    evident = evident_positive(classes)
+    if evident is None and classes.is_found:
+        raise _unsaid(classes, f"nothing says which of {classes.describe()} is the positive class")
+    if evident == 0 and is_scored and not classes.is_found:
+        raise _unsaid(
             classes,
-            "positive",
-            f"the positive class is the second {order}, which here is {classes.label(1)!r}; "
-            "give " + first + " or " + second + " to say which you mean",
+            f"by its name {classes.label(0)!r} is the positive class, but by the order of the "
+            f"labels a score is about {classes.label(1)!r}",
         )
-    return 1
+    return 1 if evident is None else evident
+
+
+def _unsaid(classes: Classes, cause: str) -> InputError:
+    first, second = (advice("{}", f"positive={x!r}", x) for x in map(classes.label, (0, 1)))
+    return InputError(f"{cause}; give " + first + " or " + second)
+
+
+def evident_positive(classes: Classes) -> int | None:
+    """In plain operations on text, which torch.compile can follow."""
+    names = [str(classes.label(x)).strip().lower().removesuffix(".0") for x in (0, 1)]
+    for position in (0, 1):
+        negative, positive = names[1 - position], names[position]
+        negated = [no + mark + positive for no in _NEGATIONS for mark in ("", " ", "_", "-")]
+        if (negative, positive) in _EVIDENT or negative in negated:
+            return position
+    return None
+
+
+def class_named_by(column: Any, classes: Classes) -> int | None:
+    """The class that a score column is named after, if any."""
+    if not isinstance(column, str) or column.isdecimal():  # a bare number is only its place
+        return None
+    words = _words(column)
+    for position in range(classes.proper):
+        label = str(classes.label(position))
+        own = _words(label)
+        if all(map(_SCORE_WORDS.fullmatch, own)):
+            continue
+        for start in range(len(words)):
+            others = words[:start] + words[start + len(own) :]
+            if words[start : start + len(own)] == own and all(map(_SCORE_WORDS.fullmatch, others)):
+                return position
+    return None
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"(?<![^\W_])-\d+|\d+|[^\W\d_]+|[<>]", loosely(text).removesuffix(".0"))
 
 
 def said_positive(spec: Spec) -> int | None:
-    """For `positive_among`. A sweep has put its positive class second, and has warned already."""
-    if not (spec.is_sweep and spec.asks is None):
-        return spec.positive
-    return 1 if not python_is_traced() and _is_unclear(spec.reported) else None
+    """For `positive_class`. Scores have been counted for one class, which settles it."""
+    if spec.positive is None and spec.takes_one_score:
+        return 1
+    return spec.positive
 
 
-def _is_unclear(classes: Classes) -> bool:
-    if classes.by_alphabet:
-        return not _EVIDENT.fullmatch(" ".join(map(loosely, classes.labels()[:2])))
-    return classes.values is not None and classes.values[0] == 1 > classes.values[1]
-
-
-def takes_one_score(spec: Spec) -> bool:
-    return spec.cuts is not None and spec.asks is None
-
-
-def warn_if_scores_are_unclear(spec: Spec, given: Label | None) -> None:
-    if takes_one_score(spec) and given is None:
-        positive_among(spec.reported, None)
-
-
-def warn_if_unordered(classes: Classes | None, what: str) -> None:
-    if classes is not None and classes.by_alphabet and classes.proper > 2:
-        warn_once(
-            classes,
-            "order",
-            f"{what} goes by the order of the classes, and {classes.describe()} are in that of the "
-            "alphabet" + advice("; give {} from the lowest grade to the highest", "labels=[...]"),
-        )
-
-
-def warn_of_unsaid_average(spec: Spec) -> None:
-    """Someone who names a positive class hardly means the mean of it and the other."""
-    if spec.positive is not None:
-        name = spec.classes.label(spec.positive)
-        warn(
-            "metrics by class are macro averages of both classes here"
-            + advice("; give {}", 'average="binary"', "binary")
-            + f" for those of the positive class, {name!r}"
-        )
-
-
-def classes_of_sweep(
-    operands: Sequence[Any], options: dict[str, Any], has_classes: bool
-) -> tuple[list[Any], dict[str, Any]]:
-    """As `find_classes`. A single score is about the second class, so `positive` goes there."""
-    if options.get("multilabel"):
-        return list(operands), options
-    has_class_axis = holds_scores(operands, options)
-    found: dict[str, Any] = options | {"threshold": None if has_class_axis else 0}
-    if not has_classes:
-        operands, found = find_classes(operands, found, math.prod(operands[TARGETS].shape))
-    del found["threshold"]
-    classes = parse_classes(found.get("num_classes"), found["labels"], "num_classes")
-    positive, labels = found.pop("positive", None), classes.as_argument()
-    if classes.size != 2 and (positive is not None or not has_class_axis):
+def check_thresholds_are_clear(spec: Spec) -> None:
+    """For a constructor: what its thresholds are about, and on which scale."""
+    if spec.takes_one_score and spec.arguments["positive"] is None:
+        positive_class(spec.reported, None, is_scored=True)
+    if spec.has_logits and not spec.is_sweep and not all(0 < x < 1 for x in spec.cuts or ()):
         raise InputError(
-            f"one score for each sample is about one of 2 classes, and the targets have "
-            f"{classes.describe()}"
-            + (advice("; name both with {}", "labels=[...]") if classes.size == 1 else "")
+            "with " + advice("{}", 'score_type="logit"', "logit") + ", a threshold is a "
+            "probability between 0 and 1; 0.5 stands for a logit of 0"
         )
-    if positive is not None and classes.position(positive) == 0:
-        targets = operands[TARGETS]
-        is_text = isinstance(targets, Coded) and all(isinstance(x, str) for x in targets.categories)
-        if has_class_axis:
-            raise ValueError("scores with a class axis are about each class; leave positive out")
-        if classes.names and (classes.values or not is_text):  # names must keep their values
-            found["positive"] = positive
-        else:
-            labels = (classes.values or classes.names or (0, 1))[::-1]
-    return list(operands), found | {
-        "num_classes": classes.size if has_class_axis else None,
-        "labels": labels,
-    }
+
+
+def check_column_fits(spec: Spec, column: Any) -> None:
+    """For a batch whose scores come in a named column, once the positive class is settled."""
+    is_unsaid = spec.takes_one_score and spec.arguments["positive"] is None
+    if is_unsaid and class_named_by(column, spec.reported) == 0:
+        cause = f"the column {column!r} is named after the class that is not the positive one"
+        raise _unsaid(spec.reported, cause)
+
+
+def check_ordered(classes: Classes | None, what: str) -> None:
+    if classes is None or not classes.is_found or classes.proper <= 2:
+        return
+    if _is_by_alphabet(classes.labels()[: classes.proper]):
+        raise InputError(
+            f"{what} goes by the order of the classes, and {classes.describe()} are only in "
+            "that of the alphabet"
+            + advice("; give {} from the lowest grade to the highest", "labels=[...]")
+        )
+
+
+def _is_by_alphabet(labels: list[Any]) -> bool:
+    """Whether they are sorted texts, and not numbered in that order as "G1" and "G2" are."""
+    if not isinstance(labels[0], str) or labels != sorted(labels):
+        return False
+    parts = [re.fullmatch(r"(\D*?)(-?\d+)(\D*)", text) for text in labels[:1000]]
+    numbers = [int(found[2]) for found in parts if found]
+    is_one_word = len({found and found[1] for found in parts}) == 1
+    return not (is_one_word and len(numbers) == len(parts) and numbers == sorted(set(numbers)))

@@ -22,6 +22,7 @@ _BINS, _MOST_UNBINNED = 4, 12
 _MOST_VALUES, _FEWEST_IDS = 10_000, 20
 _MOST_SHIFT = 0.05  # of the samples, that an edge may pass to become a round number
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?(Z|\+00(:00)?)?")
+UNCLEAR_COMMA = re.compile(r"\s*[-+]?[1-9]\d{0,2}(,\d{3})+\s*")
 _NO_NUMBER = {"", "na", "n/a", "nan", "null", "none", "#n/a", "?", "-"}
 
 
@@ -130,13 +131,21 @@ def _as_measurements(categories: Any) -> HostArray | None:
     return None
 
 
-def values_of_cells(cells: Coded, read: Callable[[], Callable[[str], Any]]) -> Coded:
+def values_of_cells(
+    name: str, cells: Coded, read: Callable[[], Callable[[str], Any]], has_decimal_commas: bool
+) -> Coded:
     """A file's cells as numbers if all are, and otherwise as labels by what `read` gives."""
     texts = [cell[1:].strip() for cell in cells.categories]
     is_coded = any(
         cell[:1] == "s" or re.match(r"0\d", cell[1:]) for cell in cells.categories[:_MOST_VALUES]
     )
     if len(texts) > _MOST_UNBINNED and not is_coded:
+        unclear = next(filter(UNCLEAR_COMMA.fullmatch, texts), None)
+        if unclear and not has_decimal_commas:
+            raise InputError(
+                f"the comma in {unclear!r}, of the column {name!r}, may mark decimals or "
+                "thousands; write numbers with a point, and without commas"
+            )
         with contextlib.suppress(ValueError):
             numbers = [
                 None if x.lower() in _NO_NUMBER else float(x.replace(",", ".")) for x in texts

@@ -12,7 +12,7 @@ from cmcore._meaning.named_axes import positions_among, without_affixes
 from cmcore._meaning.sheets import Sheet, rows_by_titles, sheet_of
 from cmcore._model.arrays import HostArray
 from cmcore._model.classes import Classes, Labels, parse_classes
-from cmcore._model.errors import InputError, warn
+from cmcore._model.errors import InputError
 from cmcore._model.labels import as_number_if_spelt
 from cmcore._model.messages import advice
 from cmcore._model.options import Rows
@@ -29,7 +29,8 @@ def read_matrix(
     """Square cells in the table's layout, with a catch-all last, and the labels without it."""
     table = sheet_of(matrix)
     if table.cells.ndim != 2 or (table.rows is None and table.columns is None):
-        _warn_of_unnamed_totals(table.cells)
+        if labels is None:
+            _check_no_unnamed_totals(table.cells)
         return table.cells, labels
     if table.rows is None or table.columns is None:
         table = _with_both_axes(table)
@@ -44,11 +45,17 @@ def read_matrix(
             + advice("; give {}, or rename that axis", f"rows={said!r}", said)
         )
     if table.rows is None or table.columns is None:
+        if labels is None:
+            raise InputError(
+                "the table's rows and columns share no label; rename them"
+                + advice(", or to pair them by position, name the classes with {}", "labels=[...]")
+            )
         return table.cells, labels
     if None in table.rows or None in table.columns:
         raise ValueError("the table has a row or a column whose label is missing")
     cells, found = _squared(table.cells, table.rows, table.columns, catch_all)
-    _warn_of_unnamed_totals(cells)
+    if labels is None:
+        _check_no_unnamed_totals(cells)
     return (cells, found) if labels is None else _under(cells, found, labels)
 
 
@@ -95,7 +102,7 @@ def _without_totals(table: Sheet) -> Sheet:
     return Sheet(table.cells[np.ix_(*kept)], rows, columns, table.titles)
 
 
-def _warn_of_unnamed_totals(cells: HostArray) -> None:
+def _check_no_unnamed_totals(cells: HostArray) -> None:
     if (
         cells.ndim != 2
         or min(cells.shape) < 3
@@ -104,9 +111,9 @@ def _warn_of_unnamed_totals(cells: HostArray) -> None:
     ):
         return
     if all(np.allclose(x[-1], x[:-1].sum(0, np.float64), atol=0) for x in (cells, cells.T)):
-        warn(
-            "the last row and column equal the totals of the others, and are counted as a class; "
-            "if they are margins, drop them first"
+        raise InputError(
+            "the last row and column equal the totals of the others; if they are margins, drop "
+            "them" + advice(", and if they are a class, give {}", "labels=[...]")
         )
 
 
@@ -131,10 +138,6 @@ def _in_one_spelling(table: Sheet) -> Sheet:
     if len(by_spelling) == len(rows) and len(set(map(loosely, columns))) == len(columns):
         columns = [by_spelling.get(loosely(label), label) for label in columns]
     if not set(rows) & set(columns) and len(rows) == len(columns) > 1:
-        warn(
-            f"the table's rows and columns share no label (such as {rows[0]!r} and "
-            f"{columns[0]!r}), so they are paired by position"
-        )
         return Sheet(table.cells, titles=titles)
     return Sheet(table.cells, rows, columns, titles)
 

@@ -16,21 +16,23 @@ from cmcore._model.errors import InvalidLabelError
 from cmcore._model.labels import is_missing, label_or_none
 
 
-def find_tags(preds: Any, targets: Any, class_axis: int | None) -> tuple[int, list[Any] | None]:
-    """How many labels multilabel data has, and their names if it says."""
+def find_tags(
+    preds: Any, targets: Any, class_axis: int | None
+) -> tuple[int, list[Any] | None, bool]:
+    """How many labels multilabel data has, their names if it says, and whether it lists tags."""
     frames = [frame for x in (targets, preds) if (frame := as_frame(x)) and frame.names]
     if frames:
-        return frames[0].shape[1], frames[0].names
+        return frames[0].shape[1], frames[0].names, False
     if listed := [samples for x in (targets, preds) if (samples := _tags_in(x)) is not None]:
         tags = {tag for side in listed for x in side if not is_missing(x) for tag in x}
         if not tags:
             raise ValueError("no sample has a tag to find the labels in; give labels=[...]")
         names = find_labels(np.fromiter(tags, object), "labels")[1]
-        return len(names), names
+        return len(names), names, True
     shape = tuple(as_array(unpack(preds)).shape)
     if len(shape) < 2 or (len(shape) > 2 and class_axis is None):
         raise ValueError(f"multilabel data of shape {shape} needs labels or class_axis")
-    return shape[1 if class_axis is None else class_axis], None
+    return shape[1 if class_axis is None else class_axis], None, False
 
 
 def _tags_in(x: Any) -> Any:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from cmcore._model.errors import warn
+from cmcore._model.messages import advice
 
 _ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+\.?0?"""
 _ITEMS = re.compile(rf"\s*(?:(?:{_ITEM})(?:\s*,\s*|\s+|$))*")
@@ -19,7 +19,9 @@ class UnclearTagsError(ValueError):
     """With the cell and the cause."""
 
 
-def tags_in_cells(cells: Sequence[str]) -> tuple[dict[str, list[Any] | None], int | None]:
+def tags_in_cells(
+    cells: Sequence[str], has_labels: bool
+) -> tuple[dict[str, list[Any] | None], int | None]:
     """Each cell's tags, or None where they are missing. Cells are as in `cell_texts.py`.
 
     If all are rows of 0 and 1, the tags are the positions of the ones, and it gives their width.
@@ -35,10 +37,11 @@ def tags_in_cells(cells: Sequence[str]) -> tuple[dict[str, list[Any] | None], in
     tags: dict[str, Any] = {cell: _of_list(cell, texts[cell]) for cell in listed}
     for cell, text in plain.items():
         tags[cell] = [tag for part in text.split(separator) if (tag := part.strip())]
-    if not marks and (
-        joined := [x for x in plain.values() if " " in x and set(x.split()) & {*plain.values()}]
-    ):
-        warn(f"{joined[0]!r} is read as one tag; put commas between tags, or write them as lists")
+    alone = set(plain.values())
+    joined = [cell for cell, text in plain.items() if " " in text and set(text.split()) & alone]
+    if joined and not (marks or has_labels):
+        cause = f"{texts[joined[0]]!r} may be one tag or several; put commas between tags"
+        raise UnclearTagsError(joined[0], cause + advice(", or give {}", "labels=[...]"))
     widths = {len(own) for own in tags.values()}
     is_binary = all(str(tag) in ("0", "1") for own in tags.values() for tag in own)
     width = None

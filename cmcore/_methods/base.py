@@ -16,10 +16,11 @@ from cmcore._display.reports.by_class import DEFAULT_METRICS, ReportWishes, buil
 from cmcore._display.reports.figures import Metrics
 from cmcore._display.reports.report import Report
 from cmcore._io import stored
+from cmcore._meaning.positive import check_thresholds_are_clear
 from cmcore._model.arrays import Array, Device
 from cmcore._model.cells import Cells
 from cmcore._model.classes import Label
-from cmcore._model.combining import first_difference
+from cmcore._model.combining import OWN_SETTINGS, first_difference
 from cmcore._model.errors import FormatError, warn
 from cmcore._model.kinds import Kind
 from cmcore._model.options import FilePath, Framework, OnInvalid, Resampled, Rows, as_count
@@ -51,7 +52,9 @@ class Accumulator:
         """From a constructor's own arguments, by their names."""
         options = {name: x for name, x in arguments.items() if name in self._kind.defaults}
         place = arguments.get("framework"), arguments.get("device")
-        self._holder = Holder(make_spec(self._kind, **options), *place)
+        spec = make_spec(self._kind, **options)
+        check_thresholds_are_clear(spec)
+        self._holder = Holder(spec, *place)
 
     @classmethod
     def _over(cls, holder: Holder) -> Self:
@@ -109,6 +112,7 @@ class Accumulator:
         """A snapshot for the functions of `cmcore.metrics`; `by_group` adds a leading axis."""
         holder = self._holder
         if holder.options.growing_option is None:
+            holder.check_total()
             return outcomes_of(holder.options, cells_for_algebra(holder.snapshot()), by_group)
         with holder.reading() as tally:
             return with_arrays(outcomes_of_tally(tally.copy(), by_group), holder.native)
@@ -207,8 +211,8 @@ class Accumulator:
             sort_by: a column's name, for the worst rows first; "support" for the largest first.
             intervals: adds confidence intervals, at `level` and `over` samples or groups.
             by_group: a row for each group in place of each class.
-            average: the one to show. By default macro and weighted, and macro within groups;
-                for boxes and spans, micro and macro, and micro within groups.
+            average: the one to show. By default macro and weighted, or for boxes and spans micro
+                and macro. Within groups it is the first of those, or of two classes "binary".
             exclude: classes to leave out of averages.
             gap: by group, adds a row "gap" with each metric's highest value less its lowest.
         """
@@ -240,9 +244,17 @@ class Accumulator:
 
     # Copies and sums
 
-    def copy(self, *, on_invalid: OnInvalid | None = None, rows: Rows | None = None) -> Self:
+    def copy(
+        self,
+        *,
+        on_invalid: OnInvalid | None = None,
+        rows: Rows | None = None,
+        positive: Label | None = None,
+    ) -> Self:
         """An independent copy on the same device, with the options that are given changed."""
-        given = {"on_invalid": on_invalid, "rows": rows}
+        if positive is not None and self._holder.options.cuts is not None:
+            raise ValueError("scores were counted for one class, so positive cannot be changed")
+        given = {"on_invalid": on_invalid, "rows": rows, "positive": positive}
         return self._over(self._holder.copy(**{n: x for n, x in given.items() if x is not None}))
 
     def to(self, framework: Framework, device: Device = None) -> Self:
@@ -284,7 +296,7 @@ class Accumulator:
         """Whether classes and cells agree. Layout, store, framework and side counts may differ."""
         if not isinstance(other, Accumulator):
             return NotImplemented
-        if first_difference(self._spec, other._spec, ("keep_samples",)):
+        if first_difference(self._spec, other._spec, OWN_SETTINGS):
             return False
         with reading_all([self._holder, other._holder]) as tallies:
             return have_equal_cells(*tallies)
@@ -324,7 +336,10 @@ class Accumulator:
             return stored.to_dict(tally)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Replaces the counts with stored ones of the same classes. The options stay."""
+        """Replaces the counts with stored ones of the same classes.
+
+        The options stay, but counts from an earlier release bring the defaults that they had.
+        """
         self._holder.replace(stored.from_dict(state_dict))
 
     def __getstate__(self) -> dict[str, Any]:

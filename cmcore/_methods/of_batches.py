@@ -19,7 +19,7 @@ def update(
     group: Any = None,
     ids: Any = None,
 ) -> None:
-    """Counts a batch. No sigmoid or softmax is applied.
+    """Counts a batch.
 
     Args:
         preds: labels shaped like `targets`, or scores.

@@ -10,7 +10,7 @@ from cmcore._display.reports.figures import Metrics, parse_metrics
 from cmcore._methods.base import Accumulator
 from cmcore._model.classes import Label
 from cmcore._model.options import FilePath
-from cmcore._statistics.binning import for_counts, warn_of_coarse_grid
+from cmcore._statistics.binning import check_ranking, for_counts
 from cmcore._statistics.thresholds import at_each_threshold, placed
 from cmcore.metrics._from_counts import tables_of
 from cmcore.metrics._of_scores import whole_outcomes
@@ -126,7 +126,7 @@ def plot_thresholds(
         if not rows.size:
             raise ValueError("there are no samples to draw")
         shown = slice(max(rows[0] - 1, 0), rows[-1] + 1)  # the thresholds among the scores
-        warn_of_coarse_grid(tally)
+        check_ranking(tally)
         for measure in parse_metrics(metrics):
             if spec.asks and label is None and measure.metric.average is None:
                 measure = measure.averaged("macro", ())

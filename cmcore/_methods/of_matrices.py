@@ -82,7 +82,7 @@ def samples_behind(
     for label, step in ((true, 1), (predicted, classes.size)):
         if label is not None:
             is_wanted &= kept.cells[:, 0] // step % classes.size == classes.position(label)
-    order = by_confidence(kept.scores[is_wanted, 0], spec.cuts)
+    order = by_confidence(kept.scores[is_wanted, 0], spec.score_cuts)
     return kept.at(np.flatnonzero(is_wanted)[order[: None if n is None else as_count(n, "n", 0)]])
 
 

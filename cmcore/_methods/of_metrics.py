@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar, cast
 from cmcore._methods.base import Accumulator
 from cmcore._model.arrays import Array
 from cmcore._model.cells import Cells
+from cmcore._model.options import Rows
 from cmcore._model.spec import Spec
 from cmcore.metrics._define import (
     DEFINITIONS,
@@ -28,7 +29,7 @@ class ByClass(Protocol):
         *,
         average: Average = None,
         exclude: Exclude = (),
-        zero_division: float = 0.0,
+        zero_division: float | None = None,
         by_group: bool = False,
     ) -> Array:
         """A value for each class or label, or their average. See `cmcore.metrics`."""
@@ -40,7 +41,7 @@ class Overall(Protocol):
         *,
         average: None = None,
         exclude: tuple[()] = (),
-        zero_division: float = 0.0,
+        zero_division: float | None = None,
         by_group: bool = False,
     ) -> Array:
         """One value for the whole matrix. See `cmcore.metrics`."""
@@ -52,7 +53,7 @@ def by_class(function: MetricFunction) -> ByClass:
         *,
         average: Average = None,
         exclude: Exclude = (),
-        zero_division: float = 0.0,
+        zero_division: float | None = None,
         by_group: bool = False,
     ) -> Array:
         return self._measure(
@@ -81,7 +82,7 @@ def fbeta(
     *,
     average: Average = None,
     exclude: Exclude = (),
-    zero_division: float = 0.0,
+    zero_division: float | None = None,
     by_group: bool = False,
 ) -> Array:
     options: Any = {"average": average, "exclude": exclude, "zero_division": zero_division}
@@ -95,7 +96,7 @@ def kappa(
     *,
     average: Average = None,
     exclude: Exclude = (),
-    zero_division: float = 0.0,
+    zero_division: float | None = None,
     by_group: bool = False,
 ) -> Array:
     options: Any = {"average": average, "exclude": exclude, "zero_division": zero_division}
@@ -107,13 +108,14 @@ def expected_cost(
     self: Accumulator,
     costs: Any,
     *,
+    rows: Rows | None = None,
     average: Average = None,
     exclude: Exclude = (),
-    zero_division: float = 0.0,
+    zero_division: float | None = None,
     by_group: bool = False,
 ) -> Array:
     options: Any = {"average": average, "exclude": exclude, "zero_division": zero_division}
-    return self._measure("expected_cost", by_group, costs=costs, **options)
+    return self._measure("expected_cost", by_group, costs=costs, rows=rows, **options)
 
 
 def _outcome(name: str, doc: str) -> Array:
@@ -125,12 +127,8 @@ def _outcome(name: str, doc: str) -> Array:
 
 
 tp = _outcome("tp", "True positives by class.")
-_OF_BACKGROUND = (
-    "{} by class. Of boxes and spans, the last entry is the background's, which holds {} once "
-    "more; leave it out of a sum."
-)
-fp = _outcome("fp", _OF_BACKGROUND.format("False positives", "the missed truths"))
-fn = _outcome("fn", _OF_BACKGROUND.format("False negatives", "the unmatched predictions"))
+fp = _outcome("fp", "False positives by class.")
+fn = _outcome("fn", "False negatives by class.")
 tn = _outcome("tn", "True negatives by class.")
 support = _outcome("support", "How many samples are truly of each class.")
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, TypedDict
 import numpy as np
 
 from cmcore._model.arrays import Device
-from cmcore._model.auto_thresholds import cuts_for_any_scale
+from cmcore._model.auto_thresholds import are_auto, cuts_for_any_scale, cuts_for_probabilities
 from cmcore._model.classes import Classes, Labels, parse_classes
 from cmcore._model.cuts import ManyCuts, as_cuts
 from cmcore._model.labels import Label, as_label, is_missing
@@ -17,6 +17,7 @@ from cmcore._model.options import (
     Framework,
     OnInvalid,
     Rows,
+    ScoreType,
     Store,
     as_count,
     check_choice,
@@ -38,7 +39,8 @@ class MatrixOptions(TypedDict, total=False):
     ignore_index: IgnoreIndex
     class_axis: int | None
     threshold: float | None
-    one_hot: bool
+    score_type: ScoreType
+    one_hot: bool | None
     weighted: bool
     on_invalid: OnInvalid
     groups: Groups
@@ -73,12 +75,12 @@ def groups_argument(groups: Classes | None, given: Any) -> Any:
     return None if groups is None else groups.as_argument() or groups.size
 
 
-def parse_thresholds(thresholds: Thresholds) -> Sequence[float]:
-    if isinstance(thresholds, ManyCuts):
+def parse_thresholds(thresholds: Thresholds, are_probabilities: bool) -> Sequence[float]:
+    if isinstance(thresholds, ManyCuts) or (isinstance(thresholds, tuple) and are_auto(thresholds)):
         return thresholds
     if isinstance(thresholds, str):
         check_choice("thresholds", thresholds, ("auto",))
-        return cuts_for_any_scale()
+        return cuts_for_probabilities() if are_probabilities else cuts_for_any_scale()
     if not isinstance(thresholds, Iterable):
         count = as_count(thresholds, "thresholds", least=2)
         _check_thresholds(count, MAX_EVEN_THRESHOLDS)

@@ -32,12 +32,14 @@ class Namespace(Protocol):
     clip: _Function
     concat: _Function
     cumulative_sum: _Function
+    exp: _Function
     expand_dims: _Function
     flip: _Function
     floor: _Function
     full_like: _Function
     isdtype: _Function
     isnan: _Function
+    log: _Function
     log1p: _Function
     matrix_transpose: _Function
     max: _Function

@@ -6,9 +6,9 @@ import functools
 from collections.abc import Iterator
 
 # (from, to, ratio between neighbours): finest where scores usually lie.
-_ODDS = [(1e-300, 1e-45, 60), (1e-45, 1e-9, 1.3), (1e-9, 0.37, 1.025), (0.37, 1, 1.005)]
-_ODDS_OF_NEARLY_ONE = [(2e-16, 4e-8, 1.11), (4e-8, 0.37, 1.025), (0.37, 1, 1.005)]
-_ABOVE_ONE = [(1, 1024, 1.0025), (1024, 1e7, 1.012), (1e7, 1e38, 1.35)]
+_ODDS = [(1e-300, 1e-45, 60), (1e-45, 1e-9, 1.3), (1e-9, 0.043, 1.025)]
+_ODDS_OF_NEARLY_ONE = [(2e-16, 4e-8, 1.11), (4e-8, 0.043, 1.025)]
+_ABOVE_ONE = [(1, 128, 1.0025), (128, 1024, 1.0033), (1024, 1e7, 1.012), (1e7, 1e38, 1.35)]
 _BELOW_ZERO = [
     (1e-12, 1e-3, 1.11),
     (1e-3, 1, 1.02),
@@ -19,11 +19,23 @@ _BELOW_ZERO = [
 
 
 @functools.cache
+def cuts_for_probabilities() -> tuple[float, ...]:
+    """Every thousandth, and finer steps towards 0 and 1."""
+    small = [_short(odds / (1 + odds)) for odds in _steps(_ODDS)]
+    gaps_to_one = [_short(odds / (1 + odds)) for odds in _steps(_ODDS_OF_NEARLY_ONE)]
+    # Rounded, so that none lies a rounding error away from a thousandth.
+    large = [round(1 - gap, 12) if gap > 1e-6 else 1 - gap for gap in gaps_to_one]
+    return tuple(sorted({*small, *large, *(x / 1000 for x in range(1001))}))
+
+
+@functools.cache
 def cuts_for_any_scale() -> tuple[float, ...]:
-    near_zero = [_short(odds / (1 + odds)) for odds in _steps(_ODDS)]
-    near_one = [1 - _short(odds / (1 + odds)) for odds in _steps(_ODDS_OF_NEARLY_ONE)]
     outside = [*map(_short, _steps(_ABOVE_ONE)), *(-_short(x) for x in _steps(_BELOW_ZERO))]
-    return tuple(sorted({0.0, 0.5, *near_zero, *near_one, *outside}))
+    return tuple(sorted({*cuts_for_probabilities(), *outside}))
+
+
+def are_auto(cuts: object) -> bool:
+    return cuts in (cuts_for_probabilities(), cuts_for_any_scale())
 
 
 def _steps(ranges: list[tuple[float, float, float]]) -> Iterator[float]:

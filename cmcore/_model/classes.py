@@ -25,7 +25,7 @@ class Classes:
     values: tuple[Any, ...] | None = None  # None stands for 0..size-1
     names: tuple[str, ...] | None = None
     extra: str | None = None  # the name of a last class, which has no value and is never averaged
-    by_alphabet: bool = field(default=False, compare=False)  # nobody said what their order is
+    is_found: bool = field(default=False, compare=False)  # in data, so nobody declared their order
 
     @property
     def proper(self) -> int:

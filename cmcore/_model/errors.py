@@ -40,7 +40,7 @@ class FormatError(InputError):
 
 @exported_from("cmcore")
 class CmcoreWarning(UserWarning):
-    """A figure may answer another question than the one that was meant, or be less sure."""
+    """The input is very probably a mistake, an interval is unsure, or a slow path is taken."""
 
 
 def warn(message: str, category: type[Warning] = CmcoreWarning) -> None:
@@ -49,14 +49,3 @@ def warn(message: str, category: type[Warning] = CmcoreWarning) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _OURS:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, level)
-
-
-def was_said(about: object, topic: str) -> bool:
-    return topic in vars(about).get("_said", ())
-
-
-def warn_once(about: object, topic: str, message: str) -> None:
-    """For each topic and object, such as some counts' classes. As an error, it comes every time."""
-    if not was_said(about, topic):
-        warn(message)
-        vars(about).setdefault("_said", set()).add(topic)

@@ -42,8 +42,18 @@ class Kind:
             raise ValueError(f"{metric} needs {self.lacks}; choose from {', '.join(self.metrics)}")
 
 
+# Options that cmcore sets itself, to remember how some counts came about.
+INNER_OPTIONS = (
+    "is_found",  # whether the classes came from the data
+    "thresholds_are_scores",  # whether they did too; they are then on the scores' own scale
+    "exact_for",  # the total of the data whose scores they are
+    "ranked_from",  # of boxes stored before version 4: the least score that was kept
+)
+
 _CLASSES = {"num_classes": None, "labels": None}
 _READING = {"ignore_index": None, "class_axis": None, "weighted": False, "on_invalid": "raise"}
+_SCORES = {"score_type": None}
+_FOUND = {"is_found": False}
 _KEEPING = {"groups": None, "store": "dense", "keep_samples": False}
 _SQUARE = {"rows": "pred", "on_invalid": "raise", "groups": None, "store": "dense"}
 _OF_TARGETS = ("recall", "sensitivity", "fnr")
@@ -53,8 +63,9 @@ MATRIX = Kind(
     "matrix",
     "class",
     {
-        1: _CLASSES | _READING | _SQUARE | {"threshold": None, "one_hot": False},
+        1: _CLASSES | _READING | _SQUARE | {"threshold": None, "one_hot": None},
         2: {"positive": None, "catch_all": None, "keep_samples": False},
+        4: _SCORES | _FOUND,
     },
 )
 MULTILABEL = Kind(
@@ -63,16 +74,17 @@ MULTILABEL = Kind(
     {
         1: _READING | {"num_labels": None, "labels": None, "threshold": None, "rows": "pred"},
         3: _KEEPING,
+        4: _SCORES | _FOUND,
     },
 )
 SWEEP = Kind(
     "sweep",
     "threshold",
     {
-        1: _CLASSES | _READING | {"thresholds": 200, "one_hot": False},
-        # `exact_for` is the total of the data whose own scores are the thresholds.
+        1: _CLASSES | _READING | {"thresholds": "auto", "one_hot": None},
         2: {"exact_for": None, "multilabel": False},
         3: _KEEPING | {"positive": None, "rows": "pred"},
+        4: _SCORES | _FOUND | {"thresholds_are_scores": False},
     },
     reported=("roc_auc", "average_precision"),
     compared=("roc_auc", "average_precision"),
@@ -81,8 +93,9 @@ TOP_K = Kind(
     "top-k",
     "rank",
     {
-        2: _CLASSES | _READING | {"k": USUAL_K, "one_hot": False, "groups": None},
+        2: _CLASSES | _READING | {"k": USUAL_K, "one_hot": None, "groups": None},
         3: {"store": "dense", "keep_samples": False},
+        4: _FOUND,
     },
     origin="ranks",
     metrics=("accuracy", "error_rate", "balanced_accuracy", *_OF_TARGETS),
@@ -96,10 +109,11 @@ BOXES = Kind(
     "boxes",
     "class",
     {
-        2: _CLASSES | _SQUARE | {"iou": 0.5, "min_score": 0.0, "box_format": "xyxy"},
+        2: _CLASSES | _SQUARE | {"iou": 0.5, "min_score": 0.25, "box_format": "xyxy"},
         3: {"keep_samples": False},
+        4: {"max_detections": 100, "ranked_from": None},
     },
-    must_agree=("iou",),
+    must_agree=("iou", "min_score"),
     origin="matches",
     metrics=_OF_OVERLAP + _OF_TARGETS,
     lacks="true negatives, which boxes and spans do not have",

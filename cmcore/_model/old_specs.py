@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from cmcore._model.kinds import KINDS
-from cmcore._model.presets import make_spec
+from cmcore._model.presets import stored_spec
 from cmcore._model.spec import Spec
 
 
@@ -28,7 +28,7 @@ class OldSpec:
             "ignore_index": [*ignore.values, *ignore.names, *([math.nan] if ignore.nan else [])],
         }
         kind = KINDS[old["kind"]]
-        spec = make_spec(kind, **{name: candidates[name] for name in kind.versions[1]})
+        spec = stored_spec(kind.name, {name: candidates[name] for name in kind.versions[1]})
         vars(self).update(vars(spec))
         self.__class__ = Spec  # type: ignore[assignment]
 

@@ -15,6 +15,7 @@ Over: TypeAlias = Literal["true", "pred", "all"]
 OnInvalid: TypeAlias = Literal["raise", "skip"]
 Store: TypeAlias = Literal["dense", "classwise", "sparse"]
 Resampled: TypeAlias = Literal["samples", "groups"]
+ScoreType: TypeAlias = Literal["probability", "logit", "raw"] | None
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
 Scheme: TypeAlias = Literal["IOB2", "IOBES", "BILOU", "BMES"] | None
 FilePath: TypeAlias = str | os.PathLike[str]

@@ -19,9 +19,10 @@ from cmcore._model.arguments import (
 )
 from cmcore._model.classes import Classes, parse_classes
 from cmcore._model.errors import InputError
-from cmcore._model.kinds import KINDS, MATRIX, Kind
+from cmcore._model.kinds import BOXES, INNER_OPTIONS, KINDS, MATRIX, Kind
 from cmcore._model.messages import advice
 from cmcore._model.options import UnsaidNumber, as_count, check_choice, check_options
+from cmcore._model.score_types import score_fields
 from cmcore._model.span_tags import PREFIXES, check_are_types, types_among
 from cmcore._model.spec import MAPPINGS, FoundGroups, Spec
 
@@ -32,14 +33,16 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "on_invalid": ("raise", "skip"),
     "box_format": ("xyxy", "xywh", "cxcywh"),
     "scheme": tuple(PREFIXES),
-    **dict.fromkeys(("one_hot", "weighted", "keep_samples", "multilabel"), (False, True)),
+    "score_type": (None, "probability", "logit", "raw"),
+    "one_hot": (None, False, True),
+    **dict.fromkeys(("weighted", "keep_samples", "multilabel"), (False, True)),
 }
-_SHARED = ("class_axis", "one_hot", "weighted", "on_invalid", "rows", "store", "keep_samples")
+_SHARED = ("class_axis", "weighted", "on_invalid", "rows", "store", "keep_samples")
 
 Options: TypeAlias = dict[str, Any]
 
 
-def make_spec(kind: Kind, /, by_alphabet: bool = False, **given: Any) -> Spec:
+def make_spec(kind: Kind, /, **given: Any) -> Spec:
     check_options(kind.name, given, kind.defaults)
     options = {**kind.defaults, **given}
     for name, choices in _CHOICES.items():
@@ -57,8 +60,9 @@ def make_spec(kind: Kind, /, by_alphabet: bool = False, **given: Any) -> Spec:
     if kind.origin != "matches":  # whose matcher does the ignoring
         fields["ignore"] = parse_ignore(options["ignore_index"], fields["classes"])
         options["ignore_index"] = ignore_argument(fields["ignore"])
-    if by_alphabet:
-        fields["reported"] = replace(fields["reported"], by_alphabet=True)
+    if options.get("is_found"):
+        fields["reported"] = replace(fields["reported"], is_found=True)
+    fields["one_hot"] = bool(options.get("one_hot"))
     if options.get("class_axis") is not None:
         options["class_axis"] = as_count(options["class_axis"], "class_axis", least=-64)
     return Spec(kind, options, **fields, **{n: options[n] for n in _SHARED if n in options})
@@ -70,15 +74,11 @@ def matrix_spec(num_classes: int | None = None, labels: Any = None, **options: A
 
 def check_known(kind: Kind, given: Options, call: str, taken: tuple[str, ...] = ()) -> None:
     """`taken` are options that the call sets itself."""
-    check_options(call, given, [x for x in kind.defaults if x not in (*taken, "exact_for")])
+    check_options(call, given, [x for x in kind.defaults if x not in (*taken, *INNER_OPTIONS)])
 
 
 def changed(spec: Spec, **changes: Any) -> Spec:
-    by_alphabet = changes.pop("by_alphabet", spec.reported.by_alphabet and "labels" not in changes)
-    new = make_spec(spec.kind, by_alphabet, **{**spec.arguments, **changes})
-    if "labels" not in changes and "_said" in vars(spec.reported):  # it need not be said again
-        vars(new.reported)["_said"] = set(vars(spec.reported)["_said"])
-    return new
+    return make_spec(spec.kind, **{**spec.arguments, **changes})
 
 
 def with_every_cell(spec: Spec) -> Spec:
@@ -96,7 +96,21 @@ def spec_from_text(text: str) -> Spec:
             arguments[name] = FoundGroups(stored["found"])
         elif isinstance(stored, dict):
             arguments[name] = dict(zip(stored["values"], stored["names"], strict=True))
-    return make_spec(KINDS[arguments.pop("kind")], **arguments)
+    return stored_spec(arguments.pop("kind"), arguments)
+
+
+def stored_spec(kind_name: str, arguments: Options) -> Spec:
+    """From arguments as any release has stored them."""
+    kind, arguments = KINDS[kind_name], dict(arguments)
+    if "one_hot" in arguments:
+        arguments["one_hot"] = (
+            False if arguments["one_hot"] == "never" else arguments["one_hot"] or None
+        )
+    if kind is BOXES and "max_detections" not in arguments:
+        arguments |= {"max_detections": None, "ranked_from": arguments["min_score"]}
+    if arguments.get("exact_for") is not None:
+        arguments.setdefault("thresholds_are_scores", True)
+    return make_spec(kind, **arguments)
 
 
 # Each of these gives its kind's own options their plain form, and returns the spec's own fields.
@@ -131,7 +145,8 @@ def _matrix(options: Options) -> Options:
     positive = parse_positive(options["positive"], classes)
     options["positive"] = None if positive is None else classes.value(positive)
     reported = classes if catch_all is None else classes.with_extra(catch_all)
-    return {"classes": classes, "reported": reported, "cuts": cuts, "positive": positive}
+    own = {"classes": classes, "reported": reported, "positive": positive}
+    return {**own, **score_fields(cuts, options)}
 
 
 def _multilabel(options: Options) -> Options:
@@ -139,7 +154,7 @@ def _multilabel(options: Options) -> Options:
     cuts = options["threshold"] = None if given is None else parse_cuts(given, "threshold")
     if cuts is not None and len(cuts) not in (1, tags.size):
         raise ValueError(f"give one threshold or {tags.size}, not {len(cuts)}")
-    return {"classes": BINARY, "reported": tags, "asks": "labels", "cuts": cuts}
+    return {"classes": BINARY, "reported": tags, "asks": "labels", **score_fields(cuts, options)}
 
 
 def _sweep(options: Options) -> Options:
@@ -151,20 +166,26 @@ def _sweep(options: Options) -> Options:
         raise ValueError("a sweep needs 2 classes or more; for binary scores omit num_classes")
     if is_multilabel and options["one_hot"]:
         raise ValueError("multilabel targets hold 0 or 1 for each label already; leave one_hot out")
-    asks = "labels" if is_multilabel else "classes" if has_count or named.size > 2 else None
+    is_binary = named.size == 2 and (not has_count or options["positive"] is not None)
+    asks = "labels" if is_multilabel else None if is_binary else "classes"
     options["num_classes"] = None if asks is None else named.size
-    cuts = options["thresholds"] = parse_thresholds(options["thresholds"])
+    score_type = options["score_type"] or ("probability" if asks == "classes" else "raw")
+    cuts = options["thresholds"] = parse_thresholds(options["thresholds"], score_type != "raw")
+    are_scores = options["thresholds_are_scores"]
+    if score_type == "logit" and not are_scores and not 0 <= cuts[0] <= cuts[-1] <= 1:
+        raise ValueError('with score_type="logit", thresholds are probabilities from 0 to 1')
     if options["exact_for"] is not None:
         options["exact_for"] = float(options["exact_for"])
     if asks and options["positive"] is not None:
         raise ValueError(f"these scores are about each of the {asks}; leave positive out")
-    is_turned = parse_positive(options["positive"], named) == 0
-    options["positive"] = named.value(0) if is_turned else None
-    if is_turned:  # scores are about the second class
+    positive = parse_positive(options["positive"], named)
+    options["positive"] = None if positive is None else named.value(positive)
+    if positive == 0:  # scores are about the second class
         values = named.value(1), named.value(0)
         named = Classes(2, None if values == (0, 1) else values, named.names and named.names[::-1])
     classes = BINARY if is_multilabel else named
-    return {"classes": classes, "reported": named, "asks": asks, "cuts": cuts}
+    scores = score_fields(cuts, options, are_exclusive=asks == "classes")
+    return {"classes": classes, "reported": named, "asks": asks, **scores}
 
 
 def _top_k(options: Options) -> Options:
@@ -177,14 +198,16 @@ def _top_k(options: Options) -> Options:
 
 
 def _boxes(options: Options) -> Options:
-    classes, cuts = _classes(options), parse_cuts(options["iou"], "iou")
-    if len(cuts) > 1 or not 0 < cuts[0] <= 1:
+    for name in ("iou", "min_score"):
+        if options[name] is not None:  # which they are for a matrix that was counted elsewhere
+            options[name], *others = parse_cuts(options[name], name)
+            if others:
+                raise ValueError(f"{name} must be one number")
+    if options["iou"] is not None and not 0 < options["iou"] <= 1:
         raise ValueError(f"iou must be one number above 0 and at most 1, not {options['iou']!r}")
-    least, *others = parse_cuts(options["min_score"], "min_score")
-    if others:
-        raise ValueError("min_score must be one number")
-    options["iou"], options["min_score"] = cuts[0], least
-    return _of_matches(classes)
+    if options["max_detections"] is not None:
+        options["max_detections"] = as_count(options["max_detections"], "max_detections")
+    return _of_matches(_classes(options))
 
 
 def _spans(options: Options) -> Options:

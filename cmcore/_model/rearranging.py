@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -52,23 +52,29 @@ def moved(
     else:
         new = empty_tally(spec).with_chunks(map(move, cells.chunks()))
     if new.samples is not None and tally.samples is not None:
-        kept = tally.samples._replace(groups=to_group[tally.samples.groups].astype(np.int32))
-        kept = kept.at(kept.groups >= 0)
-        new = new._replace(samples=_moved_samples(kept, old, new, to_question, cell))
+        width = new.samples.scores.shape[1]
+
+        def move_samples(kept: Samples) -> Samples:
+            kept = kept._replace(groups=to_group[kept.groups].astype(np.int32))
+            kept = kept.at(kept.groups >= 0)._replace(
+                ranked=kept.ranked and move_samples(kept.ranked)
+            )
+            return _moved_samples(kept, old, spec, width, to_question, cell)
+
+        new = new._replace(samples=move_samples(tally.samples))
     return new.with_sides_of(tally)
 
 
 def _moved_samples(
-    kept: Samples, old: Spec, new: Tally, to_question: HostArray, cell: CellMap | None
+    kept: Samples, old: Spec, spec: Spec, width: int, to_question: HostArray, cell: CellMap | None
 ) -> Samples:
-    assert new.samples is not None
-    if cell is None and old.tables == new.spec.tables and (np.diff(to_question) == 1).all():
+    """`width` is how many scores a sample has under `spec`."""
+    if cell is None and old.tables == spec.tables and (np.diff(to_question) == 1).all():
         return kept
     before = unpacked_cells(old, kept)
     row, column = np.divmod(before.astype(np.int64), old.shape[2])
     if cell is not None:
         row, column = cell(np.arange(old.tables), row, column)
-    spec, width = new.spec, new.samples.scores.shape[1]
     cells = np.full((len(row), spec.tables), LEFT_OUT, cell_dtype(spec))
     cells[:, to_question] = np.where(before < 0, LEFT_OUT, row * spec.shape[2] + column)
     scores = np.full((len(row), width), -np.inf, score_dtype(spec))
@@ -90,6 +96,12 @@ def one_group(tally: Tally, label: Label) -> Tally:
     groups[named.position(label, "group")] = 0
     own = moved(tally, spec, groups).with_sides_of(empty_tally(spec, is_sparse=True))
     return own.under(changed(spec, exact_for=own.scored)) if tally.is_exact_sweep else own
+
+
+def anonymous(tally: Tally) -> Tally:
+    """All groups together, without their names or any sample's id."""
+    spec = changed(tally.spec, groups=None, keep_samples=False)
+    return moved(tally, spec, np.zeros(tally.spec.shape[0] // spec.tables, int))
 
 
 def collapsed(tally: Tally, merged: Mapping[str, Label | Iterable[Label]]) -> Tally:
@@ -116,13 +128,16 @@ def collapsed(tally: Tally, merged: Mapping[str, Label | Iterable[Label]]) -> Ta
     left_out = set(old.ignored_positions)
     ignored = [i for i, group in enumerate(members) if set(group) <= left_out]
     to_class = [places.get(position, len(names)) for position in range(classes.size)]
-    return moved(tally, _with_classes(old, names, ignored), cell=to_classes(to_class))
+    spec = _with_classes(old, names, ignored, is_found=len(names) > len(merged))
+    return moved(tally, spec, cell=to_classes(to_class))
 
 
 def one_vs_rest(tally: Tally, position: int) -> Tally:
     old = tally.spec
     name, ignored = str(old.classes.label(position)), [1] * (position in old.ignored_positions)
-    spec = _with_classes(changed(old, catch_all=None), [f"not {name}", name], ignored, "dense")
+    spec = _with_classes(
+        changed(old, catch_all=None), [f"not {name}", name], ignored, store="dense"
+    )
     if not old.is_classwise:
         return moved(tally, spec, cell=to_classes((np.arange(old.shape[2]) == position) * 1))
     margins = tally.cells.dense()
@@ -132,9 +147,9 @@ def one_vs_rest(tally: Tally, position: int) -> Tally:
     return tally_of_cells(changed(spec, keep_samples=False), cells).with_sides_of(tally)
 
 
-def _with_classes(spec: Spec, names: list[str], ignored: list[int], store: str = "") -> Spec:
+def _with_classes(spec: Spec, names: list[str], ignored: list[int], **others: Any) -> Spec:
     changes = dict.fromkeys(("num_classes", "threshold", "positive", "tags"))
-    changes |= {"labels": names, "store": store or spec.store}
+    changes |= {"labels": names, "is_found": False, **others}
     changes |= {} if spec.has_background else {"ignore_index": ignored}
     return changed(spec, **{name: x for name, x in changes.items() if name in spec.arguments})
 
@@ -155,6 +170,7 @@ def decided_at(tally: Tally, rows: HostArray, cuts: list[float]) -> Tally:
     given = {name: old.arguments[name] for name in (*_KEPT_OPTIONS, "labels", "store", "rows")}
     if old.asks != "classes":  # whose ignored values are classes, not answers
         given["ignore_index"] = old.arguments["ignore_index"]
+        given["score_type"] = old.arguments["score_type"]
     if old.asks is None:
         spec = matrix_spec(2, threshold=cuts[0], positive=old.classes.value(1), **given)
     else:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmcore._model.arrays import HostArray
+from cmcore._model.errors import InputError
 from cmcore._model.kinds import BOXES, MULTILABEL
+from cmcore._model.messages import advice
 from cmcore._model.spec import Spec
 
 MAX_SAMPLES = 2**28
@@ -24,6 +26,8 @@ class Samples(NamedTuple):
     details: HostArray  # where a box or span is
     seen: int = 0  # with those that reached no cell; the next running position
     are_numbered: bool = True  # whether the ids are running positions
+    # Of boxes: the detections that average precision ranks, which `min_score` does not limit.
+    ranked: Samples | None = None
 
     @property
     def id_kind(self) -> str:
@@ -33,7 +37,7 @@ class Samples(NamedTuple):
         return self._with([x[places] for x in self[:5]])
 
     def _with(self, columns: Sequence[HostArray]) -> Samples:
-        return Samples._make([*columns, self.seen, self.are_numbered])
+        return Samples._make([*columns, self.seen, self.are_numbered, self.ranked])
 
 
 def table_of(spec: Spec) -> tuple[int, int]:
@@ -91,9 +95,15 @@ def outcomes_by_sample(kept: Samples, labels: int, excluded: Sequence[int]) -> H
 def no_samples(spec: Spec) -> Samples:
     scores = np.zeros((0, 0 if spec.is_multilabel else spec.tables), score_dtype(spec))
     cells, details = np.zeros((0, spec.tables), cell_dtype(spec)), np.zeros((0, spec.kind.details))
-    return Samples(
+    none = Samples(
         np.zeros(0, np.int64), np.zeros(0, np.int32), packed(spec, cells), scores, details
     )
+    return none._replace(ranked=as_ranked(none)) if spec.kind is BOXES else none
+
+
+def as_ranked(detections: Samples) -> Samples:
+    """Their boxes are not needed for that."""
+    return detections._replace(details=np.zeros((detections.ids.size, 0)), ranked=None)
 
 
 def check_room(seen: int) -> None:
@@ -101,6 +111,21 @@ def check_room(seen: int) -> None:
         raise ValueError(
             f"keep_samples=True holds {MAX_SAMPLES:,} samples at most, and this would make "
             f'{seen:,}; for pixels or tokens, count with groups and compare with over="groups"'
+        )
+
+
+def check_distinct_ids(ids: HostArray, groups: HostArray) -> None:
+    """Within each group. A repeated id is a sample that would be counted twice."""
+    if (ids[1:] > ids[:-1]).all():
+        return
+    order = np.argsort(ids, kind="stable")
+    order = order[np.argsort(groups[order], kind="stable")]
+    ids, groups = ids[order], groups[order]
+    repeated = ids[1:][(ids[1:] == ids[:-1]) & (groups[1:] == groups[:-1])]
+    if repeated.size:
+        raise InputError(
+            f"the id {repeated[:1].tolist()[0]!r} occurs more than once; keep one row for each "
+            "sample" + advice(", or if a column tells them apart, give it as {}", "group=")
         )
 
 
@@ -124,6 +149,8 @@ def joined(first: Samples, second: Samples, room: list[HostArray] | None = None)
         return first if first.seen else second
     check_one_kind(first.id_kind, second.id_kind)
     check_room(seen := first.seen + second.seen)
+    if first.ranked is not None and second.ranked is not None:
+        first = first._replace(ranked=joined(first.ranked, second.ranked))
     if second.are_numbered:
         second = second._replace(ids=second.ids + first.seen)
     if gap := second.cells.shape[1] - first.cells.shape[1]:  # only one has entries left out

@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
 
 from cmcore._model.classes import Classes, as_constant
-from cmcore._model.kinds import KINDS, Kind
+from cmcore._model.kinds import INNER_OPTIONS, Kind
 from cmcore._model.options import OnInvalid, Rows, Store
 
 # The side bins. A sample with several faults goes to the first that applies. Where a sample
@@ -54,10 +54,12 @@ class Spec:
     reported: Classes  # what results by class run over
     # What has a 2-column table of its own: each label, or each class against the rest.
     asks: Literal["labels", "classes"] | None = None
-    # What scores are compared with: a sweep's thresholds, or one for all or for each label.
+    # The thresholds as users see them: a sweep's, or one for all or for each label.
     cuts: Sequence[float] | None = None
+    score_cuts: Sequence[float] | None = None  # what scores are compared with: of logits, as logits
+    checks_range: bool = False  # whether a score outside 0 to 1 is invalid
     most_rank: int | None = None
-    positive: int | None = None  # a position among two classes; None is the second, unsaid
+    positive: int | None = None  # a position among two classes; None if nobody said
     groups: Classes | None = None
     ignore: Ignore = NOTHING_IGNORED
     class_axis: int | None = None
@@ -121,6 +123,15 @@ class Spec:
         return self.kind.row == "threshold"
 
     @property
+    def takes_one_score(self) -> bool:
+        """Whether each sample has a single score, which is about the positive class."""
+        return self.cuts is not None and self.asks is None
+
+    @property
+    def has_logits(self) -> bool:
+        return self.cuts is not None and self.arguments["score_type"] == "logit"
+
+    @property
     def has_background(self) -> bool:
         """Whether a last class, on both sides, takes what found no match."""
         return self.kind.origin == "matches"
@@ -176,11 +187,20 @@ class Spec:
         found = [self.classes.find(value) for value in (*self.ignore.values, *self.ignore.reals)]
         return tuple(sorted(as_constant(position) for position in found if position is not None))
 
+    @property
+    def public_arguments(self) -> dict[str, Any]:
+        """What the kind's public class takes to make counts like these."""
+        return {name: x for name, x in self.arguments.items() if name not in INNER_OPTIONS}
+
     @cached_property
     def stored(self) -> dict[str, Any]:
         """The arguments as strict JSON. Those of later versions are left out at their defaults."""
         first, defaults = self.kind.versions[min(self.kind.versions)], self.kind.defaults
         stored = {n: x for n, x in self.arguments.items() if n in first or x != defaults[n]}
+        if "max_detections" in self.arguments:  # whose absence marks counts that had no cap
+            stored["max_detections"] = self.arguments["max_detections"]
+        if "one_hot" in stored:  # false has always been the default
+            stored["one_hot"] = {None: False, False: "never", True: True}[stored["one_hot"]]
         if "ignore_index" in stored:
             stored["ignore_index"] = [None if v != v else v for v in stored["ignore_index"]]
         for name in MAPPINGS:
@@ -218,11 +238,15 @@ class Spec:
 
     def __getstate__(self) -> dict[str, Any]:
         """JAX pickles specs inside its tree structures."""
-        return {"kind": self.kind.name, "arguments": self.arguments}
+        return {"text": self.text}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        make = pkgutil.resolve_name("cmcore._model.presets:make_spec")  # which imports this module
-        vars(self).update(vars(make(KINDS[pickled["kind"]], **pickled["arguments"])))
+        presets = pkgutil.resolve_name("cmcore._model.presets")  # which imports this module
+        if "text" in pickled:
+            spec = presets.spec_from_text(pickled["text"])
+        else:
+            spec = presets.stored_spec(pickled["kind"], pickled["arguments"])
+        vars(self).update(vars(spec))
 
 
 def needs_every_cell(purpose: str) -> ValueError:

@@ -14,6 +14,8 @@ from cmcore._model.samples import Samples, joined, no_samples
 from cmcore._model.spec import IGNORED, INVALID_BINS, SIDE_BINS, SPARE, Spec
 from cmcore._model.state import no_witness
 
+NEAR_LIMIT = 2.0**62  # of a total, which updates alone never reach
+
 
 class Tally(NamedTuple):
     """In int64, or float64 if weighted. Only this module asks how the cells are held."""
@@ -155,6 +157,9 @@ def have_equal_cells(a: Tally, b: Tally) -> bool:
 
 def check_total(*parts: Array) -> None:
     """Refuses NumPy counts whose sum int64 cannot hold."""
-    is_near_limit = sum(counts.sum(dtype=np.float64) for counts in parts) > 2.0**62
-    if is_near_limit and sum(int(n) for counts in parts for n in counts[counts > 0]) >= 2**63:
+    is_near_limit = sum(counts.sum(dtype=np.float64) for counts in parts) > NEAR_LIMIT
+    is_past_limit = any(counts.min(initial=0) < 0 for counts in parts)  # where a counter wraps
+    if is_near_limit:
+        is_past_limit |= sum(int(n) for counts in parts for n in counts[counts > 0]) >= 2**63
+    if is_past_limit:
         raise OverflowError("the counts add up to more than the limit of 2^63 - 1")

@@ -2,93 +2,114 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from cmcore._model.arrays import HOST_OPS, Array, HostArray
-from cmcore._model.errors import warn
+from cmcore._model.auto_thresholds import are_auto
+from cmcore._model.errors import InputError, warn
+from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
-from cmcore._statistics.calibration import doubt_of_calibration, scores_of_rows
-from cmcore.metrics._define import Exclude
+from cmcore._statistics.calibration import (
+    check_scores_are_known,
+    scores_of_rows,
+)
 from cmcore.metrics._from_counts import tables_of
-from cmcore.metrics._of_scores import AREAS, CALIBRATION
-from cmcore.metrics._outcomes import sums_to_end
-from cmcore.metrics._resolve import MetricCall
+from cmcore.metrics._of_scores import CALIBRATION, whole_outcomes
+from cmcore.metrics._resolve import MetricCall, resolve
 
-_MOST_BINNING_ERROR = 0.005
+_NOTED_ERROR, _REFUSED_ERROR = 0.005, 0.05  # of an area
+_WELL_BELOW_CHANCE, _SURE = 0.4, 3.0  # an AUC, and how many standard errors it is below a half
 
 
 def for_counts(tally: Tally, metric: MetricCall) -> MetricCall:
-    """With what a metric of scores must know of these counts. It warns if they are too coarse."""
+    """With what a metric of scores must know of these counts. It raises if they are too coarse."""
     if not (metric.is_of_scores and tally.spec.is_sweep):
         return metric
-    doubt = None
     if metric.name in CALIBRATION:
         metric = metric.given(scores=scores_of_rows(tally))
-        doubt = doubt_of_calibration(tally, metric)
-    elif metric.name in AREAS:
-        doubt = doubt_of_binning(tally, metric.name, metric.average, metric.options.get("exclude"))
+        check_scores_are_known(tally, metric)
     else:
-        warn_of_coarse_grid(tally)
-    if doubt:
-        warn(doubt)
+        check_ranking(tally)
     return metric
 
 
-def doubt_of_binning(
-    tally: Tally, area: str, average: str | None = None, exclude: Exclude | None = ()
-) -> str | None:
-    spec, cuts = tally.spec, tally.spec.cuts or ()
-    if tally.is_exact_sweep:
-        return None
-    cells = tables_of(spec, tally.cells)
-    cure = 'give thresholds="auto", or for an exact area use ThresholdSweep.from_data'
-    if (cuts[0], cuts[-1]) == (0, 1) and cells[:, 0].any():
-        return (
-            f"some scores are below 0, where no threshold tells them apart; pass "
-            f"probabilities, {cure}"
+def check_ranking(tally: Tally) -> None:
+    """For a figure that rests on the order of a sweep's scores."""
+    spec, tables = tally.spec, tables_of(tally.spec, tally.cells)
+    if are_auto(spec.cuts) and not tally.is_exact_sweep:
+        _check_resolved(spec, tables)
+    is_outgrown = spec.arguments["thresholds_are_scores"] and not tally.is_exact_sweep
+    if is_outgrown and _tie_bound(tables).max() > _NOTED_ERROR:
+        raise InputError(
+            "this sweep's thresholds are the scores that from_data had, and say too little of "
+            'those that came later; merge sweeps from from_data, or count with thresholds="auto"'
         )
-    is_kept = cells[..., 1].any(axis=-1) | (average == "micro" and spec.is_multilabel)
-    if average is not None and spec.asks is not None:
-        is_kept[
-            [*spec.ignored_positions, *spec.reported.positions(() if exclude is None else exclude)]
-        ] = False
-    cells = cells[is_kept].sum(0, keepdims=True) if average == "micro" else cells[is_kept]
-    bounds = np.nan_to_num(binning_bound(cells, area))
-    weights = cells[..., 1].sum(-1) if average == "weighted" else None
-    bound = (
-        np.average(bounds, weights=weights) if average and bounds.size else bounds.max(initial=0)
-    )
-    if bound > _MOST_BINNING_ERROR:
-        if len(cuts) > 7000:
-            cure = "unless they are truly tied, use ThresholdSweep.from_data"
-        return (
-            f"this area may be off by up to {bound:.3f}, since many positives and negatives "
-            f"lie between the same thresholds; {cure}"
+    if (looks := spec.derived(_AreaLooks)).are_due:
+        looks.are_due = not _has_judged_area(tally)
+
+
+def _check_resolved(spec: Spec, tables: HostArray) -> None:
+    """Refuses scores that lie closer together than the "auto" thresholds do.
+
+    Such scores fill neighbouring rows, where those that are truly tied leave gaps between theirs.
+    """
+    pooled = tables.sum(axis=0)
+    rows = np.flatnonzero(pooled.any(axis=1))
+    if rows.size == 1:  # which among probabilities is a tie to a thousandth
+        cuts = np.asarray(spec.cuts)
+        crowded = rows if not 0 <= cuts[max(rows[0] - 1, 0)] <= 1 else rows[:0]
+    else:
+        crowded = rows[np.isin(rows + 1, rows) | np.isin(rows - 1, rows)]
+    ties = (pooled[crowded, 0] * 1.0) @ pooled[crowded, 1]
+    if ties > 2 * _REFUSED_ERROR * pooled.sum(axis=0, dtype=np.float64).prod():
+        raise InputError(
+            'the scores lie closer together than the "auto" thresholds, so their order is not '
+            "known; give thresholds= that suit them, or use ThresholdSweep.from_data"
         )
-    return None
 
 
-def warn_of_coarse_grid(tally: Tally) -> None:
-    """For a choice among even steps from 0 to 1. Thresholds that a user listed are the choices."""
-    cuts = tally.spec.cuts or ()
-    is_grid = (cuts[0], cuts[-1]) == (0, 1) and len(cuts) > 20
-    if is_grid and (doubt := doubt_of_binning(tally, "roc_auc")):
-        warn(doubt)
+class _AreaLooks:
+    """Whether a spec's counts have yet to show which way its scores point."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.are_due = True
 
 
-def binning_bound(histogram: HostArray, area: str) -> Array:
-    """How far any order of the scores within their bins could move the area. NaN if it has none."""
+def _has_judged_area(tally: Tally) -> bool:
+    """Warns of an AUC clearly below chance. False while there are too few samples to tell."""
+    outcomes = whole_outcomes(tally)
+    area = float(resolve("roc_auc", average="macro").of(outcomes))
+    positives, negatives = float(outcomes.tp.sum()), float(outcomes.tn.max())
+    if math.isnan(area):
+        return False
+    by_chance = math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
+    if area < min(_WELL_BELOW_CHANCE, 0.5 - _SURE * by_chance):
+        warn(
+            f"the ROC AUC is {area:.3f}, clearly below chance; a higher score must mean the "
+            "positive class, so distances need a minus sign, and the confidence in a predicted "
+            "label is no such score"
+        )
+        return True
+    return area > 0.5 + _SURE * by_chance
+
+
+def note_on_thresholds(tally: Tally) -> list[str]:
+    """For a report of a sweep whose thresholds leave the order of many scores open."""
+    if not tally.spec.is_sweep or tally.is_exact_sweep:
+        return []
+    bound = _tie_bound(tables_of(tally.spec, tally.cells)).max()
+    if bound <= _NOTED_ERROR:
+        return []
+    return [
+        f"Scores between two of the {len(tally.spec.cuts or ()):,} thresholds count as ties, "
+        f"which can move an ROC AUC by up to {bound:.3f}."
+    ]
+
+
+def _tie_bound(histogram: HostArray) -> Array:
+    """How far any order of the scores within their rows could move the ROC AUC."""
     negatives, positives = np.moveaxis(histogram.astype(np.float64), -1, 0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if area == "roc_auc":
-            return (negatives * positives).sum(-1) / (2 * negatives.sum(-1) * positives.sum(-1))
-        tp, fp = sums_to_end(HOST_OPS, positives), sums_to_end(HOST_OPS, negatives)
-
-        def precisions(wrong: HostArray) -> Array:
-            """Their sum over a bin's positives, if so many negatives come before them."""
-            start = tp - positives + wrong + 0.5
-            return (positives - wrong * np.log1p(positives / start)).sum(-1)
-
-        counted = np.where(positives > 0, positives * tp / (tp + fp), 0).sum(-1)
-        furthest = np.maximum(precisions(fp - negatives) - counted, counted - precisions(fp))
-        return furthest / positives.sum(-1)
+    pairs = 2 * negatives.sum(-1) * positives.sum(-1)
+    return HOST_OPS.quotient((negatives * positives).sum(-1), pairs, 0.0)

@@ -55,9 +55,9 @@ def _sums(tally: Tally, metric: MetricCall, by_group: bool) -> HostArray:
 
 def mean_of_samples(tally: Tally, metric: MetricCall, by_group: bool = False) -> Array:
     samples, total, _ = _sums(tally, metric, by_group)
-    return np.asarray(HOST_OPS.quotient(total, samples, metric.options.get("zero_division", 0.0)))[
-        ()
-    ]
+    usual = 0.0 if metric.definition is None else metric.definition.over_zero
+    over_zero = metric.options.get("zero_division", usual)
+    return np.asarray(HOST_OPS.quotient(total, samples, over_zero))[()]
 
 
 def interval_of_samples(

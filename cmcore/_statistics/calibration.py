@@ -5,13 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from cmcore._model.arrays import HostArray
+from cmcore._model.auto_thresholds import are_auto
+from cmcore._model.errors import InputError
+from cmcore._model.messages import advice
 from cmcore._model.tally import Tally
 from cmcore.metrics._from_counts import tables_of
 from cmcore.metrics._of_scores import sums_in_bins, whole_outcomes
 from cmcore.metrics._resolve import MetricCall
 
 _MOST_ERROR, _MOST_SHARE_OF_VALUE, _LEAST_ERROR = 0.005, 0.1, 1e-6
-_MOST_UNBOUNDED = 0.01  # the share of scores that may be 1, or anything above it
 _CURE = 'give thresholds="auto", or for an exact figure use ThresholdSweep.from_data'
 
 
@@ -24,29 +26,30 @@ def _bounds(tally: Tally) -> tuple[HostArray, HostArray]:
 def scores_of_rows(tally: Tally) -> HostArray:
     """In ascending order. It refuses scores that are no probabilities."""
     (low, high), tables = _bounds(tally), tables_of(tally.spec, tally.cells)
-    kept = np.zeros(0) if tally.samples is None else tally.samples.scores
+    kept = np.zeros(0) if tally.samples is None or tally.spec.has_logits else tally.samples.scores
     for words, is_outside in (
         ("below 0", tables[:, high < 0].any() or (kept < 0).any()),
         ("above 1", tables[:, low > 1].any() or (kept > 1).any()),
     ):
         if is_outside:
-            raise ValueError(
-                f"calibration is of probabilities, and some scores are {words}; for logits, apply "
-                "a sigmoid or a softmax first"
+            raise InputError(
+                f"calibration is of probabilities, and some scores are {words}"
+                + advice(
+                    "; for logits, which need a sigmoid, give {}", 'score_type="logit"', "logit"
+                )
             )
     middles: HostArray = (low.clip(0, 1) + high.clip(0, 1)) / 2
     return middles
 
 
-def doubt_of_calibration(tally: Tally, metric: MetricCall) -> str | None:
+def check_scores_are_known(tally: Tally, metric: MetricCall) -> None:
+    """Each score is taken to lie midway between two thresholds. It raises where that matters."""
     tables = tables_of(tally.spec, tally.cells)
-    if tally.is_exact_sweep or not tables.any():
-        return None
+    if tally.is_exact_sweep or are_auto(tally.spec.cuts) or not tables.any():
+        return
     (low, high), scores = _bounds(tally), metric.options["scores"]
     tables = tables[is_used := tables.any(axis=(1, 2))]
     shares = tables / tables.sum(axis=(1, 2), keepdims=True)
-    if low[-1] == 1 and (top := shares[:, -1].sum(-1).max()) > _MOST_UNBOUNDED:
-        return f"{top:.0%} of the scores are taken as 1, and may be logits above it; {_CURE}"
     slopes = 2 * abs(scores[:, None] - [0, 1]) if metric.name == "brier" else 1
     errors = (shares * slopes).sum(-1) * (high.clip(0, 1) - low.clip(0, 1)) / 2
     # Errors of rows mostly cancel, unless a few rows hold most of the samples.
@@ -55,12 +58,11 @@ def doubt_of_calibration(tally: Tally, metric: MetricCall) -> str | None:
     is_doubtful = (errors.sum(-1) > _MOST_ERROR) | (
         likely > np.maximum(_MOST_SHARE_OF_VALUE * values, _LEAST_ERROR)
     )
-    if not is_doubtful.any():
-        return None
-    return (
-        f"{metric.name} may be off by up to {errors.sum(-1).max():.2g}, since the thresholds say "
-        f"only roughly what the scores were; {_CURE}"
-    )
+    if is_doubtful.any():
+        raise InputError(
+            f"{metric.name} could be off by up to {errors.sum(-1).max():.2g}, since the "
+            f"thresholds say only roughly what the scores were; {_CURE}"
+        )
 
 
 def reliability(histograms: HostArray, scores: HostArray, bins: int) -> HostArray:

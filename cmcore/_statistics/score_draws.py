@@ -16,7 +16,7 @@ from cmcore._model.progress import showing_steps
 from cmcore._model.tally import Tally
 from cmcore._statistics import doubts
 from cmcore._statistics.resampling import Drawn, Draws, count_of_groups, dealt, nudges
-from cmcore.metrics._define import weighted_mean
+from cmcore.metrics._define import positive_position, weighted_mean
 from cmcore.metrics._of_scores import HELD_RATES, SCORE_METRICS
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import MetricCall
@@ -135,7 +135,9 @@ class _Questions:
         definition, exclude = SCORE_METRICS[metric.name], metric.options.get("exclude", ())
         self._outcomes, self._metric = outcomes, metric
         self._is_counted = np.ones(outcomes.tp.size, bool)
-        if metric.average is not None and outcomes.tp.size > 1:
+        if metric.average == "binary":
+            self._is_counted = np.arange(outcomes.tp.size) == positive_position(outcomes)
+        elif metric.average is not None and outcomes.tp.size > 1:
             among = definition.pooled if metric.average == "micro" else definition.included
             self._is_counted = among(outcomes, exclude)
         tables = np.flatnonzero(self._is_counted)

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from cmcore._backend.registry import on_host
 from cmcore._model.arrays import HostArray
+from cmcore._model.auto_thresholds import are_auto
 from cmcore._model.cells import Cells, DenseCells
-from cmcore._model.errors import warn
+from cmcore._model.errors import InputError
 from cmcore._model.rearranging import decided_at
+from cmcore._model.score_types import SAYING_THE_TYPE
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
 from cmcore._model.threads import side_by_side, threads_for
-from cmcore._statistics.binning import warn_of_coarse_grid
+from cmcore._statistics.binning import check_ranking
 from cmcore._statistics.intervals import Bound
 from cmcore.metrics._from_counts import tables_of
 from cmcore.metrics._resolve import MetricCall, MetricLike, resolve, resolve_for
@@ -60,6 +62,30 @@ def placed(tally: Tally, given: Any) -> tuple[HostArray, HostArray]:
     return wanted, np.where(wanted == -np.inf, 0, places + 1)
 
 
+def check_scale(tally: Tally, given: Any, chosen: Collection[float] = ()) -> None:
+    """Refuses a threshold that was meant as a probability, if the scores are none.
+
+    Thresholds that the sweep has `chosen` are on the scores' scale, and so are those with many
+    decimals, which nobody types.
+    """
+    spec, cuts = tally.spec, np.asarray(tally.spec.cuts)
+    wanted = np.asarray(on_host(given), np.float64).ravel()
+    is_typed = (
+        (wanted > 0) & (wanted < 1) & (wanted.round(3) == wanted) & ~np.isin(wanted, [*chosen])
+    )
+    if spec.arguments["score_type"] is not None or not is_typed.any():
+        return
+    if not spec.arguments["thresholds_are_scores"] and not are_auto(spec.cuts):
+        return  # whoever listed the thresholds knew the scale
+    rows = np.flatnonzero(tables_of(spec, tally.cells).any(axis=(0, 2)))
+    lowest_scores = np.append(-np.inf, cuts)[rows]
+    if ((lowest_scores < 0) | (lowest_scores > 1)).any():
+        raise InputError(
+            f"the threshold {wanted[is_typed][0]:g} is taken as a probability, and some scores are "
+            "outside 0 to 1" + SAYING_THE_TYPE
+        )
+
+
 def decided(tally: Tally, given: Any) -> Tally:
     wanted, rows = placed(tally, given)
     return decided_at(tally, rows, np.nan_to_num(wanted).tolist())
@@ -94,7 +120,7 @@ def threshold_at(tally: Tally, rates: Mapping[str, float]) -> Bound:
         raise ValueError("give one of recall, specificity and precision, between 0 and 1")
     [(name, rate)], spec = rates.items(), tally.spec
     step = -1 if name == "recall" else 1
-    warn_of_coarse_grid(tally)
+    check_ranking(tally)
     is_enough = at_each_threshold(spec, tally.cells, resolve(name)) >= rate
     found = np.asarray(spec.cuts)[::step][np.argmax(is_enough[::step], axis=0)]
     return _plain(np.where(is_enough.any(axis=0), found, np.nan))
@@ -110,7 +136,7 @@ def best_threshold(tally: Tally, metric: MetricLike, options: dict[str, Any]) ->
     values = at_each_threshold(spec, DenseCells(tables), given)
     totals = np.einsum("trc->tc", tables)[:, None]
     ends = at_each_threshold(spec, DenseCells(np.pad(totals, ((0, 0), (1, 1), (0, 0)))), given)
-    warn_of_coarse_grid(tally)
+    check_ranking(tally)
     # Flagging all and flagging none come last, so that they win only where they are better.
     values, cuts = np.concatenate([values, ends]), np.append(cuts, [-np.inf, np.inf])
     is_undefined = np.isnan(values)
@@ -118,10 +144,6 @@ def best_threshold(tally: Tally, metric: MetricLike, options: dict[str, Any]) ->
     has_none = is_undefined.all(axis=0)
     if given.definition and given.definition.by_class and given.average in (None, "binary"):
         has_none |= totals[..., 1].reshape(has_none.shape) == 0
-    if has_none.any():
-        lacking = spec.reported.distinct_at(np.flatnonzero(has_none)[:6].tolist())
-        where = f" for {lacking}" if has_none.ndim else ""
-        warn(f"no threshold is best{where}: there are no positives, or {given.name} is undefined")
     return _plain(np.where(has_none, np.nan, best))
 
 

@@ -49,7 +49,12 @@ def confusion_matrix(
                 (*range(rank), rank + len(names))[: _rank(placement)],
             ]
     partial_counts = da.blockwise(
-        functools.partial(_count_chunk, changed(empty._spec, class_axis=-1), names, rank),
+        functools.partial(
+            _count_chunk,
+            changed(empty._spec, class_axis=-1),
+            names,
+            rank,
+        ),
         tuple(range(rank)),
         *indexed,
         concatenate=True,  # a sample's scores must be in one chunk
@@ -83,6 +88,6 @@ def _aligned(x: Array, placement: Placement) -> Array:
 
 
 def _count_chunk(spec: Spec, names: list[str], rank: int, *chunks: Array) -> Array:
-    matrix = ConfusionMatrix(**spec.arguments)
+    matrix = ConfusionMatrix(**spec.public_arguments)
     matrix.update(**dict(zip(names, chunks, strict=True)))
     return np.full((1,) * rank, matrix, object)

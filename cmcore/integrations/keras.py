@@ -17,6 +17,7 @@ from cmcore._backend.tracing import runs_as_written
 from cmcore._counting.checks import spoilt_cells
 from cmcore._counting.operands import prepare
 from cmcore._counting.router import Router
+from cmcore._meaning.positive import check_thresholds_are_clear
 from cmcore._model.classes import Labels
 from cmcore._model.kinds import MATRIX, MULTILABEL, TOP_K
 from cmcore._model.options import one_or_several
@@ -24,7 +25,7 @@ from cmcore._model.presets import changed, check_known, make_spec, spec_from_tex
 from cmcore._model.spec import Spec
 from cmcore._model.state import State
 from cmcore.metrics._define import Average
-from cmcore.metrics._logged import logged_figures, logged_metrics
+from cmcore.metrics._logged import logged_figures, logged_metrics, usual_average
 
 __all__ = ["Metric"]
 
@@ -45,7 +46,8 @@ class Metric(keras.metrics.Metric):
     Args:
         metrics: the names of the metrics to log. One by class is logged under its name, and also
             with its average, as in "f1/macro".
-        average: how metrics by class become one number.
+        average: how metrics by class become one number. By default the positive class's of two
+            classes, and otherwise macro.
         multilabel: counts as `MultilabelConfusionMatrix` does, and takes its options.
         k: counts as `TopK` does. The keys are then such as "top_5_accuracy".
     """
@@ -56,7 +58,7 @@ class Metric(keras.metrics.Metric):
         labels: Labels | None = None,
         *,
         metrics: str | Iterable[str] = ("accuracy",),
-        average: Average = "macro",
+        average: Average = None,
         multilabel: bool = False,
         k: int | None = None,
         name: str = "confusion_matrix",
@@ -68,6 +70,8 @@ class Metric(keras.metrics.Metric):
         self._spec.check_fixed_size("a Keras metric")
         if self._spec.groups is not None:
             raise TypeError("Keras has no way to pass group ids to a metric")
+        check_thresholds_are_clear(self._spec)
+        average = average or usual_average(self._spec)
         self._names, self._average = tuple(one_or_several(metrics)), average
         if odd := [x for x in self._names if not isinstance(x, str)]:
             raise TypeError(f"metrics holds names, such as 'f1', not {odd[0]!r}")
@@ -152,7 +156,7 @@ class Metric(keras.metrics.Metric):
     def from_config(cls, config: dict[str, Any]) -> Metric:
         config = dict(config)
         spec = spec_from_text(config.pop("options"))
-        options = dict(spec.arguments)
+        options = spec.public_arguments
         if spec.is_multilabel:
             options |= {"multilabel": True, "num_classes": options.pop("num_labels")}
         return cls(**options, **config)

@@ -19,13 +19,14 @@ from cmcore._methods.base import Accumulator
 from cmcore._model.arrays import Array
 from cmcore._model.cells import Cells
 from cmcore._model.classes import Labels
-from cmcore._model.errors import warn
 from cmcore._model.options import check_choice
 from cmcore._model.presets import changed
 from cmcore._model.spec import Spec
 from cmcore._statistics.binning import for_counts
 from cmcore.metrics._define import Average
 from cmcore.metrics._logged import logged_figures, logged_metrics, usual_average, usual_metrics
+from cmcore.metrics._of_scores import CALIBRATION
+from cmcore.metrics._resolve import key_of_read
 
 __all__ = ["ConfusionMatrixModule", "EvalSampler", "MetricModule"]
 
@@ -83,6 +84,7 @@ class MetricModule(torch.nn.Module):
 
     # Loaded before there was a process group, so perhaps by every rank: a state dict of `cm`.
     _loaded_alone: dict[str, Any] | None = None
+    _is_of_unknown_rank = False  # whether its counts came from a checkpoint that does not say
     _batch: Any = None  # counts one batch at a time
 
     def __init__(
@@ -125,8 +127,8 @@ class MetricModule(torch.nn.Module):
         self._batch.reset()
         self._batch.update(preds, targets, **batch)
         if holder.store.is_read_on_host():
-            is_ours = all(call.definition for call in self._calls.values())
-            figures = holder.repeated("logged", self._figures) if is_ours else None
+            keys = tuple(key_of_read(x.function, None, x.options) for x in self._calls.values())
+            figures = holder.repeated(keys, self._figures) if all(keys) else None
             if figures is None:
                 tally = holder.store.view()
                 figures = holder.native(self._figures(tally.spec, tally.cells))
@@ -156,19 +158,29 @@ class MetricModule(torch.nn.Module):
 
     def all_reduce(self, group: Any = None) -> Any:
         """An accumulator with the sum over all ranks, each of which must call this."""
+        if self._is_of_unknown_rank and _rank_and_ranks()[1] > 1:
+            raise RuntimeError(
+                "the loaded checkpoint does not say which rank's counts it has, so the sum might "
+                "hold them once for each rank; call reset() after loading it, or if each rank "
+                "loaded its own, sum with module.cm.all_reduce()"
+            )
         self._keep_loaded_counts_once()
         return self.cm.all_reduce(group)
 
     def compute(self, *, prefix: str = "", group: Any = None) -> dict[str, float]:
         """The figures since the last reset, of the sum over all ranks. Each must call this."""
         with self.all_reduce(group)._holder.reading() as tally:
-            calls = {key: for_counts(tally, call) for key, call in self._calls.items()}
+            # An untrained model's scores lie close together, which must not end its training.
+            calls = {
+                key: for_counts(tally, call) if call.name in CALIBRATION else call
+                for key, call in self._calls.items()
+            }
             figures = logged_figures(calls, tally.spec, tally.cells)
         return {prefix + key: float(x) for key, x in zip(self._calls, figures, strict=True)}
 
     def reset(self) -> None:
         """Sets all counts to zero."""
-        self._loaded_alone = None
+        self._loaded_alone, self._is_of_unknown_rank = None, False
         self.cm.reset()
 
     def extra_repr(self) -> str:
@@ -232,12 +244,8 @@ class MetricModule(torch.nn.Module):
                 "own checkpoint after init_process_group; or load it with persistent=False, which "
                 "leaves those counts out"
             )
-        if has_counts and saved_by is None and ranks > 1:
-            warn(
-                "this checkpoint does not say which rank's counts it has; if every rank loads the "
-                "same one, the sum holds them once for each rank, so call reset()"
-            )
         self.cm._holder.replace(tally)
+        self._batch, self._is_of_unknown_rank = None, bool(has_counts) and saved_by is None
         self._loaded_alone = self.cm.state_dict() if is_whole and has_counts else None
         self._keep_loaded_counts_once()
 

@@ -6,7 +6,8 @@ Metrics by class take these options:
   support) or "binary" (the positive one of two). Averages leave out classes that are in
   neither targets nor predictions.
 - `exclude`: values or names of classes to leave out of averages. Their samples stay.
-- `zero_division`: what 0/0 gives. NaN marks it, and averages then skip it.
+- `zero_division`: what 0/0 gives. By default it is 0 where higher is better, and NaN where lower
+  is. Averages skip NaN.
 
 Overall metrics take `zero_division`. On multilabel data they have a value for each label, and
 take all three.

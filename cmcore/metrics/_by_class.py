@@ -82,7 +82,7 @@ def fbeta(
     *,
     average: Average = None,
     exclude: Exclude = (),
-    zero_division: float = 0.0,
+    zero_division: float | None = None,
 ) -> Array:
     """(1 + β²) TP / ((1 + β²) TP + FP + β² FN): recall matters β times as much as precision."""
     return DEFINITIONS["fbeta"].evaluate(outcomes, average, exclude, zero_division, beta=beta)

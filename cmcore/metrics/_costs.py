@@ -8,33 +8,51 @@ from typing import Any
 
 import numpy as np
 
-from cmcore._backend.registry import backend_for, on_host, ops_for
+from cmcore._backend.registry import backend_for, is_on_host, on_host, ops_for
 from cmcore._backend.tracing import python_is_traced
 from cmcore._containers.columns import library_of
 from cmcore._meaning.costs import read_costs
-from cmcore._meaning.positive import positive_among
-from cmcore._model.arrays import Array
+from cmcore._meaning.positive import positive_class
+from cmcore._model.arrays import Array, HostArray
 from cmcore._model.classes import Classes
+from cmcore._model.options import Rows, check_choice
 from cmcore.metrics._outcomes import Outcomes
 
 
-def cost_table(o: Outcomes, costs: Any) -> Array:
-    """With predictions along its rows, beside the outcomes."""
+def cost_table(o: Outcomes, costs: Any, rows: Rows | None) -> Array:
+    """With predictions along its rows, beside the outcomes. `rows` says how `costs` has them."""
+    check_choice("rows", rows, (None, "pred", "true"))
     ops, size, owner = ops_for(o.tp), o.tp.shape[-1], backend_for(costs)
     if isinstance(costs, Mapping) or (not python_is_traced() and library_of(costs)):
         classes = o.classes or Classes(size)
-        costs = read_costs(costs, classes, o.rows, lambda: positive_among(classes, o.positive))
+        costs, named = read_costs(costs, classes, lambda: positive_class(classes, o.positive))
+        rows = named or rows
+    rows = rows or ("true" if o.rows == "true" else None)
     if owner.ops is ops and owner.name != "numpy":
         table = ops.as_float(costs)
+        # Looking at a table on a device would wait for it.
+        is_symmetric = not rows and is_on_host(costs) and _is_symmetric(on_host(costs))
     elif isinstance(o.tp, np.ndarray) and _is_numbers(costs):  # which may be too large to copy
         table = costs
         _check_finite(math.isfinite(costs.min()) and math.isfinite(costs.max()))
+        is_symmetric = not rows and _is_symmetric(costs)
     else:
-        rows = costs if isinstance(costs, (list, tuple)) else np.asarray(on_host(costs)).tolist()
-        table = ops.constant(_as_floats(rows, size), o.tp.dtype, o.tp)
+        lines = costs if isinstance(costs, (list, tuple)) else np.asarray(on_host(costs)).tolist()
+        lines = _as_floats(lines, size)
+        table = ops.constant(lines, o.tp.dtype, o.tp)
+        is_symmetric = all(lines[i][j] == lines[j][i] for i in range(size) for j in range(i))
     if tuple(table.shape) != (size, size):
         raise ValueError(f"costs must have shape {(size, size)}, not {tuple(table.shape)}")
-    return table if o.rows == "pred" else ops.xp.matrix_transpose(table)
+    if not (rows or is_symmetric):
+        raise ValueError(
+            'the costs do not say what their rows are; give rows="true" if they are the true '
+            'classes, or rows="pred" if they are the predicted ones'
+        )
+    return ops.xp.matrix_transpose(table) if rows == "true" else table
+
+
+def _is_symmetric(table: HostArray) -> bool:
+    return np.array_equal(table, table.T)
 
 
 def _is_numbers(costs: Any) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from cmcore._backend.registry import ops_for
 from cmcore._backend.tracing import runs_as_written
-from cmcore._meaning.positive import positive_among
+from cmcore._meaning.positive import positive_class
 from cmcore._model.arrays import Array, ArrayOps
 from cmcore._model.classes import Classes, Label
 from cmcore._model.kinds import KIND_OF_ORIGIN
@@ -41,7 +41,7 @@ class MetricFunction(Protocol):
         *,
         average: Average = None,
         exclude: Exclude = (),
-        zero_division: float = 0.0,
+        zero_division: float | None = None,
     ) -> Array: ...
 
 
@@ -62,18 +62,23 @@ class Definition:
     unbounded: bool = False  # it has infinity in the place of 1
     biased: bool = False  # by so much, where cells are sparse, that no interval makes up for it
 
+    @property
+    def over_zero(self) -> float:
+        """What 0/0 gives by default. An undefined figure never flatters."""
+        return math.nan if self.lower_is_better else 0.0
+
     def evaluate(
         self,
         outcomes: Outcomes,
         average: Average = None,
         exclude: Exclude = (),
-        zero_division: float = 0.0,
+        zero_division: float | None = None,
         **parameters: Any,
     ) -> Array:
         if not isinstance(outcomes, Outcomes):
             raise _not_outcomes(self.name)
         ops = ops_for(outcomes.tp)
-        zero_division = _as_number(zero_division)
+        zero_division = self.over_zero if zero_division is None else _as_number(zero_division)
         numerator, denominator = self.terms(outcomes, average, exclude, **parameters)
         # Under torch.compile a float may be symbolic, and can then only be compared.
         is_finite = not self.unbounded and -1 <= zero_division <= 1
@@ -167,7 +172,7 @@ def overall(
             *,
             average: Average = None,
             exclude: Exclude = (),
-            zero_division: float = 0.0,
+            zero_division: float | None = None,
         ) -> Array:
             return DEFINITIONS[name].evaluate(outcomes, average, exclude, zero_division)
 
@@ -230,7 +235,7 @@ def positive_position(outcomes: Outcomes) -> int:
     classes = outcomes.classes or Classes(outcomes.tp.shape[-1])
     if classes.proper != 2:
         raise ValueError(f'average="binary" needs 2 classes, not {classes.proper}')
-    return positive_among(classes, outcomes.positive)
+    return positive_class(classes, outcomes.positive)
 
 
 def coverage(outcomes: Outcomes) -> Array:

@@ -7,11 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cmcore._model.arrays import HostArray
-from cmcore._model.errors import warn_once
-from cmcore._model.messages import advice
 from cmcore._model.tally import Tally
 
-HIGHEST_MIN_SCORE = 0.05  # that detectors' own evaluations use
 _RECALLS = np.linspace(0, 1, 101)
 _MOST_CELLS = 2**23
 
@@ -26,27 +23,19 @@ class Detections(NamedTuple):
 
 
 def detections_of(tally: Tally) -> Detections:
-    if (kept := tally.samples) is None:
+    if tally.samples is None or (ranked := tally.samples.ranked) is None:
         raise ValueError("figures over scores need each detection; count with keep_samples=True")
-    background = tally.spec.reported.proper
-    pred, true = np.divmod(kept.cells[:, 0].astype(np.int64), background + 1)
-    order = np.flatnonzero(pred < background)
-    order = order[np.argsort(kept.ids[order], kind="stable")]
-    order = order[np.argsort(-kept.scores[order, 0], kind="stable")]
-    truths = np.bincount(true, minlength=background + 1)[:background]
-    return Detections(pred[order], kept.scores[order, 0], (pred == true)[order], truths)
+    size = tally.spec.reported.size
+    order = np.argsort(ranked.ids, kind="stable")
+    order = order[np.argsort(-ranked.scores[order, 0], kind="stable")]
+    pred, true = np.divmod(ranked.cells[order, 0].astype(np.int64), size)
+    truths = np.bincount(tally.samples.cells[:, 0].astype(np.int64) % size, minlength=size)
+    return Detections(pred, ranked.scores[order, 0], pred == true, truths[:-1])
 
 
 def average_precisions(tally: Tally) -> HostArray:
     """COCO's, for each class: NaN for one without truths, and for the background."""
-    found, spec = detections_of(tally), tally.spec
-    if (least := spec.arguments["min_score"]) > HIGHEST_MIN_SCORE:
-        warn_once(
-            spec.reported,
-            "cut",
-            f"detections below {least:g} were dropped, which lowers the average precision"
-            + advice("; count with {}", "min_score=0", 0),
-        )
+    found = detections_of(tally)
     order = np.argsort(found.label.astype(np.min_scalar_type(found.truths.size)), kind="stable")
     ends = np.bincount(found.label, minlength=found.truths.size).cumsum()
     areas = np.full(found.truths.size + 1, np.nan)

@@ -40,6 +40,10 @@ def lazy_outcomes_of(spec: Spec, cells: Cells, by_group: bool = False) -> Outcom
         outcomes = _of_tables(ops, spec, tables_of(spec, cells, by_group))
     if (origin := spec.kind.origin) is not None:
         outcomes = with_fields(outcomes, tn=ops.as_float(outcomes.tn) * math.nan, origin=origin)
+    if spec.has_background:  # whose entries would hold the classes' errors once more
+        is_class = without(ops, spec.reported.size, [spec.reported.proper], outcomes.tp)
+        fp, fn = (ops.xp.where(is_class, x, 0) for x in (outcomes.fp, outcomes.fn))
+        outcomes = with_fields(outcomes, fp=fp, fn=fn)
     included = without(ops, spec.reported.size, spec.unaveraged, outcomes.tp)
     positive = said_positive(spec)
     return with_fields(outcomes, included=included, classes=spec.reported, positive=positive)

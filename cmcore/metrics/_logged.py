@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from cmcore._model.arrays import Array
 from cmcore._model.cells import Cells
@@ -21,10 +22,12 @@ def usual_metrics(spec: Spec) -> tuple[str, ...]:
     return ("accuracy",) if spec.most_rank else spec.kind.compared
 
 
-def usual_average(spec: Spec) -> Average:
+def usual_average(spec: Spec) -> Literal["micro", "macro", "binary"]:
+    """Where one figure must stand for all classes. Of two, it is the positive one's."""
     if spec.has_background:
         return "micro"
-    return "binary" if spec.is_square and spec.reported.proper == 2 else "macro"
+    has_positive = spec.kind.origin is None and not spec.is_multilabel
+    return "binary" if has_positive and spec.reported.proper == 2 else "macro"
 
 
 def logged_metrics(

@@ -15,7 +15,7 @@ from cmcore._model.classes import Classes
 from cmcore._model.options import as_count, check_choice
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
-from cmcore.metrics._define import Average, Definition, Exclude, Fraction
+from cmcore.metrics._define import Average, Definition, Exclude, Fraction, positive_position
 from cmcore.metrics._from_counts import outcomes_of, tables_of
 from cmcore.metrics._outcomes import Outcomes, sums_to_end, with_fields, without
 
@@ -49,7 +49,7 @@ class ScoreMetric(Definition):
     def terms(
         self, outcomes: Outcomes, average: Average, exclude: Exclude, **parameters: Any
     ) -> Fraction:
-        check_choice("average", average, (None, "micro", "macro", "weighted"))
+        check_choice("average", average, (None, "micro", "macro", "weighted", "binary"))
         if outcomes.origin != "scores":
             raise ValueError(f"{self.name} needs scores, which only a ThresholdSweep keeps")
         ops = ops_for(outcomes.tp)
@@ -58,6 +58,8 @@ class ScoreMetric(Definition):
 
         def column(true: int) -> Array:
             counts = histograms[..., true]
+            if average == "binary":
+                return counts[..., positive_position(outcomes), :]
             if average != "micro":
                 return counts
             counts = ops.as_float(counts)

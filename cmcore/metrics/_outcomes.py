@@ -29,7 +29,7 @@ class Outcomes:
             store is opaque.
         classes: what `exclude=` looks values and names up in; None for positions.
         exclusive: whether each sample is in exactly one class. False for multilabel data.
-        positive: the position of the class that `average="binary"` takes; None for the second.
+        positive: the position of the class that `average="binary"` takes; None if nobody said.
         origin: "matches" or "ranks" for counts that define only some metrics; `tn` is then NaN.
     """
 
@@ -86,7 +86,8 @@ class Outcomes:
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         vars(self).update(pickled)
         if isinstance(classes := pickled["classes"], dict):
-            vars(self)["classes"] = Classes(**classes)
+            is_found = classes.pop("by_alphabet", False)  # as it was called up to version 3
+            vars(self)["classes"] = Classes(**{"is_found": is_found, **classes})
         if isinstance(cells := pickled["matrix"], tuple):
             vars(self)["matrix"] = SparseCells(*cells)
 

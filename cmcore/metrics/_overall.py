@@ -9,9 +9,9 @@ from typing import Any
 
 from cmcore._backend.registry import ops_for
 from cmcore._backend.tracing import python_is_traced
-from cmcore._meaning.positive import warn_if_unordered
+from cmcore._meaning.positive import check_ordered
 from cmcore._model.arrays import Array
-from cmcore._model.options import check_choice
+from cmcore._model.options import Rows, check_choice
 from cmcore.metrics._costs import cost_table
 from cmcore.metrics._define import (
     DEFINITIONS,
@@ -55,7 +55,7 @@ def _kappa(o: Outcomes, weights: KappaWeights) -> Fraction:
     if weights is None:
         return _covariance(o), _sum((o.tp + o.fp) * (o.tn + o.fp))
     if not python_is_traced():
-        warn_if_unordered(o.classes, "weighted kappa")
+        check_ordered(o.classes, "weighted kappa")
     table, total, grades = (
         table_of(o, "weighted kappa"),
         _sum(o.support)[..., None],
@@ -73,7 +73,7 @@ def kappa(
     *,
     average: Average = None,
     exclude: Exclude = (),
-    zero_division: float = 0.0,
+    zero_division: float | None = None,
 ) -> Array:
     """Cohen's kappa: 1 - disagreement / the disagreement that the margins give by chance.
 
@@ -147,8 +147,8 @@ def adjusted_rand(o: Outcomes) -> Fraction:
     return 2 * (both * neither - row_only * column_only), spread
 
 
-def _expected_cost(o: Outcomes, costs: Any) -> Fraction:
-    table, by_pred = table_of(o, "expected_cost"), cost_table(o, costs)
+def _expected_cost(o: Outcomes, costs: Any, rows: Rows | None = None) -> Fraction:
+    table, by_pred = table_of(o, "expected_cost"), cost_table(o, costs, rows)
     return table.sum(lambda c: c.amount * c.entry_of(by_pred)), _sum(o.support)
 
 
@@ -165,17 +165,19 @@ def expected_cost(
     outcomes: Outcomes,
     costs: Any,
     *,
+    rows: Rows | None = None,
     average: Average = None,
     exclude: Exclude = (),
-    zero_division: float = 0.0,
+    zero_division: float | None = None,
 ) -> Array:
     """The mean cost of a sample.
 
-    `costs` is K x K, laid out like the matrix (see `rows`) unless it is a table whose labels and
-    axes say otherwise. Of two classes it may be a dict, such as `{"fp": 1, "fn": 5}`.
+    `costs` is K x K, and `rows` says what its rows are. That is not needed if it is symmetric, if
+    its axes are named, or if the counts have rows="true". Of two classes it may be a dict, such
+    as `{"fp": 1, "fn": 5}`.
     """
     definition = DEFINITIONS["expected_cost"]
-    return definition.evaluate(outcomes, average, exclude, zero_division, costs=costs)
+    return definition.evaluate(outcomes, average, exclude, zero_division, costs=costs, rows=rows)
 
 
 @overall("0.6", "Bennett's S", signed=True)

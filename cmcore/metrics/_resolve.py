@@ -111,6 +111,8 @@ def resolve(metric: MetricLike, /, **options: Any) -> MetricCall:
     name = getattr(metric, "__name__", "")
     definition = DEFINITIONS.get(name) or SCORE_METRICS.get(name)
     is_ours = definition is not None and definition.function is metric
+    if is_ours and options.get("zero_division", 0) is None:  # which is the default
+        del options["zero_division"]
     if is_ours and name in _AT_A_RATE and options.keys() & _RATES.keys():
         return resolve(_AT_A_RATE[name], **{_RATES.get(n, n): x for n, x in options.items()})
     if definition is not None and is_ours and not options.keys() <= definition.options:
@@ -124,14 +126,14 @@ def resolve_for(spec: Spec, metric: MetricLike, /, **options: Any) -> MetricCall
     if not (spec.is_sweep and spec.asks is None and found.definition and found.definition.by_class):
         return found
     if found.is_of_scores:
-        check_choice("average", found.average, (None, "micro", "macro", "weighted"))
+        check_choice("average", found.average, (None, "micro", "macro", "weighted", "binary"))
         return found.given(average="micro", exclude=())  # of its only class
     return found.given(average=found.average or "binary")
 
 
 def key_of_read(metric: MetricLike, detail: Hashable, options: Mapping[str, Any]) -> Hashable:
     """Equal for reads that are alike. None for a user's function, or options that may change."""
-    is_ours = isinstance(metric, str) or metric.__module__ == "cmcore.metrics"
+    is_ours = isinstance(metric, str) or getattr(metric, "__module__", None) == "cmcore.metrics"
     for x in options.values():
         if type(x) not in _PLAIN and (type(x) is not tuple or x):
             return None

@@ -35,7 +35,7 @@ def test_labels_keep_their_order_and_thresholds_go_by_distance():
 
 def test_examples_of_boxes_and_spans_say_where_they_are():
     found = {"boxes": [[0, 0, 9, 9], [20, 0, 9, 9], [40, 0, 9, 9]], "labels": [0, 0, 0]}
-    found["scores"] = [0.9, 0.2, 0.7]
+    found["scores"] = [0.9, 0.3, 0.7]
     truth = {"boxes": [[0, 0, 9, 8], [60, 0, 5, 5]], "labels": [0, 0]}
     cm = cmcore.BoxConfusionMatrix(1, box_format="xywh", keep_samples=True)
     cm.update([{}, found], [{}, truth])

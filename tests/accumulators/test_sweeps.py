@@ -14,7 +14,7 @@ SITE = RNG.integers(3, size=200)
 
 @pytest.mark.parametrize("threshold", [-1, 0.3, 0.305, SCORES.max(), 2])
 def test_at_equals_counting_anew(threshold):
-    data = {"targets": TRUTH, "group": SITE, "ids": np.arange(200)}
+    data = {"targets": TRUTH, "group": SITE, "ids": np.arange(200), "score_type": "raw"}
     found = ThresholdSweep.from_data(scores=SCORES, **data).at(threshold)
     anew = ConfusionMatrix.from_data(preds=SCORES, threshold=threshold, **data)
     assert found == anew
@@ -23,8 +23,8 @@ def test_at_equals_counting_anew(threshold):
 
 def test_at_for_each_label():
     scores, truth = SCORES.reshape(-1, 2), TRUTH.reshape(-1, 2)
-    sweep = ThresholdSweep([0.25, 0.5], 2, multilabel=True)
-    anew = MultilabelConfusionMatrix(2, threshold=[0.5, 0.25])
+    sweep = ThresholdSweep([0.25, 0.5], 2, multilabel=True, score_type="raw")
+    anew = MultilabelConfusionMatrix(2, threshold=[0.5, 0.25], score_type="raw")
     for counts in (sweep, anew):
         counts.update(scores, truth)
     assert sweep.at([0.5, 0.25]) == anew

@@ -33,6 +33,14 @@ SET_UPS = {
         {},
     ),
     "sweep": (lambda: ThresholdSweep(9, 4), SCORES, TARGETS, {}),
+    "logits": (
+        lambda: ConfusionMatrix(2, threshold=0.3, score_type="logit"),
+        4 * SCORES[:, 0] - 2,
+        TARGETS % 2,
+        {},
+    ),
+    "softmax": (lambda: ThresholdSweep(9, 4, score_type="logit"), 9 * SCORES - 4, TARGETS, {}),
+    "two columns": (lambda: ThresholdSweep(9, positive=0), SCORES[:, :2], TARGETS % 2, {}),
     "multilabel sweep": (
         lambda: ThresholdSweep(9, 4, multilabel=True, groups=2),
         SCORES,

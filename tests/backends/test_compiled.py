@@ -69,7 +69,10 @@ def test_functional_update_traces_once(compiler, name):
 
 def test_empty_merge_and_every_metric_trace(compiler):
     def measure(outcomes):
-        parameters = {"fbeta": [2], "expected_cost": [[[0, 1, 2, 3]] * 4]}
+        parameters = {
+            "fbeta": [2],
+            "expected_cost": [[[abs(i - j) for i in range(4)] for j in range(4)]],
+        }
         values = [getattr(metrics, n)(outcomes, *parameters.get(n, [])) for n in DEFINITIONS]
         values.append(metrics.kappa(outcomes, "linear"))
         return [*values, metrics.recall(outcomes, average="macro", exclude=[2])]

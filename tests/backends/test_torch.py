@@ -34,6 +34,8 @@ def test_nothing_leaves_the_meta_device(name):
     assert cm.support.is_meta
     described = {
         "sweep": "4 classes, 9 thresholds",
+        "softmax": "4 classes, 9 thresholds",
+        "two columns": "binary, positive class 0, 9 thresholds",
         "multilabel sweep": "4 labels, 9 thresholds",
         "top-k": "4 classes, k up to 2",
     }.get(name, "counts not readable here")

@@ -1,5 +1,7 @@
 """Errors name the cure that fits, and misleading uses get a warning."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -40,26 +42,25 @@ def test_a_metric_given_labels_points_to_from_data():
 
 def test_one_hot_rows_without_the_option(framework):
     rows = np.eye(3, dtype=int)[[0, 1, 2, 2]]
-    with pytest.warns(UserWarning, match="one_hot=True") as caught:
-        cm = framework.update(ConfusionMatrix(3), rows, rows)
-    assert cm.total == 12
-    assert caught[0].filename.endswith("tests/frameworks.py")
+    with pytest.raises(ValueError, match=r"one_hot=True.*one_hot=False"):
+        framework.update(ConfusionMatrix(3), rows, rows)
+    assert framework.update(ConfusionMatrix(3, one_hot=True), rows, rows).total == 4
+    as_labels = pickle.loads(pickle.dumps(ConfusionMatrix(3, one_hot=False)))
+    assert framework.update(as_labels, rows, rows).total == 12
 
 
 def test_logits_at_a_threshold_for_probabilities(framework):
-    with pytest.warns(UserWarning, match="scores are below 0"):
+    with pytest.raises(ValueError, match="taken as probabilities"):
         framework.update(MultilabelConfusionMatrix(2, threshold=0.5), [[-2.0, 3.0]], [[0, 1]])
     framework.update(MultilabelConfusionMatrix(2, threshold=0), [[-2.0, 3.0]], [[0, 1]])
 
 
 @pytest.mark.parametrize("labels", [[1, 0], [True, False], [1, -1]])
-def test_a_positive_class_that_is_hardly_meant(labels):
-    with pytest.warns(UserWarning, match="positive="):
+def test_a_positive_class_that_comes_first(labels):
+    with pytest.raises(ValueError, match="positive="):
         ConfusionMatrix(labels=labels, threshold=0.5)
-    with pytest.warns(UserWarning, match="second of the labels"):
+    with pytest.raises(ValueError, match="by the order of the labels"):
         ThresholdSweep(labels=labels)
     cm = ConfusionMatrix.from_matrix([[3, 1], [2, 2]], rows="true", labels=labels)
-    with pytest.warns(UserWarning, match="positive="):
-        assert cm.recall(average="binary") == 0.5
-    told = ConfusionMatrix.from_matrix([[3, 1], [2, 2]], rows="true", labels=labels, positive=1)
-    assert told.recall(average="binary") == 0.75
+    assert cm.recall(average="binary") == 0.75
+    assert cm.copy(positive=labels[1]).recall(average="binary") == 0.5

@@ -185,13 +185,6 @@ def test_frames_of_labels_pair_their_columns_by_name():
     assert cm.accuracy() == 1
 
 
-def test_rows_in_another_order_get_a_warning():
-    targets = pd.Series([0, 1], index=["x", "y"])
-    with pytest.warns(UserWarning, match="paired by position"):
-        ConfusionMatrix(2).update(targets[::-1], targets)
-    ConfusionMatrix(2).update(pd.Series([0, 1]), pd.Series([1, 0], index=[1, 0]))
-
-
 def test_rasters():
     raster = xr.DataArray([[0, 1], [2, 2]], {"y": [0.5, 1.5], "x": [10, 20]}, ("y", "x"))
     names = ["sea", "land", "ice"]

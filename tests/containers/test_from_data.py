@@ -116,8 +116,10 @@ def test_rows_with_counts(store):
 
 
 def test_two_spellings_are_not_merged():
-    with pytest.warns(UserWarning, match="'Positive ' and 'positive'"):
-        assert found(["Positive ", "no"], ["positive", "no"]).num_classes == 3
+    sides = ["Positive ", "no"], ["positive", "no"]
+    with pytest.raises(ValueError, match="'Positive ' and 'positive'"):
+        found(*sides)
+    assert found(*sides, labels=["Positive ", "positive", "no"]).num_classes == 3
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ def test_numbers_as_labels():
 def test_margins(values):
     column = pd.Series(values * 2)
     assert read(pd.crosstab(column, column, margins=True)) == (values, [[2, 0], [0, 2]])
-    with pytest.warns(UserWarning, match="totals of the others"):
+    with pytest.raises(ValueError, match="totals of the others"):
         read(pd.crosstab(column, column, margins=True).to_numpy())
     with pytest.raises(ValueError, match="column 'Recall'"):
         read(PETS.assign(Recall=[0.9, 0.8]))
@@ -107,7 +107,9 @@ def test_to_pandas_comes_back_only_the_right_way_round(options):
 def test_tables_without_labels_are_read_by_position():
     assert read(pd.DataFrame(BY_TRUE), labels=["x", "y"]) == (["x", "y"], BY_TRUE)
     assert read(pd.DataFrame(BY_TRUE), labels=[1, 0]) == ([1, 0], BY_TRUE)
-    with pytest.warns(UserWarning, match="share no label"):
-        assert read(pd.DataFrame(BY_TRUE, ["sick", "well"], ["+", "-"])) == ([0, 1], BY_TRUE)
+    unlike = pd.DataFrame(BY_TRUE, ["sick", "well"], ["+", "-"])
+    with pytest.raises(ValueError, match="share no label"):
+        read(unlike)
+    assert read(unlike, labels=["ill", "well"]) == (["ill", "well"], BY_TRUE)
     with pytest.raises(ValueError, match="not all among"):
         read(PETS, labels=["dog", "pig"])

@@ -67,17 +67,11 @@ def test_one_vector_of_scores_with_one_target(backend):
 
 
 @pytest.mark.parametrize(
-    ("options", "version"),
-    [
-        ({}, 1),
-        ({"positive": 0}, 2),
-        ({"catch_all": "?"}, 2),
-        ({"labels": [0, 0.5]}, 2),
-        ({"ignore_index": 1e30}, 2),
-    ],
+    "options",
+    [{}, {"positive": 0}, {"catch_all": "?"}, {"labels": [0, 0.5]}, {"ignore_index": 1e30}],
 )
-def test_they_are_stored(options, version):
+def test_they_are_stored(options):
     cm = ConfusionMatrix(2, **options)
     cm.update([0], [0])
-    assert json.loads(json.dumps(cm.state_dict()))["version"] == version
+    assert options.keys() <= json.loads(json.dumps(cm.state_dict()))["options"].keys()
     assert pickle.loads(pickle.dumps(cm)).state_dict() == cm.state_dict()

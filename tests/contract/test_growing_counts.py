@@ -30,7 +30,7 @@ def test_every_way_of_counting(backend, name, monkeypatch):
     make, preds, targets, others = SET_UPS[name]
     expected = Backend("numpy").update(make(), preds, targets, **others)
     for kind in KINDS[: 1 if "weights" in name else 2]:
-        options = {n: x for n, x in expected._spec.arguments.items() if n != "exact_for"}
+        options = expected._spec.public_arguments
         cm = type(expected)(**options | kind)
         for _ in range(3):
             backend.update(cm, preds, targets, **others)

@@ -172,7 +172,7 @@ def test_one_against_rest_sweep(backend, average):
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("thresholds", [200, 2, 11, [0.7, -2.0, 0.1, 0.1000001, 30.0]])
 def test_sweep_is_exact_beside_each_threshold(backend, dtype, thresholds):
-    sweep = ThresholdSweep(thresholds)
+    sweep = ThresholdSweep(thresholds, score_type="raw")
     cuts = sweep.thresholds.astype(dtype)
     near = [cuts, np.nextafter(cuts, cuts + 1), np.nextafter(cuts, cuts - 1)]
     scores = np.concatenate([*near, np.array([np.inf, -np.inf, 9, -9], dtype)])
@@ -187,6 +187,6 @@ def test_sweep_refuses_nan_and_notices_logits(backend):
         backend.update(ThresholdSweep(), [0.5, math.nan], [0, 1])
     with pytest.raises(InvalidLabelError, match="1 invalid prediction"):
         backend.update(ThresholdSweep(5, 3), [[0.5, math.nan, 0.1]], [0])
-    with pytest.warns(UserWarning, match="below 0"):
-        backend.update(ThresholdSweep(), [-2.0, 3.0], [0, 1]).roc_auc()
+    with pytest.raises(InvalidLabelError, match=r'2 invalid predictions.*score_type="logit"'):
+        backend.update(ThresholdSweep(200), [-2.0, 3.0], [0, 1])
     assert math.isnan(backend.update(ThresholdSweep(), [0.5], [1]).roc_auc())

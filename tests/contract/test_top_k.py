@@ -67,7 +67,7 @@ def test_sums_files_and_states(tmp_path):
     assert TopK.from_state(F.update(half.to_state(), SCORES[30:], TARGETS[30:])) == whole != half
     whole.save(tmp_path / "top.cmcore")
     assert cmcore.load(tmp_path / "top.cmcore") == pickle.loads(pickle.dumps(whole)) == whole
-    assert (cmcore.merge([whole, half]).total, whole.state_dict()["version"]) == (90, 2)
+    assert (cmcore.merge([whole, half]).total, whole.state_dict()["version"]) == (90, 4)
     with pytest.raises(ValueError, match="different ranks"):
         whole + TopK(7, 4)
 

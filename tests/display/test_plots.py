@@ -171,7 +171,9 @@ def test_curves_mark_a_threshold_and_show_chance_and_groups():
 def test_long_curves_are_thinned_and_classes_can_be_picked():
     rng = np.random.default_rng(0)
     targets = rng.integers(3, size=30_000)
-    sweep = ThresholdSweep.from_data(scores=rng.normal(np.eye(3)[targets]), targets=targets)
+    sweep = ThresholdSweep.from_data(
+        scores=rng.normal(np.eye(3)[targets]), targets=targets, score_type="raw"
+    )
     across, up = sweep.plot_roc().lines[1].get_data()
     assert across.size < 25_000
     assert np.trapezoid(up, across) == pytest.approx(sweep.roc_auc()[1], abs=1e-5)

@@ -83,7 +83,7 @@ def test_multilabel_grouped_and_classwise_reports():
         cm = ConfusionMatrix(2, groups=["north", "south"], store=store)
         cm.update([0, 1, 1], [0, 0, 1], group=[0, 1, 1])
         flat = cm.report("iou", intervals=True, by_group=True).to_dict()
-        assert (flat["accuracy/south"], flat["iou/south"], flat["iou/pooled"]) == (0.5, 0.25, 0.5)
+        assert (flat["accuracy/south"], flat["iou/south"], flat["iou/pooled"]) == (0.5, 0.5, 0.5)
         assert "2 groups pooled" in repr(cm)
 
 

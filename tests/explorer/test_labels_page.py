@@ -61,7 +61,7 @@ def test_a_sweep_of_labels_starts_at_one_of_its_thresholds(visit):
     )
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     with pytest.raises(ValueError, match="the nearest is"):
-        sweep.to_html(threshold=0.3)
+        sweep.to_html(threshold=float(SCORES[0, 0]))
     assert data_of(ThresholdSweep().to_html())["views"][0]["areas"] == [[None], [None]]
 
 

@@ -122,7 +122,7 @@ def test_settings_legends_and_the_number_of_classes(visit):
         preds=[{}], targets=[{"boxes": [[0, 0, 1, 2]], "labels": [0]}], ids=["a.jpg"]
     )
     page = visit(cm.to_html())
-    assert texts(page, "#scope, #settings") == ["1 class", "IoU: 0.5; least score: 0."]
+    assert texts(page, "#scope, #settings") == ["1 class", "IoU: 0.5; least score: 0.25."]
     assert texts(page, "#legend span")[0].startswith("Missed, false or confused")
     page.click("#confusions button")
     assert texts(page, "#examples li") == ["a.jpg · at 0, 0, 1, 2"]

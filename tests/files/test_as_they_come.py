@@ -157,8 +157,11 @@ def test_tags_as_numbers_and_as_rows_of_0_and_1():
         with pytest.raises(cmcore.InputError, match=f"row 1: .*{message}"):
             read((cell, ["a"]))
     written("b.csv", "g,t\n,a\n,b\n")
-    with pytest.warns(cmcore.CmcoreWarning, match="'g' is empty in every row"):
-        assert cmcore.read("b.csv", pred="g", true="t", multilabel=True).fn.tolist() == [1, 1]
+    with pytest.raises(ValueError, match=r"'g' is empty in every row.*labels="):
+        cmcore.read("b.csv", pred="g", true="t", multilabel=True)
+    assert cmcore.read(
+        "b.csv", pred="g", true="t", multilabel=True, labels=["a", "b"]
+    ).fn.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize(

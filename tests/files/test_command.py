@@ -4,13 +4,13 @@ import os
 import signal
 import sys
 import threading
-import warnings
 
 import numpy as np
 import pytest
 
 import cmcore
-from cmcore._cli import main
+from cmcore._cli import commands, main
+from cmcore._cli.arguments import parser
 from cmcore._model import progress
 
 COLUMNS = ["--pred", "guess", "--true", "truth"]
@@ -34,7 +34,7 @@ def test_report(run, tmp_path):
         json.loads(run("report", "a.cmcore", "a.cmcore", "a.csv", *options, "--format", "json"))[
             "total"
         ]
-        == 24
+        == 16  # a file that is named twice counts once
     )
 
 
@@ -98,27 +98,36 @@ def test_compare(run, tmp_path):
         "n",
         "--ignore",
         "-",
+        "--positive",
+        "b",
     ]
     figures = json.loads(run(*words, "--format", "json"))
     assert (figures["fixed"], figures["broken"], figures["b/accuracy"]) == (7, 1, 16 / 17)
     assert figures["mcnemar_p"] == pytest.approx(0.0703125)
+    assert (figures["total"], figures["ignored"], figures["invalid"]) == (17, 5, 0)
     with pytest.warns(UserWarning, match="only 2 groups"):
-        cmcore._cli.commands.compare(cmcore._cli.parser().parse_args([*words, "--group", "site"]))
+        commands.compare(parser().parse_args([*words, "--group", "site"]))
     assert "--pred twice" in run(*words[:6], status=1)
 
 
 def test_ids_from_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rows = ["n,name,p,t,score,q", "10,007,b,a,0.7,a", *["9,7,b,a,0.9,a"] * 2, "3,x,a,b,0.1,b"]
+    rows = [
+        "n,name,p,t,score,q",
+        "10,007,b,a,0.7,a",
+        "9,7,b,a,0.9,a",
+        "8,8,b,a,0.8,a",
+        "3,x,a,b,0.1,b",
+    ]
     (tmp_path / "a.csv").write_text("\n".join(rows))
-    assert cmcore.read("a.csv", pred="p", true="t", id="n").examples(true="a") == [9, 9, 10]
-    assert cmcore.read("a.csv", pred="p", true="t", id="name").examples() == ["007", "7", "7", "x"]
-    by_score = cmcore.read("a.csv", pred="score", true="t", id="name", threshold=0.5)
-    assert by_score.examples(true="a") == ["7", "7", "007"]
+    assert cmcore.read("a.csv", pred="p", true="t", id="n").examples(true="a") == [8, 9, 10]
+    assert cmcore.read("a.csv", pred="p", true="t", id="name").examples() == ["007", "7", "8", "x"]
+    by_score = cmcore.read("a.csv", pred="score", true="t", id="name", threshold=0.5, positive="b")
+    assert by_score.examples(true="a") == ["7", "8", "007"]
     flags = ["--true", "t", "--pred", "p", "--html", "a.html"]
     assert main(["report", "a.csv", *flags, "--id", "name"]) == 0
     assert '"007"' in (tmp_path / "a.html").read_text()
-    assert main(["compare", "a.csv", *flags, "--pred", "q"]) == 0
+    assert main(["compare", "a.csv", *flags, "--pred", "q", "--positive", "b"]) == 0
     assert "<h1>q against p</h1>" in (tmp_path / "a.html").read_text()
     (tmp_path / "a.csv").write_text("\n".join([*rows, ",y,a,a,0,a"]))
     with pytest.raises(ValueError, match="row 5: the id is missing"):
@@ -159,11 +168,7 @@ def test_an_output_never_overwrites_an_input(run, tmp_path, flag):
 def test_counts_that_are_saved_among_the_files_are_not_added_in_silence(run):
     run("report", ".", *COLUMNS, "--save", "all.cmcore")
     assert "would overwrite" in run("report", ".", *COLUMNS, "--save", "all.cmcore", status=1)
-    with (
-        warnings.catch_warnings(action="error"),
-        pytest.raises(cmcore.CmcoreWarning, match="added"),
-    ):
-        main(["report", ".", *COLUMNS])
+    assert "lies among the predictions" in run("report", ".", *COLUMNS, status=1)
 
 
 def test_flags_apply_to_saved_counts_or_are_refused(run):

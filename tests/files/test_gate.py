@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.slices import PLANTED, Search
-from cmcore._cli import main, parser
+from cmcore._cli import main
+from cmcore._cli.arguments import parser
 
 REPORT = ["report", "a.csv", "--pred", "guess", "--true", "truth"]
 RUNS = pd.DataFrame(Search(1500, planted=0.5).frame(np.random.default_rng(0)))

@@ -146,15 +146,15 @@ def test_spellings_of_one_class(saved, text, options, labels):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("1,1\nNA,0", "only an empty cell"),
+        ("1,1\nNA,0", "row 2.*missing"),
         ("é,é\ne\u0301,é", "different classes"),
         ("a.,a", "different classes"),
         ("1,1\n0,0\nTotal,Total", "holds totals"),
-        ("a,a\n#N/A,#N/A", "spreadsheet's error"),
+        ("a,a\n#N/A,#N/A", "row 2.*missing"),
     ],
 )
-def test_doubtful_classes_get_a_warning(saved, text, message):
-    with pytest.warns(UserWarning, match=message):
+def test_doubtful_classes_are_refused(saved, text, message):
+    with pytest.raises(ValueError, match=message):
         read(saved(f"p,t\n{text}"))
 
 
@@ -224,9 +224,10 @@ def test_a_tsv_without_quoting(saved, tokens):
     assert read(saved("token\tp\tt\n" + rows, "a.tsv")) == (["a"], [[6]])
 
 
-def test_a_file_without_rows_is_told(saved):
-    with pytest.warns(cmcore.CmcoreWarning, match="b.csv has no rows"):
-        assert read([saved(CLEAN), saved("p,t\n", "b.csv")]) == EXPECTED
+def test_files_without_rows(saved):
+    assert read([saved(CLEAN), saved("p,t\n", "b.csv")]) == EXPECTED
+    with pytest.raises(ValueError, match=r"b\.csv has no rows"):
+        read(saved("p,t\n", "b.csv"))
 
 
 def test_a_wrong_checksum(saved):

@@ -1,6 +1,7 @@
 """The command on columns of scores."""
 
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,8 @@ def test_areas_and_the_matrix_at_a_constraint(figures, file, more):
 
 @pytest.mark.parametrize("column", ["p", "q"])
 def test_a_large_file_is_read_by_whether_its_scores_repeat(figures, monkeypatch, column):
-    words = ["report", "run.csv", "run.csv", "--score", column, *FRAUD, "--pick", "f1"]
+    shutil.copy("run.csv", "again.csv")
+    words = ["report", "run.csv", "again.csv", "--score", column, *FRAUD, "--pick", "f1"]
     small = figures(*words)
     monkeypatch.setattr(rows, "_LARGE_FILE", 0)
     assert figures(*words) == small

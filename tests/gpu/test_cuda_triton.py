@@ -10,7 +10,7 @@ if "torch" not in FRAMEWORKS or DEVICE != "cuda":
 from benchmarks.gpu_batches import BATCHES, Maker
 from tests.backends.kernels import triton_cases
 
-pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:some scores are below 0")]
+pytestmark = pytest.mark.gpu
 
 
 CASES = {

@@ -182,8 +182,10 @@ def resume(rank, ranks, port):
         ):
             module(True, first, **options)
     assert module(False, first).cm.total == (0 if rank else 6)
-    with pytest.warns(cmcore.CmcoreWarning, match="which rank"):
-        assert module(True, {"cm": own["cm"]}).cm.total == 6
+    unsaid = module(True, {"cm": own["cm"]})
+    with pytest.raises(RuntimeError, match="which rank"):
+        unsaid.compute()
+    assert unsaid.cm.all_reduce().total == 6 * ranks
     (emptied := module(True)).reset()
     assert module(True, of_rank_0(emptied.state_dict())).all_reduce().total == 0
 

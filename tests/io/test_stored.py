@@ -113,7 +113,7 @@ def test_the_documented_format_reads_with_the_standard_library(tmp_path):
     ConfusionMatrix.from_matrix([[1, 2**62], [3, 4]], rows="true").save(tmp_path / "counts")
     with zipfile.ZipFile(tmp_path / "counts") as archive:
         header, counts = json.loads(archive.read("header.json")), archive.read("counts.bin")
-    assert (header["format"], header["version"], header["options"]["rows"]) == ("cmcore", 1, "true")
+    assert (header["format"], header["version"], header["options"]["rows"]) == ("cmcore", 4, "true")
     assert np.frombuffer(counts, "<i8").tolist() == [1, 3, 2**62, 4, 0, 0, 0, 0, 0, 0]
 
 
@@ -153,7 +153,7 @@ def foreign_archive():
         (lambda: pickle.dumps([1, 2, 3]), "not a cmcore file"),
         (foreign_archive, "not a cmcore file"),
         (lambda: rewritten()[:-30], "cut off"),
-        (lambda: rewritten({"version": 4}), "version 4.*upgrade"),
+        (lambda: rewritten({"version": 5}), "version 5.*upgrade"),
         (lambda: rewritten({"format": "other"}), "not counts that cmcore stored"),
         (lambda: rewritten(options={"num_classes": 10**12}), "limit"),
         (lambda: rewritten(options={"num_classes": 10**8}), "options call for"),

@@ -31,11 +31,12 @@ def boxes():
 def test_fixtures_open_whole(make):
     loaded = cmcore.load(ROOT / f"tests/data/v3-{make.__name__}.cmcore")
     state = json.loads(json.dumps(make().state_dict(), allow_nan=False))
-    assert state["version"] == 3
-    assert loaded.state_dict() == state
+    whole = loaded.state_dict()
+    assert whole | {"options": None} == state | {"options": None}
+    assert loaded == make()
     loaded.reset()
-    loaded.load_state_dict(state)
-    assert loaded.state_dict() == state
+    loaded.load_state_dict(json.loads(json.dumps(whole)))
+    assert loaded.state_dict() == whole
 
 
 @pytest.mark.parametrize(

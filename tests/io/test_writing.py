@@ -20,7 +20,8 @@ def write(request, pets):
 
 
 def test_a_full_disk_leaves_the_old_file(write, tmp_path, monkeypatch):
-    (path := tmp_path / "old.png").write_text("good")
+    write(path := tmp_path / "old.png")
+    good = path.read_bytes()
 
     def fail(_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -28,7 +29,7 @@ def test_a_full_disk_leaves_the_old_file(write, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(OSError, match=r"No space left.*old\.png"):
         write(path)
-    assert (path.read_text(), list(tmp_path.iterdir())) == ("good", [path])
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (good, [path])
 
 
 def test_a_write_protected_file_stays(write, tmp_path):

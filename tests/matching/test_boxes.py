@@ -19,7 +19,7 @@ def found(*rows):
 
 
 def counted(preds, targets, **options):
-    cm = BoxConfusionMatrix(options.pop("num_classes", 3), **options)
+    cm = BoxConfusionMatrix(options.pop("num_classes", 3), **{"min_score": 0} | options)
     cm.update(preds, targets)
     return cm
 
@@ -49,7 +49,6 @@ def crowded(seed):
 
 
 @pytest.mark.parametrize("iou", [0.25, 0.5, 0.75, 1])
-@pytest.mark.filterwarnings("ignore:every box")
 def test_against_pycocotools(iou, monkeypatch):
     monkeypatch.setattr(boxes, "_PAIRS_AT_ONCE", 50)
     for seed in range(20):
@@ -166,12 +165,8 @@ def test_refusals_and_warnings():
             counted(preds, targets)
     with pytest.raises(ValueError, match="iou must be"):
         BoxConfusionMatrix(3, iou=50)
-    with pytest.warns(UserWarning, match="shares of the image"):
-        counted([found((C, 0, 1))], [found(([0, 0, 0.5, 0.5], 0))])
-    with pytest.warns(UserWarning, match="as corners do"):
-        counted([found((C, 0, 1))] * 50, [truth] * 50, box_format="xywh")
-    with pytest.warns(UserWarning, match="scores below 0"):
-        counted([found((C, 0, -1))], [truth])
+    with pytest.warns(UserWarning, match="none of 5 predicted boxes matches.*units"):
+        counted([found((C, 0, 1))] * 5, [found(([0, 0, 0.5, 0.5], 0))] * 5)
 
 
 def by_image(min_score):

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
-from cmcore import BoxConfusionMatrix, CmcoreWarning, SpanConfusionMatrix
+from cmcore import BoxConfusionMatrix, SpanConfusionMatrix
 from cmcore._cli import main
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -30,8 +30,8 @@ def test_a_dict_with_three_axes_is_several_images(form):
 def test_padding(framework):
     side = {"boxes": [[A, NONE], [A, B]], "labels": [[0, 0], [0, 1]], "scores": [[1, 0], [1, 1]]}
     side = {key: framework(x) for key, x in side.items()}
-    with pytest.warns(CmcoreWarning, match='"mask"'):
-        assert counted(side, side) == [3, 1, 1]
+    with pytest.raises(ValueError, match='"mask"'):
+        counted(side, side)
     side["mask"] = framework([[True, False], [True, True]])
     assert counted(side, side) == [3, 0, 0]
 
@@ -39,9 +39,8 @@ def test_padding(framework):
 def test_a_faint_hit_that_hides_a_confusion():
     found = {"boxes": [A, A], "labels": [1, 0], "scores": [0.95, 0.002]}
     truth = {"boxes": [A], "labels": [0]}
-    with pytest.warns(CmcoreWarning, match="min_score"):
-        assert counted(found, truth) == [1, 1, 0]
-    assert counted(found, truth, min_score=0.1) == [0, 1, 1]
+    assert counted(found, truth) == [0, 1, 1]
+    assert counted(found, truth, min_score=0) == [1, 1, 0]
 
 
 def test_a_bad_detector_is_quiet():
@@ -65,10 +64,10 @@ def test_a_class_called_background():
 
 def test_coco_results_with_other_ids(tmp_path, capsys):
     def entries(ids):
-        boxes = [[x, 0, 9, 9] for x in (0, 20)]
+        boxes = [[x, 0, 9, 9] for x in range(0, 120, 20)]
         return [
             {"image_id": 1, "bbox": box, "category_id": x, "score": 1}
-            for box, x in zip(boxes, ids, strict=True)
+            for box, x in zip(boxes, ids * 3, strict=True)
         ]
 
     def run(results):
@@ -96,13 +95,12 @@ def test_coco_results_with_other_ids(tmp_path, capsys):
     with warnings.catch_warnings(action="default"):
         recall, said = run(entries([1, 2]))
     assert recall == 0
-    assert "one class lower" in said
+    assert "none of 6 predicted boxes matches" in said
 
 
-def test_ill_formed_truths_are_told():
+def test_a_scheme_drops_ill_formed_truths():
     tags = [["I-PER", "O", "B-PER", "O", "I-PER"]]
-    with pytest.warns(CmcoreWarning, match="2 true spans .* leave out scheme="):
-        assert SpanConfusionMatrix.from_data(preds=tags, targets=tags, scheme="IOB2").total == 1
+    assert SpanConfusionMatrix.from_data(preds=tags, targets=tags, scheme="IOB2").total == 1
     assert SpanConfusionMatrix.from_data(preds=tags, targets=tags).total == 3
 
 

@@ -13,7 +13,6 @@ from cmcore._matching import boxes
 from cmcore.metrics import _detections
 from tests.matching.test_boxes import crowded
 
-pytestmark = pytest.mark.filterwarnings("ignore:every box")
 PREDS, TARGETS = scenes(20, 20, 5, 3)
 
 
@@ -42,8 +41,7 @@ def test_average_precision_is_cocos_with_ties_and_crowds_in_any_order(iou, tmp_p
 def test_what_average_precision_needs():
     with pytest.raises(ValueError, match="keep_samples=True"):
         kept(keep_samples=False).average_precision()
-    with pytest.warns(cmcore.CmcoreWarning, match="min_score=0"):
-        assert kept(min_score=0.5).average_precision()[0] < kept().average_precision()[0]
+    assert kept(min_score=0.5).average_precision()[0] == kept(min_score=0).average_precision()[0]
     assert kept([{}] * 20).average_precision(average="macro") == 0
 
 
@@ -59,14 +57,13 @@ def test_the_sweep_equals_counting_anew(most_cells, monkeypatch):
             assert sweep.f1(average=average)[place] == pytest.approx(anew.f1(average=average))
     best = kept(min_score=sweep.best_threshold("f1", average="micro"))
     assert best.f1(average="micro") == sweep.f1(average="micro").max()
-    with pytest.warns(cmcore.CmcoreWarning, match=r"without truths, such as \[3\]"):
-        assert np.isnan(sweep.best_threshold()).tolist() == [False, False, False, True]
+    assert np.isnan(sweep.best_threshold()).tolist() == [False, False, False, True]
     with pytest.raises(ValueError, match="true negatives"):
         sweep.best_threshold("specificity")
 
 
 def test_the_curves_end_at_the_recall_that_was_reached(tmp_path):
-    cm = kept()
+    cm = kept(min_score=0)
     ax = cm.sweep().plot_precision_recall(path=tmp_path / "a.png", threshold=0.5)
     assert ax.lines[0].get_xydata()[-1].tolist() == [cm.recall()[0], cm.precision()[0]]
     assert ax.lines[3].get_xydata().tolist() == [

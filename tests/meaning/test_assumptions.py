@@ -1,19 +1,20 @@
-"""Which class, order and average is meant: a warning only where cmcore cannot know."""
+"""Which class, order and average is meant: an error only where cmcore cannot know."""
 
+import math
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import cmcore
-from cmcore import CmcoreWarning, ConfusionMatrix, ThresholdSweep
+from cmcore import ConfusionMatrix, ThresholdSweep
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 FD, SD = ConfusionMatrix.from_data, ThresholdSweep.from_data
 SCORES, FRAUD = [0.9, 0.8, 0.2, 0.1], ["fraud", "fraud", "legit", "legit"]
+YES, ONE_HOT = ["yes", "yes", "no", "no"], np.eye(4, dtype=int)
 GRADES = ["low", "mid", "high"]
 GRADED = {
     "preds": ["low", "mid", "high", "high", "mid", "low"],
@@ -37,26 +38,36 @@ def updated(cm, *batch):
 
 
 def compared(**options):
-    a, b = (FD(**SITES, positive=1, keep_samples=True) for _ in range(2))
+    a, b = (FD(**SITES, keep_samples=True) for _ in range(2))
     return cmcore.compare(a, b, ["recall"], draws=20, **options).to_dict()["a/recall"]
 
 
-# name: (what the warning says, a call that takes options, the figure, the cure, the right figure)
+# name: (what the error says, a call that takes options, the cure, the right figure)
 CASES = {
     "sweep": (
-        "second in the alphabet, which here is 'legit'; give positive='fraud'",
+        "give positive='fraud' or positive='legit'",
         lambda **o: SD(scores=SCORES, targets=FRAUD, **o).roc_auc(),
-        *(0, {"positive": "fraud"}, 1),
+        *({"positive": "fraud"}, 1),
+    ),
+    "numbered classes": (
+        "give positive=1 or positive=2",
+        lambda **o: SD(scores=SCORES, targets=[1, 1, 2, 2], **o).roc_auc(),
+        *({"positive": 1}, 1),
+    ),
+    "yes is declared first": (
+        "by its name 'yes' is the positive class",
+        lambda **o: SD(scores=SCORES, targets=YES, labels=["yes", "no"], **o).roc_auc(),
+        *({"positive": "yes"}, 1),
     ),
     "threshold": (
         "positive='fraud'",
-        lambda **o: FD(preds=SCORES, targets=FRAUD, threshold=0.5, **o).recall(average="binary"),
-        *(0, {"positive": "fraud"}, 1),
+        lambda **o: FD(preds=SCORES, targets=FRAUD, threshold=0.5, **o).accuracy(),
+        *({"positive": "fraud"}, 1),
     ),
     "binary": (
         "positive='fraud'",
         lambda **o: FD(preds=FRAUD[1:] + FRAUD[-1:], targets=FRAUD, **o).recall(average="binary"),
-        *(1, {"positive": "fraud"}, 0.5),
+        *({"positive": "fraud"}, 0.5),
     ),
     "after a pickle and a merge": (
         "positive='fraud'",
@@ -66,121 +77,203 @@ CASES = {
             ).outcomes(),
             average="binary",
         ),
-        *(0, {"positive": "fraud"}, 0.5),
+        *({"positive": "fraud"}, 0.5),
     ),
-    "capitals sort first": (
-        "which here is 'no'",
-        lambda **o: SD(scores=[1, 0], targets=["Yes", "no"], **o).roc_auc(),
-        *(0, {"positive": "Yes"}, 1),
+    "after a collapse": (
+        "positive='sure'",
+        lambda **o: FD(**GRADED).collapse({"sure": ["low", "high"]}).copy(**o).f1(average="binary"),
+        *({"positive": "sure"}, 2 / 3),
     ),
-    "unnamed columns": ("columns have no names", ordered_scores, 0, {"labels": sorted(GRADES)}, 1),
+    "by group": (
+        "positive='fraud'.*average=\"macro\"",
+        lambda **o: (
+            FD(preds=FRAUD[:1] * 4, targets=FRAUD, group=[0] * 4, **o)
+            .report(by_group=True)
+            .to_dict()["recall/0"]
+        ),
+        *({"positive": "fraud"}, 1),
+    ),
+    "columns in an ordered categorical's order": (
+        "have no names",
+        ordered_scores,
+        {"labels": sorted(GRADES)},
+        1,
+    ),
+    "columns in an unordered one's": (
+        "have no names.*labels=",
+        lambda **o: FD(preds=np.eye(3), targets=pd.Categorical(GRADES, GRADES), **o).accuracy(),
+        *({"labels": GRADES}, 1),
+    ),
     "weighted kappa": (
         "in that of the alphabet; give labels=",
         lambda **o: FD(**GRADED, **o).kappa("quadratic"),
-        *(-2 / 7, {"labels": GRADES}, 2 / 3),
+        *({"labels": GRADES}, 2 / 3),
     ),
-    "compare": ('average="binary"', compared, 0.75, {"average": "binary"}, 0.5),
-    "by group": (
-        'average="binary"',
-        lambda **o: FD(**SITES, positive=1).report(by_group=True, **o).to_dict()["recall/0"],
-        *(0.75, {"average": "binary"}, 0.5),
+    "one-hot rows": (
+        "one_hot=True",
+        lambda **o: FD(preds=ONE_HOT, targets=np.roll(ONE_HOT, 1, 1), **o).total,
+        *({"one_hot": True}, 4),
+    ),
+    "a frame of one-hot truths": (
+        "one_hot=True",
+        lambda **o: FD(
+            preds=ONE_HOT / 2 + 0.1, targets=pd.DataFrame(ONE_HOT, columns=[*"abcd"]), **o
+        ).accuracy(),
+        *({"one_hot": True}, 1),
+    ),
+    "one-hot truths in a sweep": (
+        "one_hot=True",
+        lambda **o: SD(scores=ONE_HOT / 2 + 0.1, targets=ONE_HOT, **o).roc_auc(average="macro"),
+        *({"one_hot": True}, 1),
+    ),
+    "Cat and cat": (
+        "only in their spelling.*labels=",
+        lambda **o: FD(preds=["Cat", "dog"], targets=["cat", "dog"], **o).accuracy(),
+        *({"labels": ["Cat", "cat", "dog"]}, 0.5),
     ),
     "near misses": (
-        "'Cat' is not the class 'cat'",
-        lambda preds=("Cat", "Dog "): FD(
-            preds=preds, targets=["cat", "dog"], catch_all="?"
-        ).accuracy(),
-        *(0, {"preds": ["cat", "dog"]}, 1),
+        "'Cat' differs from the class 'cat'.*labels=",
+        lambda **o: FD(preds=["Cat", "dog"], targets=["cat", "dog"], catch_all="?", **o).accuracy(),
+        *({"labels": ["cat", "dog"]}, 0.5),
     ),
     "numbers in a catch-all": (
-        "nearly all predictions are outside",
+        "numbers and the other names",
         lambda **o: FD(preds=[0, 1], targets=["cat", "dog"], catch_all="?", **o).accuracy(),
-        *(0, {"labels": ["cat", "dog"]}, 1),
+        *({"labels": ["cat", "dog"]}, 1),
     ),
     "masks of 255": (
         "as in targets == 255",
         lambda targets=MASK * 255: FD(preds=MASK, targets=targets).num_classes,
-        *(3, {"targets": MASK * 255 == 255}, 2),
+        *({"targets": MASK * 255 == 255}, 2),
     ),
     "colours": (
-        "pictures in colour",
-        lambda x=PALETTE[MASK * 2]: FD(preds=x, targets=x).total,
-        *(192, {"x": MASK}, 64),
+        "pictures in colour.*labels=",
+        lambda **o: FD(preds=PALETTE[MASK * 2], targets=PALETTE[MASK * 2], **o).total,
+        *({"labels": [0, 128]}, 192),
     ),
     "numbered from 1": (
-        "targets are numbered from 1.*add 1 to preds",
-        lambda add=0: FD(preds=np.arange(3) + add, targets=[1, 2, 3]).accuracy(),
-        *(0, {"add": 1}, 1),
+        "targets are numbered from 1.*add 1 to preds.*labels=",
+        lambda **o: FD(preds=np.arange(3), targets=[1, 2, 3], **o).error_rate(),
+        *({"labels": range(4)}, 1),
     ),
-    "one class off, when read": (
-        "one class lower.*add 1",
-        lambda add=0: updated(
-            ConfusionMatrix(9), np.arange(40) % 8 + add, np.arange(40) % 8 + 1
-        ).accuracy(),
-        *(0, {"add": 1}, 1),
-    ),
-    "a class ignored": (
-        "if 255 is the other class",
-        lambda value=255: (
-            updated(ConfusionMatrix(2, ignore_index=255), MASK, MASK * value).iou().sum()
-        ),
-        *(1, {"value": 1}, 2),
+    "NA among numbers": (
+        "missing",
+        lambda **o: FD(preds=["1", "2", "1"], targets=["1", "2", "NA"], **o).accuracy(),
+        *({"ignore_index": math.nan}, 1),
     ),
     "columns of labels": (
         "multilabel=True",
         lambda **o: SD(**TAGS, **o).roc_auc(average="macro"),
-        *(0.75, {"multilabel": True}, 1),
+        *({"multilabel": True}, 1),
     ),
     "indicators": (
         "MultilabelConfusionMatrix",
         lambda kind=ConfusionMatrix: kind.from_data(
             preds=TAGS["targets"], targets=TAGS["targets"]
         ).tp.sum(),
-        *(8, {"kind": cmcore.MultilabelConfusionMatrix}, 4),
+        *({"kind": cmcore.MultilabelConfusionMatrix}, 4),
     ),
     "other spellings": (
-        "most samples are in classes that only one side has",
+        "only the predictions have 'cats'",
         lambda s="s": FD(preds=[f"cat{s}", f"dog{s}", "x"], targets=["cat", "dog", "x"]).accuracy(),
-        *(1 / 3, {"s": ""}, 1),
+        *({"s": ""}, 1),
     ),
     "one other spelling": (
-        "such as 'puppy'",
+        "only the predictions have 'puppy'",
         lambda dog="puppy": FD(
             preds=["cat"] * 15 + [dog] * 5, targets=["cat"] * 15 + ["dog"] * 5
         ).accuracy(),
-        *(0.75, {"dog": "dog"}, 1),
+        *({"dog": "dog"}, 1),
     ),
     "a table with other spellings": (
-        "only one side has",
+        "only the predictions have",
         lambda s="s": (
             ConfusionMatrix.from_matrix(
                 pd.DataFrame(np.diag([4, 4, 1]), ["cat", "dog", "x"], [f"cat{s}", f"dog{s}", "x"]),
                 rows="true",
             ).num_classes
         ),
-        *(5, {"s": ""}, 3),
+        *({"s": ""}, 3),
+    ),
+    "costs": (
+        'rows="true"',
+        lambda **o: FD(
+            preds=[0] * 5 + [1] + [0] * 3 + [1] * 2, targets=[0] * 6 + [1] * 5
+        ).expected_cost([[0, 1], [5, 0]], **o),
+        *({"rows": "true"}, 16 / 11),
+    ),
+    "a detector's matrix": (
+        "background=True.*background=False",
+        lambda **o: ConfusionMatrix.from_matrix(
+            [[8, 1, 1], [0, 8, 2], [2, 1, 0]], rows="true", labels=["a", "b", "background"], **o
+        ).f1(average="macro"),
+        *({"background": True}, 0.8),
+    ),
+    "shares": (
+        "these are shares.*weighted=True",
+        lambda **o: ConfusionMatrix.from_matrix(
+            [[0.9, 0.1], [0.3, 0.7]], rows="true", **o
+        ).accuracy(),
+        *({"weighted": True}, 0.8),
+    ),
+    "ids that repeat": (
+        "the id 'a' occurs more than once.*group=",
+        lambda **o: FD(preds=[0, 1, 1], targets=[0, 1, 1], ids=[*"aba"], **o).total,
+        *({"group": ["strict", "strict", "loose"]}, 3),
+    ),
+    "scores that float64 would tie": (
+        "subtract the lowest score",
+        lambda less=0: SD(scores=np.array([2**53, 2**53 + 1]) - less, targets=[0, 1]).roc_auc(),
+        *({"less": 2**53}, 1),
     ),
 }
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_doubt_is_said_once_at_the_users_line_and_its_cure_works(name):
-    said, call, figure, cure, right = CASES[name]
-    with pytest.warns(CmcoreWarning, match=said) as caught:
-        assert call() == pytest.approx(figure)
-    assert [x.filename for x in caught] == [__file__]
+def test_a_guess_is_refused_and_its_cure_works(name):
+    said, call, cure, right = CASES[name]
+    with pytest.raises(ValueError, match=said):
+        call()
     assert call(**cure) == pytest.approx(right)
 
 
-def test_later_reads_do_not_warn_again_unless_it_is_an_error():
-    cm = FD(preds=FRAUD, targets=FRAUD)
-    for _ in range(2):
-        with pytest.raises(CmcoreWarning):
-            cm.f1(average="binary")
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        cm.report(average="binary", intervals=True)
-        cm.f1(average="binary")
-    assert len(caught) == 1
+def test_with_two_classes_one_figure_is_the_positive_ones():
+    import torch
+
+    from cmcore.integrations.torch import MetricModule
+
+    cm = FD(**SITES)
+    assert compared() == cm.report(by_group=True).to_dict()["recall/0"] == 0.5
+    assert compared(average="macro") == 0.75
+    assert MetricModule(cm.to("torch"), ["recall"]).compute() == {"recall": 0.5}
+    assert "F1 of 1" in cm.to_html()
+    scores = torch.tensor([[0.1, 0.9], [0.2, 0.8], [0.15, 0.85], [0.9, 0.1]])
+    sweep = SD(scores=scores, targets=[1, 1, 0, 0], group=[0] * 4)
+    by_group = sweep.report(["average_precision"], by_group=True).to_dict()
+    assert by_group["average_precision/0"] == sweep.average_precision()[1]
+
+
+def test_a_table_that_lists_the_positive_class_first():
+    names = ["Positive", "Negative"]
+    table = pd.DataFrame([[8, 2], [1, 199]], names, names)
+    cm = ConfusionMatrix.from_matrix(table, rows="true")
+    assert cm.sensitivity(average="binary") == 0.8
+    named = {"TP": 8, "FN": 2, "FP": 1, "TN": 199}
+    assert (
+        ConfusionMatrix.from_matrix(named, labels=names).to_numpy("true").tolist()
+        == table.values.tolist()
+    )
+
+
+@pytest.mark.parametrize("name", [".pred_no", "p_no", "No score", "prob(no)", "no"])
+def test_a_score_column_that_is_named_after_a_class(name):
+    scores, targets = pd.Series(SCORES, name=name), YES[::-1]
+    assert SD(scores=scores, targets=targets).roc_auc() == 1
+    assert FD(preds=scores, targets=targets, threshold=0.5).accuracy() == 1
+    assert SD(scores=scores, targets=YES, positive="yes").roc_auc() == 1
+    assert SD(scores=scores.rename("no_dropout"), targets=YES).roc_auc() == 1
+    with pytest.raises(ValueError, match="positive='no'"):
+        ThresholdSweep(labels=["no", "yes"]).update(scores, targets)
 
 
 @pytest.mark.parametrize(
@@ -194,6 +287,10 @@ def test_later_reads_do_not_warn_again_unless_it_is_an_error():
         ("0", "1"),
         (-1, 1),
         ("not spam", "spam"),
+        ("no", "Yes"),
+        ("ham", "SPAM"),
+        ("benign", "malignant"),
+        ("normal", "abnormal"),
     ],
 )
 def test_evident_pairs_are_quiet(pair):
@@ -292,9 +389,9 @@ def test_tables_say_which_average_they_hold():
     report = FD(**SITES).report({"a\x1b[0m": "recall"}, by_group=True)
     assert report.to_csv().splitlines()[:2] == [
         "group,accuracy,a\\x1b[0m,support,average",
-        "0,0.75,0.75,4,macro",
+        "0,0.75,0.5,4,binary",
     ]
-    assert report.to_pandas().attrs["average"] == "macro"
+    assert report.to_pandas().attrs["average"] == "binary"
     assert not any(
         "\x1b" in x
         for x in (str(report), report.to_html(), report.to_latex(), report.to_markdown())
@@ -308,7 +405,7 @@ def test_what_is_undefined_in_a_group_is_not_worst():
         table = report.to_pandas()
         assert list(table.index) == ["b", "c", "a", "pooled"]
         assert table.loc["a", ["recall", "dice"]].isna().all()
-        assert "undefined" in str(report)
+        assert " - |" in str(report)
     by_class = FD(preds=[0, 1, 2], targets=[1, 1, 2]).report(["recall"], sort_by="recall")
     assert list(by_class.to_pandas().index[:3]) == ["1", "2", "0"]
 

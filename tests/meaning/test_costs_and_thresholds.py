@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cmcore import CmcoreWarning, ConfusionMatrix, ThresholdSweep
+from cmcore import ConfusionMatrix, ThresholdSweep
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -52,8 +52,7 @@ def test_a_label_without_positives_has_no_best_threshold():
     sweep = swept(
         [[0.9, 0.2], [0.1, 0.3]], [[1, 0], [0, 0]], "auto", labels=["a", "b"], multilabel=True
     )
-    with pytest.warns(CmcoreWarning, match=r"for \['b'\]"):
-        best = sweep.best_threshold("f1")
+    best = sweep.best_threshold("f1")
     assert 0.1 < best[0] <= 0.9
     assert np.isnan(best[1])
 
@@ -62,8 +61,8 @@ def test_a_label_without_positives_has_no_best_threshold():
     "choose", [lambda x: x.best_threshold(), lambda x: x.threshold_at(recall=1)]
 )
 def test_logits_in_a_sweep_of_probabilities(choose):
-    with pytest.warns(CmcoreWarning, match='thresholds="auto"'):
-        choose(swept([3, 5, 8, 9], [0, 0, 1, 1]))
+    with pytest.raises(ValueError, match='score_type="logit"'):
+        choose(swept([3, 5, 8, 9], [0, 0, 1, 1], 200))
     assert 5 < choose(swept([3, 5, 8, 9], [0, 0, 1, 1], "auto")) <= 8
 
 
@@ -76,8 +75,8 @@ def test_an_exact_sweep_is_exact_only_for_its_own_scores():
     sweep.load_state_dict(own)
     assert sweep.roc_auc() == 0.875
     sweep.load_state_dict(other)
-    with pytest.warns(CmcoreWarning, match="may be off"):
-        assert sweep.roc_auc() == 0.5
+    with pytest.raises(ValueError, match="merge sweeps"):
+        sweep.roc_auc()
 
 
 @pytest.mark.parametrize("name", ["support", "all", "sum"])

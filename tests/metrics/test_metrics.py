@@ -25,7 +25,9 @@ MATRICES = {
 def measure(name, call):
     name, _, weights = name.partition(" ")
     parameters = {"fbeta": [2], "expected_cost": [COSTS], "kappa": [weights or None]}
-    return call(name, *parameters.get(name, []))
+    return call(
+        name, *parameters.get(name, []), **{"rows": "pred"} if name == "expected_cost" else {}
+    )
 
 
 def expectations(matrix):
@@ -48,7 +50,9 @@ def test_against_exact_fractions(framework, matrix, weighted):
     )
     for name, expected in expectations(matrix).items():
         print(name)
-        framework.close(measure(name, lambda name, *more: getattr(cm, name)(*more)), expected)
+        framework.close(
+            measure(name, lambda name, *more, **named: getattr(cm, name)(*more, **named)), expected
+        )
 
 
 def test_algebra_on_array_api_strict():
@@ -56,7 +60,9 @@ def test_algebra_on_array_api_strict():
     outcomes = Outcomes.from_matrix(array_api_strict.asarray(matrices), rows="pred")
     first, second = map(expectations, matrices)
     for name in first:
-        value = measure(name, lambda name, *more: getattr(metrics, name)(outcomes, *more))
+        value = measure(
+            name, lambda name, *more, **named: getattr(metrics, name)(outcomes, *more, **named)
+        )
         assert type(value) is type(outcomes.tp)
         np.testing.assert_allclose(np.from_dlpack(value), [first[name], second[name]], 1e-12, 1e-12)
     for average, expected in (("macro", (10 / 18 + 15 / 22) / 2), ("micro", 25 / 40)):
@@ -119,8 +125,9 @@ def test_against_pycm():
 def test_degenerate_counts_give_numbers_without_warnings(framework, matrix):
     cm = ConfusionMatrix.from_matrix(matrix, rows="pred", framework=framework.name)
     for name in DEFINITIONS:
-        value = measure(name, lambda name, *more: getattr(cm, name)(*more))
-        assert np.isfinite(np.asarray(value)).all(), name
+        value = measure(name, lambda name, *more, **named: getattr(cm, name)(*more, **named))
+        assert not np.isinf(np.asarray(value)).any(), name
+        assert DEFINITIONS[name].lower_is_better or not np.isnan(np.asarray(value)).any(), name
     assert math.isnan(cm.mcc(zero_division=math.nan))
 
 
@@ -135,7 +142,10 @@ def test_exclude_by_name(pets):
 
 
 def test_costs_follow_the_layout(pets):
-    assert pets.copy(rows="true").expected_cost(np.transpose(COSTS)) == pets.expected_cost(COSTS)
+    cost = pets.expected_cost(COSTS, rows="pred")
+    assert pets.copy(rows="true").expected_cost(np.transpose(COSTS)) == cost
+    assert pets.expected_cost(np.transpose(COSTS), rows="true") == cost
+    assert pets.expected_cost(1 - np.eye(3)) == pytest.approx(pets.error_rate())
 
 
 @pytest.mark.parametrize(

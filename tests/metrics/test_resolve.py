@@ -45,9 +45,12 @@ def test_a_wrapper_is_not_taken_for_what_it_wraps():
 
 
 def test_best_threshold_of_a_partial_is_the_cheapest(sweep):
-    assert sweep.thresholds[np.argmin(sweep.expected_cost(COSTS))] == 0.3
-    assert sweep.best_threshold(functools.partial(metrics.expected_cost, costs=COSTS)) == 0.3
-    assert sweep.best_threshold("expected_cost", costs=COSTS) == 0.3
+    assert sweep.thresholds[np.argmin(sweep.expected_cost(COSTS, rows="pred"))] == 0.3
+    assert (
+        sweep.best_threshold(functools.partial(metrics.expected_cost, costs=COSTS, rows="pred"))
+        == 0.3
+    )
+    assert sweep.best_threshold("expected_cost", costs=COSTS, rows="pred") == 0.3
 
 
 def test_a_partial_on_binary_scores_describes_the_second_class(sweep):

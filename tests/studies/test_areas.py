@@ -8,7 +8,6 @@ import scipy.special
 import sklearn.metrics
 
 from cmcore import ThresholdSweep
-from cmcore._statistics.binning import binning_bound
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +33,6 @@ SCALES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:this area may be off")
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("scale", SCALES)
 def test_auto_suits_any_scale_and_from_data_is_exact(scale, dtype):
@@ -52,44 +50,45 @@ def test_auto_suits_any_scale_and_from_data_is_exact(scale, dtype):
 def test_the_auto_grid_never_changes():
     """Sweeps that were saved with it must go on merging."""
     cuts = ThresholdSweep("auto").thresholds
-    assert cuts.size == 7935 <= 8192
-    assert math.fsum(np.arcsinh(cuts)) == pytest.approx(25467.052633089632, rel=1e-12)
+    assert cuts.size == 8159 <= 8192
+    assert math.fsum(np.arcsinh(cuts)) == pytest.approx(24345.831231223525, rel=1e-12)
 
 
 @pytest.mark.parametrize("scores", [[0.001, 0.002, 0.003, 0.004], [10.0, 10.0, 20.0, 20.0]])
 def test_scores_between_the_same_thresholds(framework, scores):
-    with pytest.warns(UserWarning, match='off by up to 0.500.*thresholds="auto"'):
-        assert framework.update(ThresholdSweep(), scores, [0, 0, 1, 1]).roc_auc() == 0.5
-    assert framework.update(ThresholdSweep("auto"), scores, [0, 0, 1, 1]).roc_auc() == 1
+    assert framework.update(ThresholdSweep(), scores, [0, 0, 1, 1]).roc_auc() == 1
+    coarse = framework.update(ThresholdSweep(200, score_type="raw"), scores, [0, 0, 1, 1])
+    assert coarse.roc_auc() == 0.5
+    assert "by up to 0.500" in str(coarse.report())
 
 
-def test_a_wide_softmax_warns_and_ordinary_scores_do_not():
+@pytest.mark.parametrize("scores", [1000.1 + np.arange(4) / 10, 0.5 + np.arange(-2, 6, 2) / 5000])
+def test_scores_that_auto_cannot_tell_apart_are_refused(scores):
+    sweep = ThresholdSweep()
+    sweep.update(scores, [0, 0, 1, 1])
+    for read in (sweep.roc_auc, sweep.average_precision, sweep.report, sweep.best_threshold):
+        with pytest.raises(ValueError, match=r"closer together.*from_data"):
+            read()
+
+
+def test_the_default_suits_a_wide_softmax_and_its_logits():
     targets = np.arange(600) % 300
-    scores = scipy.special.softmax(
-        np.random.default_rng(0).normal(size=(600, 300)) + np.eye(300)[targets], axis=1
-    )
-    sweep, usual = ThresholdSweep(num_classes=300), ThresholdSweep()
-    sweep.update(scores, targets)
-    with pytest.warns(UserWarning, match="off by up to"):
-        sweep.roc_auc(average="macro")
-    usual.update(SCALES["probabilities"], TARGETS)
-    assert usual.roc_auc() > 0.7
+    logits = np.random.default_rng(0).normal(size=(600, 300)) + np.eye(300)[targets]
+    scores = scipy.special.softmax(logits, axis=1)
+    expected = sklearn.metrics.roc_auc_score(targets, scores, multi_class="ovr")
+    for score_type, given in ((None, scores), ("logit", logits)):
+        sweep = ThresholdSweep(num_classes=300, score_type=score_type)
+        sweep.update(given, targets)
+        assert sweep.roc_auc(average="macro") == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:this area may be off")
 @pytest.mark.parametrize("thresholds", [3, 10, 50])
-def test_the_bounds_hold(thresholds):
+def test_a_report_says_how_far_ties_could_move_the_area(thresholds):
     scores, sweep = SCALES["probabilities"], ThresholdSweep(thresholds)
     sweep.update(scores, TARGETS)
     bins = np.searchsorted(sweep.thresholds, scores, side="right")
-    areas = {
-        "roc_auc": (sweep.roc_auc(), sklearn.metrics.roc_auc_score),
-        "average_precision": (sweep.average_precision(), sklearn.metrics.average_precision_score),
-    }
-    for curve, (found, exact) in areas.items():
-        ends = [exact(TARGETS, bins + side * TARGETS / 4 + scores / 100) for side in (-1, 1)]
-        bound = binning_bound(sweep._holder.tally().cells.dense()[0], curve)
-        assert bound == pytest.approx(max(abs(end - found) for end in ends), rel=0.02)
+    best = sklearn.metrics.roc_auc_score(TARGETS, bins + TARGETS / 4)
+    assert f"by up to {best - sweep.roc_auc():.3f}" in str(sweep.report())
 
 
 def test_from_data_takes_ties_names_and_classes(framework):

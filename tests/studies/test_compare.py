@@ -27,7 +27,7 @@ def test_mcnemars_exact_test():
     assert (figures["fixed"], figures["broken"]) == (7, 1)
     assert figures["mcnemar_p"] == figures["p/accuracy"] == pytest.approx(0.0703125)
     assert (figures["a/accuracy"], figures["b/accuracy"]) == (0.55, 0.85)
-    assert figures["difference/f1"] == b.f1(average="macro") - a.f1(average="macro")
+    assert figures["difference/f1"] == b.f1(average="binary") - a.f1(average="binary")
     assert figures["difference_low/f1"] < figures["difference/f1"] < figures["difference_high/f1"]
     assert (figures["a_low/accuracy"], figures["a_high/accuracy"]) == a.interval("accuracy")
     assert "Fixed: 7\n" in str(report)

@@ -182,11 +182,10 @@ def test_calibration_is_as_good_as_the_thresholds_are_fine():
             found = getattr(swept(OLD, TARGETS, grid), name)()
             assert found == pytest.approx(getattr(exact(OLD), name)(), abs=0.003)
     rare = np.full(2000, 0.0005), np.arange(2000) == 0
-    for coarse in (swept(OLD, TARGETS, 11), swept(*rare)):
-        with pytest.warns(CmcoreWarning, match='may be off.*thresholds="auto"'):
+    for coarse in (swept(OLD, TARGETS, 11), swept(*rare, 200)):
+        with pytest.raises(ValueError, match=r'could be off.*thresholds="auto"'):
             coarse.calibration_error()
-    with pytest.warns(CmcoreWarning, match="may be logits"):
-        swept([3, 5, 8, 9], [0, 0, 1, 1]).brier()
+    assert swept(*rare).calibration_error() == pytest.approx(0, abs=1e-5)
 
 
 @pytest.mark.parametrize("scores", [[-0.1, 0.5], [0.5, 1.1], [-math.inf, 0.5], [0.5, math.inf]])
@@ -209,8 +208,7 @@ def test_one_class_or_no_samples(targets):
     with pytest.warns(CmcoreWarning, match="fewer than"):
         assert math.isnan(cmcore.compare(sweep, sweep).to_dict()["p/roc_auc"])
     if 1 not in targets:
-        with pytest.warns(CmcoreWarning, match="no threshold is best"):
-            best = sweep.best_threshold()
+        best = sweep.best_threshold()
         with pytest.raises(ValueError, match="where none will do"):
             sweep.at(best)
 
@@ -224,10 +222,10 @@ def test_what_cannot_be_compared_says_why():
     with pytest.raises(ValueError, match="keep_samples=True"):
         cmcore.compare(exact(OLD), exact(NEW))
     with pytest.raises(ValueError, match="different classes"):
-        cmcore.compare(kept, exact(OLD, keep_samples=True, positive=0))
+        cmcore.compare(kept, exact(1 - OLD, keep_samples=True, positive=0))
     with pytest.raises(ValueError, match="targets differ in the group"):
         cmcore.compare(
-            exact(OLD, group=PATIENTS), exact(OLD, 1 - TARGETS, group=PATIENTS), over="groups"
+            exact(OLD, group=PATIENTS), exact(1 - OLD, 1 - TARGETS, group=PATIENTS), over="groups"
         )
 
 

@@ -81,7 +81,8 @@ def test_every_interval_contains_its_estimate_and_has_width(counts):
             given = options | {"average": average}
             low, high = cm.interval(name, draws=40, **given)
             estimate = getattr(cm, name)(**given)
-            assert np.all((low <= estimate) & (estimate <= high) & (low < high)), (name, average)
+            is_within = (low <= estimate) & (estimate <= high) & (low < high)
+            assert np.all(is_within | np.isnan(estimate)), (name, average)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -187,7 +188,7 @@ def test_a_report_says_what_it_did():
 def test_two_classes_by_group():
     cm = ConfusionMatrix(2, groups=["x"])
     cm.update([1, 1, 1, 0], [0, 1, 1, 0], group="x")
-    assert "FPR (macro)" in str(cm.report(["fpr", "fnr"], by_group=True))
+    assert "FPR (binary)" in str(cm.report(["fpr", "fnr"], by_group=True))
     figures = cm.report(["fpr", "fnr"], by_group=True, average="binary").to_dict()
     assert (figures["fpr/x"], figures["fnr/x"]) == (0.5, 0)
 

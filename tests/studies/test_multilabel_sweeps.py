@@ -11,7 +11,6 @@ TAGS = RNG.random((60, 7)) < (SCORES + 3) / 6
 
 
 @pytest.mark.parametrize("average", [None, "micro", "macro", "weighted"])
-@pytest.mark.filterwarnings("ignore:this area may be off")
 def test_multilabel_sweep(backend, average):
     sweep = backend.update(ThresholdSweep(range(-2, 5), 7, multilabel=True), SCORES, TAGS)
     backend.close(sweep.roc_auc(average=average), sk.roc_auc_score(TAGS, SCORES, average=average))

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from cmcore._model.combining import check_combinable
+from cmcore._model.combining import check_combinable, spec_for_loading
 from cmcore._model.presets import spec_from_text
 from cmcore._model.state import State
 
@@ -33,6 +33,6 @@ def _to_dict(state: State) -> dict[str, Any]:
 
 def _from_dict(like: State, stored: dict[str, Any]) -> State:
     spec = spec_from_text(stored["options"])
-    check_combinable(like.spec, spec)
+    check_combinable(spec_for_loading(like.spec, spec), spec)
     low, high, witness = (jnp.asarray(stored[name]) for name in LEAVES)
     return type(like)(like.spec if spec == like.spec else spec, (low, high), witness)

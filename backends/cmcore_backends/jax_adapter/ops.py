@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -28,6 +29,15 @@ class JaxOps(BatchOps):
 
     def wide_integer(self) -> tuple[Any, int]:
         return (jnp.int64, 64) if jax.config.jax_enable_x64 else (jnp.int32, 32)
+
+    def fused(self, function: Callable[..., Array], x: Array, *settings: Hashable) -> Array:
+        return _jitted(x, function, settings)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _jitted(x: Array, function: Callable[..., Array], settings: tuple[Hashable, ...]) -> Array:
+    """Eager operations would each copy their constants to the device."""
+    return function(OPS, x, *settings)
 
 
 OPS = JaxOps(jnp)

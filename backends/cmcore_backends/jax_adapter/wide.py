@@ -19,6 +19,7 @@ from cmcore_backends.spread import Spread
 Words = tuple[Array, ...]
 LOW_BITS = 31
 LOW_MASK = np.uint32(2**LOW_BITS - 1)
+_HIGHEST = np.uint32(2**32 - 1)
 MAX_BATCH = 2**30
 
 
@@ -49,7 +50,10 @@ def add_words(a: Words, b: Words) -> Words:
         high, low = _two_sum(high, a_low + b_low + error)
         return low, high
     low = a_low + b_low
-    return low & LOW_MASK, a_high + b_high + (low >> LOW_BITS)
+    high = a_high + b_high + (low >> LOW_BITS)
+    # A count that would wrap round to zero stays at 2^63, which a read refuses.
+    wraps = high < jnp.maximum(a_high, b_high)
+    return jnp.where(wraps, ~LOW_MASK, low & LOW_MASK), jnp.where(wraps, _HIGHEST, high)
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
@@ -88,14 +92,13 @@ def add_to_some(words: Words, index: Array, amounts: Array | None) -> Words:
     if amounts is None:
         # Reading the low word before the scatter would make XLA copy it.
         low = low.at[index].add(1, mode="drop")
-        touched = low[index]
-        high = high.at[index].set(high[index] + (touched >> LOW_BITS), mode="drop")
-        return low.at[index].set(touched & LOW_MASK, mode="drop"), high
-
-    index, amounts = index.ravel(), amounts.astype(low.dtype).ravel()
-    slot = jnp.searchsorted(jnp.sort(index), index)
-    totals = _totals(slot, amounts, index.size)[slot]
-    new_low, new_high = add_words((low[index], high[index]), (jnp.zeros_like(totals), totals))
+        added = (jnp.zeros(index.shape, low.dtype),) * 2
+    else:
+        index, amounts = index.ravel(), amounts.astype(low.dtype).ravel()
+        slot = jnp.searchsorted(jnp.sort(index), index)
+        totals = _totals(slot, amounts, index.size)[slot]
+        added = jnp.zeros_like(totals), totals
+    new_low, new_high = add_words((low[index], high[index]), added)
     return low.at[index].set(new_low, mode="drop"), high.at[index].set(new_high, mode="drop")
 
 

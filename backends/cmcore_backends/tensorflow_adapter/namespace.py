@@ -11,6 +11,7 @@ from cmcore._model.arrays import Array
 bool, float32, float64 = tf.bool, tf.float32, tf.float64
 int64, uint8 = tf.int64, tf.uint8
 
+exp, log = tf.exp, tf.math.log
 max, sum = tf.reduce_max, tf.reduce_sum
 floor, log1p, maximum, sqrt = tf.floor, tf.math.log1p, tf.maximum, tf.sqrt
 argmax, broadcast_to, clip, isnan = tf.argmax, tf.broadcast_to, tf.clip_by_value, tf.math.is_nan

@@ -18,7 +18,6 @@ class StagedStore(DenseStore):
 
     _stage: State | None = None
     _is_ahead = False  # of the state that it stands in for
-    _is_closed = False
 
     def start_empty(self) -> None:
         """For counts that are known to be empty, which saves fetching them."""
@@ -65,12 +64,12 @@ class StagedStore(DenseStore):
             with backend.keeper.eagerly():
                 self.held = backend.keeper.assign(self.held, backend.counters.upload(tally, device))
             self._is_ahead = False
-        if backend.keeper.is_tracing():  # a traced step uses the state without a word to Python
-            self.shortcut, self._stage, self._is_closed = no_shortcut, None, True
+        if backend.keeper.is_tracing():
+            self.shortcut, self._stage, self.is_in_a_traced_step = no_shortcut, None, True
         return super().state()
 
     def _suits(self, batch: Batch) -> bool:
-        if self._is_closed or backend_of(self.held).keeper.is_tracing():
+        if self.is_in_a_traced_step or backend_of(self.held).keeper.is_tracing():
             return False
         is_wanted = self._stage is not None or kernel_choice() != "portable"
         return is_wanted and all(map(is_on_host, (self.held.witness, *batch)))

@@ -20,6 +20,8 @@ from cmcore._model.tally import Tally, empty_tally
 class Store(ABC):
     """The holder's lock guards it. An error or an interrupt leaves all of a batch or none."""
 
+    is_in_a_traced_step = False  # which then adds to its counters without a word to Python
+
     def __init__(self, spec: Spec, router: Router) -> None:
         self.spec, self.router = spec, router
         self.shortcut: Shortcut = no_shortcut

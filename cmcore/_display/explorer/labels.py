@@ -25,6 +25,7 @@ from cmcore._model.arrays import HostArray
 from cmcore._model.cells import DenseCells
 from cmcore._model.rearranging import one_group
 from cmcore._model.samples import unpacked_cells
+from cmcore._model.score_types import sigmoid
 from cmcore._model.tally import Tally
 from cmcore._statistics.binning import for_counts
 from cmcore._statistics.by_sample import EXACT_MATCH, mean_of_samples
@@ -138,6 +139,7 @@ def _samples(tally: Tally, starts: HostArray, groups: HostArray) -> PageSamples:
             own < 0, -1, 2 * (np.searchsorted(starts, row, "right") - 1) + true
         )
         scores = kept.scores[:, table] if kept.scores.shape[1] else np.full(row.size, np.nan)
+        scores = sigmoid(scores) if spec.has_logits else scores  # as the thresholds are
         ascending = np.lexsort((scores, row)) if spec.is_sweep else np.arange(row.size)
         # At any threshold, a cell's most confident are the highest or the lowest of their side.
         for pred, order in ((0, ascending), (1, ascending[::-1] if spec.is_sweep else ascending)):

@@ -17,7 +17,7 @@ from cmcore._display.explorer.labels import label_data
 from cmcore._display.explorer.views import Selection, page_data, samples_of_cells
 from cmcore._display.reports.figures import Figures
 from cmcore._display.text_table import visible
-from cmcore._io.atomic import replacing
+from cmcore._io.atomic import PAGE, replacing
 from cmcore._model.options import FilePath, as_count
 from cmcore._model.tally import Tally
 
@@ -103,7 +103,7 @@ def _page(
     )
     encoded = page.encode("utf-8", "backslashreplace")  # which JSON reads as the lone surrogate
     if path is not None:
-        with replacing(path) as file:
+        with replacing(path, PAGE) as file:
             file.write(encoded)
     return Page(encoded.decode())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,11 +17,13 @@ from cmcore._meaning.lining_up import places_by_label
 from cmcore._model.arrays import HostArray
 from cmcore._model.cells import Cells, Chunk, SparseCells, of_chunks
 from cmcore._model.classes import Classes
+from cmcore._model.errors import InputError
 from cmcore._model.samples import by_confidence
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
-from cmcore.metrics._define import coverage
+from cmcore.metrics._define import coverage, positive_position
 from cmcore.metrics._from_counts import outcomes_of
+from cmcore.metrics._logged import usual_average
 from cmcore.metrics._resolve import resolve
 
 MOST_CLASSES, MOST_CELLS, MOST_GROUPS = 32_768, 2_000_000, 200
@@ -127,7 +130,7 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
 def samples_of_cells(tally: Tally, selection: Selection) -> PageSamples:
     spec, kept = tally.spec, tally.samples
     assert kept is not None
-    kept = kept.at(by_confidence(kept.scores[:, 0], spec.cuts))
+    kept = kept.at(by_confidence(kept.scores[:, 0], spec.score_cuts))
     pred, true = np.divmod(kept.cells[:, 0], spec.reported.size)
     cells, views = _keys(selection.classes, pred, true), view_numbers(kept.groups, selection.groups)
     chosen = most_confident(np.arange(cells.size), cells, views, pred == true, kept.scores[:, 0])
@@ -166,6 +169,14 @@ def _view(
 ) -> dict[str, Any]:
     now, before = outcomes_of(spec, table), None if other is None else outcomes_of(spec, other)
     metrics = _HEADLINE_OF_MATCHES if spec.has_background else _HEADLINE
+    if usual_average(spec) == "binary":
+        with contextlib.suppress(InputError):  # the page has both classes' figures in any case
+            name = spec.reported.label(positive_position(now))
+            of_positive = resolve("f1", average="binary", zero_division=math.nan)
+            metrics = dict(
+                (f"F1 of {name}", of_positive) if title == "Macro F1" else (title, metric)
+                for title, metric in metrics.items()
+            )
     if spec.catch_all is not None:
         metrics = metrics | {"Coverage": resolve(coverage)}
     headline: list[dict[str, Any]] = []

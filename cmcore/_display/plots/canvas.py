@@ -15,7 +15,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine, TightLayoutEngine
 
 from cmcore._display.assumptions import assumptions
 from cmcore._display.plots.text import lettering
-from cmcore._io.atomic import replacing
+from cmcore._io.atomic import FileType, replacing
 from cmcore._model.arrays import HostArray
 from cmcore._model.options import FilePath
 from cmcore._model.spec import Spec
@@ -94,7 +94,7 @@ class Canvas:
         if not (kind := Path(path).suffix[1:]):  # as matplotlib has it
             kind = self.figure.canvas.get_default_filetype()
             path = f"{os.fspath(path).rstrip('.')}.{kind}"
-        with replacing(path) as file:
+        with replacing(path, FileType("such a picture", (f".{kind.lower()}",))) as file:
             self._write(file, kind.lower())
 
     def _write(self, file: Any, kind: str) -> None:

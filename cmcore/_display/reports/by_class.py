@@ -24,12 +24,11 @@ from cmcore._display.reports.report import (
     Row,
     note_on_worst,
 )
-from cmcore._meaning.positive import warn_of_unsaid_average
 from cmcore._model.arrays import Array
 from cmcore._model.classes import Classes
 from cmcore._model.errors import InputError
 from cmcore._model.kinds import MATRIX
-from cmcore._model.messages import advice
+from cmcore._model.messages import advice, message_of
 from cmcore._model.options import check_choice, one_or_several
 from cmcore._model.rearranging import hits_at
 from cmcore._model.spec import Spec
@@ -45,6 +44,7 @@ from cmcore.metrics._define import (
     positive_position,
 )
 from cmcore.metrics._from_counts import outcomes_of_tally, total_of
+from cmcore.metrics._logged import usual_average
 from cmcore.metrics._of_scores import whole_outcomes
 from cmcore.metrics._outcomes import Outcomes
 from cmcore.metrics._resolve import MetricCall, resolve
@@ -79,6 +79,8 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
     overall, by_class = _measures(ranks, pooled, metrics)
     can_pool = all(measure.metric.definition for measure in by_class)
     usual = spec.kind.averages if can_pool else MATRIX.averages
+    if by_group and not exclude and usual_average(spec) == "binary":
+        usual = ("binary",)
     averages = usual if wishes.average is None else (wishes.average,)
     outcomes = whole_outcomes(tally, True) if by_group else pooled
     classes = spec.groups if by_group else pooled.classes
@@ -86,7 +88,7 @@ def build_report(tally: Tally, wishes: ReportWishes, only_worst: bool = False) -
     support, total = _support(spec, outcomes, by_group), _support(spec, pooled, True).item()
     within_groups = averages[0] if by_group and by_class else None
     if within_groups and wishes.average is None:
-        warn_of_unsaid_average(spec)
+        check_has_positive(within_groups, pooled)
 
     def row_of(name: str, measures: list[Measure]) -> Row:
         return Row(name, [as_figure(figures.of(m, pooled)) for m in measures], total)
@@ -232,6 +234,16 @@ def _names(classes: Classes, positions: Array, reserved: list[str]) -> list[str]
         return [str(classes.label(position)) for position in positions.tolist()]
     names = classes.distinct_names(set(reserved))
     return [names[position] for position in positions.tolist()]
+
+
+def check_has_positive(average: str | None, outcomes: Outcomes) -> None:
+    """For an average that nobody asked for, where another one settles the question too."""
+    try:
+        if average == "binary":
+            positive_position(outcomes)
+    except InputError as error:
+        other = advice(", or for the mean of both {}", 'average="macro"', "macro")
+        raise InputError(message_of(error) + other) from None
 
 
 def notes_on_averages(

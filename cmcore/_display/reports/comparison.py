@@ -7,10 +7,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from cmcore._display.reports.by_class import notes_on_averages
+from cmcore._display.reports.by_class import check_has_positive, notes_on_averages
 from cmcore._display.reports.figures import Figures, Measure, Metrics, as_figure, measures_for
 from cmcore._display.reports.report import Column, Figure, Report, Row
-from cmcore._meaning.positive import warn_of_unsaid_average
 from cmcore._model.arrays import Array
 from cmcore._model.options import UnsaidText
 from cmcore._model.tally import Tally
@@ -20,6 +19,8 @@ from cmcore._statistics.distributions import holm, mcnemar_p
 from cmcore._statistics.intervals import Interval, Request
 from cmcore._statistics.pairing import Pairing, Triples
 from cmcore.metrics._define import Average
+from cmcore.metrics._from_counts import total_of
+from cmcore.metrics._logged import usual_average
 from cmcore.metrics._of_scores import whole_outcomes
 
 _MOST_CLASS_ROWS, _MOST_NAMED = 20, 5
@@ -47,10 +48,12 @@ def comparison_report(rivals: Sequence[Rival], wishes: CompareWishes) -> Report:
     figures, outcomes, classes = Figures(first, request), whole_outcomes(first), first.spec.reported
     is_unsaid = isinstance(wishes.average, UnsaidText)
     average = cast(Average, wishes.average and str(wishes.average))
+    if is_unsaid and usual_average(first.spec) == "binary":
+        average = "binary"
     given = measures_for(first.spec, wishes.metrics)
     averaged = [x for x in given if average is not None and x.has_class_axis(outcomes)]
     if averaged and is_unsaid:
-        warn_of_unsaid_average(first.spec)
+        check_has_positive(average, outcomes)
     # Unless the user has asked for an average, its classes are shown too.
     by_class = [x for x in averaged if is_unsaid and x.metric.definition]
     are_few = classes.proper <= _MOST_CLASS_ROWS
@@ -108,10 +111,18 @@ def comparison_report(rivals: Sequence[Rival], wishes: CompareWishes) -> Report:
         columns,
         rows,
         _overall=overall,
+        _counts=_counts_of([first, *(rival.tallies[1] for rival in rivals)]),
         _digits=wishes.digits,
         _notes=notes + figures.notes(),
         _average=average if averaged else None,
     )
+
+
+def _counts_of(tallies: Sequence[Tally]) -> dict[str, float]:
+    """Where the models differ, the figures that a gate should see: the worst."""
+    ignored, invalid = zip(*(tally.left_out for tally in tallies), strict=True)
+    total = min(total_of(tally.spec, tally.cells).item() for tally in tallies)
+    return {"total": total, "ignored": max(ignored), "invalid": max(invalid)}
 
 
 def _suffix(rival: Rival) -> str:

@@ -14,6 +14,7 @@ from cmcore._model.arrays import HOST_OPS, Array
 from cmcore._model.errors import warn
 from cmcore._model.spec import Spec
 from cmcore._model.tally import Tally
+from cmcore._statistics.binning import note_on_thresholds
 from cmcore._statistics.gaps import gap_interval
 from cmcore._statistics.intervals import Interval, Request, estimate_of, has_interval, interval
 from cmcore.metrics._define import (
@@ -147,6 +148,7 @@ class Figures:
     def notes(self) -> list[str]:
         """Unless it was told not to, it also warns of each doubt."""
         notes, counts = assumptions(self._tally.spec), self.counts(0)
+        notes += note_on_thresholds(self._tally)
         if (request := self._request) is not None:
             units = (
                 f"resampling whole {request.units or request.over}"

@@ -12,7 +12,7 @@ from cmcore._display.assumptions import number_text
 from cmcore._display.corner import format_count
 from cmcore._display.reports.logger_keys import safe_names, safe_part
 from cmcore._display.text_table import TextTable, spreadsheet_text
-from cmcore._io.atomic import replacing
+from cmcore._io.atomic import TABLE, replacing
 from cmcore._model.options import FilePath, as_count
 from cmcore._model.public_paths import exported_from
 
@@ -128,7 +128,7 @@ class Report:
                 [spreadsheet_text(row.name), *map(table._record(row).get, keys), *said.values()]
             )
         if path is not None:
-            with replacing(path) as file:
+            with replacing(path, TABLE) as file:
                 file.write(text.getvalue().encode("utf-8-sig"))  # Excel needs the mark to see UTF-8
         return text.getvalue()
 
@@ -183,7 +183,7 @@ class Report:
     def _table(self) -> TextTable:
         def text(column: Column, figure: Figure) -> str:
             if not figure or math.isnan(figure[0]):
-                return "undefined" if figure else ""
+                return "-" if figure else ""
             if column.key in ("tp", "fp", "fn", "tn") and len(figure) == 1:
                 return format_count(figure[0])
             if column.key == "threshold":

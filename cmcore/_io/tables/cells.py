@@ -13,6 +13,7 @@ class Wanted(NamedTuple):
     name: str
     form: Literal["label", "score", "id"] = "label"
     threshold: float | None = None  # of scores: only the side matters, so distinct rows stay few
+    checks_range: bool = False  # with a threshold: whether scores outside 0 to 1 must show too
 
 
 def soundness_sql(score: str) -> str:
@@ -69,8 +70,8 @@ def score_sql(wanted: Wanted, cell: Cell, source: Source) -> str:
         )
     if wanted.threshold is None:
         return score
-    return (
-        f"CASE WHEN isnan({score}) THEN 'nan'::DOUBLE WHEN {score} >= "
-        f"'{wanted.threshold!r}'::DOUBLE THEN 'inf' "
-        f"WHEN {score} >= 0 THEN 0 WHEN {score} < 0 THEN '-inf' END"
-    )
+    is_flagged = f"{score} >= '{wanted.threshold!r}'::DOUBLE"
+    sides = f"WHEN {is_flagged} THEN 'inf' WHEN {score} IS NOT NULL THEN '-inf'"
+    if wanted.checks_range:
+        sides = f"WHEN {score} NOT BETWEEN 0 AND 1 THEN 'inf' ELSE ({is_flagged})::DOUBLE"
+    return f"CASE WHEN isnan({score}) THEN 'nan'::DOUBLE {sides} END"

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from cmcore._model.errors import warn
 from cmcore._model.options import nearest
 
 MOST_TITLE_ROWS = 100
@@ -63,9 +62,9 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
             # A title with an open quotation mark runs on into the table, and is no row of it.
             above = [is_full[n] and "\n" not in rows[n][0] for n in range(number)]
             if width > 2 and any(above[-1:]):
-                warn(
-                    f"the header is taken to be {list(row)[:8]}, and {sum(above)} full rows above "
-                    "it are passed over"
+                raise ValueError(
+                    f"its header {list(row)[:8]} stands below {sum(above)} full rows, which would "
+                    "not be counted; move the header to the top, or delete them"
                 )
             return number
     return is_full.index(True) if any(is_full) else 0

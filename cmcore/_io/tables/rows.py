@@ -18,7 +18,7 @@ from cmcore._io.tables.source import Cell, FileOptions, Source
 from cmcore._io.tables.typed import Json, Parquet
 from cmcore._io.tables.workbook import WORKBOOKS, Workbook
 from cmcore._model.arrays import HostArray
-from cmcore._model.errors import InputError, warn
+from cmcore._model.errors import InputError
 from cmcore._model.messages import Message, file_named, message_of
 from cmcore._model.samples import TEXT
 
@@ -108,25 +108,26 @@ class Tables:
 
     def load(self) -> tuple[int, int]:
         """Reads all files. Gives the number of rows, and that of those which `fetch` would give."""
-        empty = []
-        for file, path in enumerate(self.paths):
+        for file in range(len(self.paths)):
             self._done = file
             with self.source(file) as source:
-                empty += [] if self._load_part(source, file) else [path]
+                self._load_part(source, file)
             into = (
                 f"INSERT INTO {self.table} FROM part"
                 if file
                 else f"ALTER TABLE part RENAME TO {self.table}"
             )
             self.engine.rows(into)
-        if empty:
-            others = f", nor have {len(empty) - 1:,} other files" if len(empty) > 1 else ""
-            warn(file_named(empty[0]) + f" has no rows{others}")
         [[rows, size]] = self.engine.rows(f"SELECT coalesce(sum(n), 0), count(*) FROM {self.table}")
+        if not rows:
+            others = ", nor have the other files" if len(self.paths) > 1 else ""
+            raise InputError(
+                file_named(self.paths[0]) + f" has no rows{others}, so there are no samples"
+            )
         self._size = size
         return rows, size
 
-    def _load_part(self, source: Source, file: int) -> int:
+    def _load_part(self, source: Source, file: int) -> None:
         engine, cells = self.engine, zip(self._names, self.wanted.values(), strict=True)
         is_empty = " AND ".join(
             f"coalesce(isnan({c}), false)" if x.form == "score" else f"{c} = ''" for c, x in cells
@@ -146,8 +147,6 @@ class Tables:
             engine.rows(
                 f"CREATE OR REPLACE TABLE part AS {self._query(source, file, drops_blanks=True)}"
             )
-            [[rows]] = engine.rows("SELECT coalesce(sum(n), 0) FROM part")
-        return int(rows)
 
     def _query(self, source: Source, file: int, limit: int = 0, drops_blanks: bool = False) -> str:
         """Cells become text after they are counted, when they are few."""

@@ -175,6 +175,14 @@ def summed_cases(rng):
         scores[-5000] = np.nan
         options = {"num_classes": 2, "threshold": threshold, "positive": positive}
         yield ConfusionMatrix, options, scores, rng.integers(2, size=scores.size).astype(dtype), {}
+    for score_type, catch_all in itertools.product(("probability", "logit", "raw"), (None, "?")):
+        options = {"num_classes": 2, "threshold": 0.3, "score_type": score_type}
+        for scores in (every_half, np.tile(every_half[: 0x3C01 + 1], 2)):  # all; up to just past 1
+            for dtype, kind in itertools.product(("f2", "f4", "f8"), ("u1", "i8")):
+                targets = rng.integers(2, size=scores.size).astype(kind)
+                with np.errstate(invalid="ignore"):
+                    wide = scores.astype(dtype)
+                yield ConfusionMatrix, options | {"catch_all": catch_all}, wide, targets, {}
     for score_type, dtype, faults in itertools.product(("f2", "f4"), ("u1", "i8", "f4"), (0, 3)):
         scores, tags = (x[:-1].reshape(2, 5, -1) for x in batch(dtype, 9, faults))
         for threshold in (0.5, rng.random(5)):
@@ -210,13 +218,18 @@ def threshold_cases(rng):
             scores = np.concatenate(
                 [on, *(np.nextafter(on, on.dtype.type(x)) for x in (-np.inf, np.inf))]
             )
-        yield (
-            ThresholdSweep,
-            {"thresholds": thresholds},
-            scores,
-            rng.integers(2, size=scores.size),
-            {},
-        )
+        targets = rng.integers(2, size=scores.size)
+        for score_type in ("raw", "probability", "logit"):
+            if score_type == "logit" and not 0 <= cuts[0] <= cuts[-1] <= 1:
+                continue
+            options = {"thresholds": thresholds, "score_type": score_type}
+            yield ThresholdSweep, options, scores, targets, {}
+    for classes, dtype in itertools.product((3, 700), FLOATS):
+        rows = spoilt(rng, rng.random((90, classes)), [np.nan, -0.01, 1.01], 0.2 / classes)
+        targets = rng.integers(classes, size=90)
+        for score_type, x in itertools.product((None, "raw", "logit"), (rows, rows.T.copy().T)):
+            options = {"thresholds": 9, "num_classes": classes, "score_type": score_type}
+            yield ThresholdSweep, options, x.astype(dtype), targets, {}
     for labels in (1, 3, 80, 1100):
         scores = rng.random((4000 // labels, labels), np.float32)
         options = {"num_labels": labels, "threshold": rng.random(labels)}

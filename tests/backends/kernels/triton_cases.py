@@ -171,6 +171,9 @@ def thresholds(tensor, rng):
     for dtype, positive in (("float32", 1), ("float64", 0), ("float16", 0)):
         options = {"num_classes": 2, "threshold": 0.7, "positive": positive}
         yield Matrix, options, tensor(rows, dtype), tensor(tags, dtype), {}
+    wide = tensor(3 * rows - 1, "float32")
+    for options in ({"score_type": "logit"}, {"catch_all": "?"}):
+        yield Matrix, {"num_classes": 2, "threshold": 0.7} | options, wide, tensor(tags), {}
     narrow, rows, tags = tensor(rows, "float32"), tensor(rows), tensor(tags)
     yield Sweep, {"thresholds": 11} | KEPT, narrow, tags, {}
     yield Sweep, {"thresholds": 6000, "labels": [2, 0]}, rows, tags, {}
@@ -199,6 +202,8 @@ def thresholds(tensor, rng):
     weighted = {"weights": tensor(faulty_weights(rng, (2, 45))), "group": tensor([1, 0])}
     for classes, options, layout, others in (
         (5, {}, torch.clone, {}),
+        (5, {"score_type": "raw"}, last, {}),
+        (5, {"score_type": "logit"}, last, {}),
         (5, KEPT, last, {}),
         (10, WEIGHTED | {"groups": 2}, last, weighted),
         (300, {}, last, {}),

@@ -100,7 +100,12 @@ def make_plan(
     header = [
         *(math.prod(shape), len(loops), *_padded([size for size, _ in loops], _MAX_DIMS)),
         *(store, spec.streams, spec.shape[2], table, spec.tables * table, spec.cells),
-        *(cut_kind, len(spec.cuts or ()), spec.positive == 0 and spec.cuts is not None),
+        *(
+            cut_kind,
+            len(spec.cuts or ()),
+            spec.checks_range,
+            spec.positive == 0 and spec.cuts is not None,
+        ),
         *(spec.catch_all or 0, spec.most_rank or 0, start if width else 0, width, start),
         sample_bytes,
     ]

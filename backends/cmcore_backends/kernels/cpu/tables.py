@@ -93,9 +93,9 @@ def _hashed(offsets: HostArray, bad: int) -> tuple[HostArray, int, int] | None:
 
 def cut_table(spec: Spec, fits_float: bool) -> tuple[int, bytes]:
     """The kind of cuts, and the cuts as csrc/cuts.h wants them."""
-    if spec.cuts is None:
+    if spec.score_cuts is None:
         return NO_CUTS, b""
-    cuts = rounded_cuts(spec.cuts, fits_float)
+    cuts = rounded_cuts(spec.score_cuts, fits_float)
     if cuts.size == 1 or spec.has_cut_for_each_label:
         return _ONE_CUT if cuts.size == 1 else _LABEL_CUTS, cuts.tobytes()
     if (density := even_density(cuts)) is not None:

@@ -82,6 +82,7 @@ class CutSearch:
     kind: Literal["one", "by label", "even", "any"]
     is_narrow: bool  # whether scores and cuts are compared in float32
     is_flipped: bool  # whether the first class is the positive one
+    checks_range: bool  # whether a score outside 0 to 1 is invalid
 
     @property
     def real(self) -> Any:

@@ -104,7 +104,7 @@ def _values(
     if operand == WEIGHTS:
         usual, odd = [1, 0, 2, 0.25, 3], [-1]
     elif operand == PREDS and spec.cuts is not None:
-        cuts = rng.choice(spec.cuts, 32)
+        cuts = rng.choice(np.clip(spec.score_cuts or (), -1e18, 1e18), 32)
         usual = np.concatenate([cuts, cuts - 0.004, cuts + 0.004, [-9, 9]])
     elif operand != MASK:
         classes, ignore = label_rules(spec, operand)

@@ -46,12 +46,16 @@ def _read_pred(
     if FORM.most_rank is not None:
         raw, row = scans.rank(operand, tile, target, FORM)
         is_valid = row >= 0
+    elif FORM.streams == "each class":
+        row = scans.invalid_scores(operand, tile, FORM)  # each class's row is found later
+        raw, is_valid = row, row == 0
     elif FORM.preds.classes:
         raw, row = scans.largest(operand, tile, FORM)
         is_valid = row >= 0
     elif FORM.cuts is not None:
         raw = tiles.load(operand, tile, FORM.preds, FORM).to(FORM.cuts.real)
-        row, is_valid = values.cuts_reached(raw, tables[3], label, FORM.cuts), raw == raw
+        row = values.cuts_reached(raw, tables[3], label, FORM.cuts)
+        is_valid = raw == raw
     else:
         raw = tiles.load(operand, tile, FORM.preds, FORM)
         row, is_valid, _ = values.read_label(raw, tables[0], FORM.pred_labels)
@@ -59,6 +63,9 @@ def _read_pred(
         if FORM.keeps_scores and raw.dtype.is_floating():
             raw = tl.where(is_valid, raw, float("nan"))
         row, is_valid = tl.where(is_valid, row, FORM.catch_all), tl.full(row.shape, 1, tl.int1)
+    # After the catch-all, which takes a NaN but no score that is out of range.
+    if FORM.cuts is not None and FORM.streams != "each class" and FORM.cuts.checks_range:
+        is_valid &= ~((raw < 0) | (raw > 1))
     return row, is_valid, raw
 
 

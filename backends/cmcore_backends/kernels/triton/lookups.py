@@ -64,7 +64,7 @@ def labels_of(spec: Spec, operand: int, dtype: str) -> tuple[Labels, Lookup | No
 
 
 def cuts_of(spec: Spec, is_narrow: bool) -> tuple[CutSearch, Lookup]:
-    table = rounded_cuts(spec.cuts or (), is_narrow)
+    table = rounded_cuts(spec.score_cuts or (), is_narrow)
     number, is_flipped = table.size, spec.positive == 0
     if number == 1 or spec.has_cut_for_each_label:
         kind: Any = "one" if number == 1 else "by label"
@@ -72,7 +72,7 @@ def cuts_of(spec: Spec, is_narrow: bool) -> tuple[CutSearch, Lookup]:
         kind, table = "even", np.append(table, density)
     else:
         kind = "any"
-    return CutSearch(number, kind, is_narrow, is_flipped), _lookup(table)
+    return CutSearch(number, kind, is_narrow, is_flipped, spec.checks_range), _lookup(table)
 
 
 def private_counters(spec: Spec, has_few_samples: bool) -> tuple[Private, Lookup | None]:

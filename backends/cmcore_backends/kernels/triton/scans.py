@@ -131,6 +131,24 @@ def largest(preds: tl.tuple, tile: tl.tuple, FORM: tl.constexpr) -> tl.tuple:
 
 
 @triton.jit
+def _count_invalid(
+    running: tl.tuple, chunk: tl.tensor, first: tl.tensor, given: tl.tuple, FORM: tl.constexpr
+) -> tl.tuple:
+    is_invalid = chunk != chunk
+    if FORM.cuts.checks_range:
+        is_class = classes_from(first, FORM) < FORM.preds.classes
+        is_invalid |= is_class & ((chunk < 0) | (chunk > 1))
+    return (running[0] + is_invalid.to(tl.int32),)
+
+
+@triton.jit
+def invalid_scores(preds: tl.tuple, tile: tl.tuple, FORM: tl.constexpr) -> tl.tensor:
+    """How many of a sample's scores are NaN or out of range."""
+    running = scan(_count_invalid, (_filled(0, tl.int32, FORM),), (), preds, tile, FORM.preds, FORM)
+    return _total(running[0], FORM)
+
+
+@triton.jit
 def _count_ties(
     running: tl.tuple, chunk: tl.tensor, first: tl.tensor, given: tl.tuple, FORM: tl.constexpr
 ) -> tl.tuple:

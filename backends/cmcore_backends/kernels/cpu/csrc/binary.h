@@ -5,6 +5,7 @@
 
 #include "add.h"
 #include "argmax.h"
+#include "cuts.h"
 
 enum { MOST_ROWS = 255 }; /* so many rows fit a byte */
 
@@ -60,14 +61,20 @@ INLINE int16_t key_below(const Operand *op, float cut) {
     return (int16_t)below;
 }
 
-/* Scores of one label against targets in bytes: they become bytes too, where 2 stands for NaN. */
+/* Scores of one label against targets in bytes: they become bytes too, where 2 stands for an invalid one. */
 LOOP int64_t sum_as_bytes(const Batch *batch, const Block *block, int32_t label, int64_t n, Sink *sink) {
     enum { PIECE = 2048 };
     const Plan *plan = batch->plan;
     const Operand *op = &plan->operand[PREDS];
     const float cut = ((const float *)batch->cuts)[plan->cut_kind == LABEL_CUTS ? label : 0];
     const Format format = format_of(op);
-    const int16_t below = op->size == 2 ? key_below(op, cut) : 0;
+    const Range range = range_of(plan);
+    int16_t below = 0, lowest = 0, highest = 0; /* the same, as keys of a 16-bit format */
+    if (op->size == 2) {
+        below = key_below(op, cut) - (cut == -INFINITY);
+        lowest = plan->checks_range ? 0 : (int16_t)-format.infinity;
+        highest = plan->checks_range ? key_below(op, 1) + 1 : (int16_t)format.infinity;
+    }
     uint64_t found[4 + SIDE_BINS] = {0}, *table = sink->table;
     int64_t done = 0;
     for (int64_t summed = PIECE; summed == PIECE && n - done >= PIECE; done += summed) {
@@ -78,10 +85,10 @@ LOOP int64_t sum_as_bytes(const Batch *batch, const Block *block, int32_t label,
             prefetch(targets, at);
             if (op->size == 2) EACH(i, TILE) {
                 const int16_t key = key16(scores, at + i, format);
-                said[at + i] = (char)(key > (int16_t)format.infinity ? 2 : key > below);
+                said[at + i] = (char)((key < lowest) | (key > highest) ? 2 : key > below);
             } else EACH(i, TILE) {
                 const float score = load_float(scores, at + i);
-                said[at + i] = (char)(isnan(score) ? 2 : score >= cut);
+                said[at + i] = (char)(IS_WITHIN(range, score) ? score >= cut : 2);
             }
         }
         summed = plan->operand[TARGETS].ignored_count ? sum_bytes(plan, said, targets, PIECE, &(Sink){.table = found}, 1)
@@ -96,7 +103,7 @@ LOOP int64_t sum_as_bytes(const Batch *batch, const Block *block, int32_t label,
    Returns whether the row is good. */
 #define DEFINE_SCORE_ROW(name, T, load, ignored_value) \
     INLINE int name(const Operand *op, const char *scores, const char *targets, const float *cuts, \
-                    int64_t width, const uint32_t *before, uint32_t *restrict after) { \
+                    Range range, int64_t width, const uint32_t *before, uint32_t *restrict after) { \
         const T ignored = (T)(ignored_value); \
         const int32_t ignores = -(int32_t)op->ignored_count; \
         int32_t is_good = -1; \
@@ -105,7 +112,7 @@ LOOP int64_t sum_as_bytes(const Batch *batch, const Block *block, int32_t label,
             const T given = load(targets, i); \
             const int32_t is_one = -(given == 1), is_ignored = -(given == ignored) & ignores; \
             const uint32_t by_pred = score >= cuts[i] ? 1 << 16 : 1; \
-            is_good &= (-(given == 0) | is_one | is_ignored) & -!isnan(score); \
+            is_good &= (-(given == 0) | is_one | is_ignored) & -IS_WITHIN(range, score); \
             after[i] = before[i] + ((is_one ? by_pred << 8 : by_pred) & ~is_ignored); \
         } \
         return is_good; \
@@ -141,7 +148,7 @@ LOOP int64_t sum_scores(const Batch *batch, const Block *block, int64_t n, Sink 
         prefetch_lines(targets, LOOKAHEAD_BYTES, width * op->size);
         if (score_size == 2) scores = as_floats(&plan->operand[PREDS], scores, width, wide_scores);
         if (op->size == 2) targets = as_floats(op, targets, width, wide_targets);
-#define ROW(name) name(op, scores, targets, cuts, width, words[rows % 2], words[!(rows % 2)])
+#define ROW(name) name(op, scores, targets, cuts, range_of(plan), width, words[rows % 2], words[!(rows % 2)])
         if (!(op->type >= FLOAT ? ROW(row_with_floats) : op->size == 1 ? ROW(row_with8)
               : op->size == 4   ? ROW(row_with32) : ROW(row_with64))) break;
     }

@@ -103,12 +103,16 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
         label = (const int32_t *)fetch(&op[LABEL], block->data[LABEL], block->stride[LABEL], n, (char *)positions);
 
     if (plan->most_rank) read_ranks(plan, block->data[PREDS], block->stride[PREDS], target, n, pred);
+    else if (plan->store == ONE_VS_REST) check_rows(plan, block->data[PREDS], block->stride[PREDS], n, pred);
     else if (op[PREDS].classes) read_argmax(&op[PREDS], block->data[PREDS], block->stride[PREDS], n, pred);
     else if (plan->cut_kind) read_cuts(batch, FETCH(PREDS), label, n, pred);
     else read_labels(&op[PREDS], batch->lookup, FETCH(PREDS), n, BAD_PRED, pred);
     if (sink->scores) record_scores(plan, block, pred, sink);
     if (plan->is_flipped) EACH(i, n) pred[i] ^= pred[i] >= 0;
-    if (catch_all) EACH(i, n) pred[i] = pred[i] < 0 ? catch_all : pred[i];
+    if (catch_all && plan->checks_range) { /* a NaN is no answer, but a score out of range is a mistake */
+        const char *scores = as_doubles(&op[PREDS], FETCH(PREDS), n, real);
+        EACH(i, n) pred[i] = isnan(load_double(scores, i)) ? catch_all : pred[i];
+    } else if (catch_all) EACH(i, n) pred[i] = pred[i] < 0 ? catch_all : pred[i];
 
     if (amount) read_weights(&op[WEIGHTS], FETCH(WEIGHTS), pred, n, target, weight);
     if (is_summed && sum_block(pred, target, n, sink)) return;
@@ -124,7 +128,7 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
     const int32_t columns = (int32_t)plan->columns, table_cells = (int32_t)plan->table_cells;
     for (int32_t stream = 0; stream < plan->streams; stream++) {
         int32_t row[BLOCK];
-        if (plan->store == ONE_VS_REST) { /* the argmax served only to find NaN */
+        if (plan->store == ONE_VS_REST) {
             const char *scores = block->data[PREDS] + stream * op[PREDS].class_stride;
             read_cuts(batch, fetch(&op[PREDS], scores, block->stride[PREDS], n, room), NULL, n, row);
         }

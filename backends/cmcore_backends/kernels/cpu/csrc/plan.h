@@ -35,6 +35,7 @@ typedef struct {
     int64_t streams; /* how many counters one sample adds to */
     int64_t columns, table_cells, group_cells, cells;
     int64_t cut_kind, cut_count;
+    int64_t checks_range; /* whether a score outside 0 to 1 is invalid, as a NaN always is */
     int64_t is_flipped; /* whether reaching the cut means the first of two classes */
     int64_t catch_all;  /* if set, the row of predictions that would be invalid */
     int64_t most_rank;  /* if set, a row is the rank of the target's score, up to this */
