@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from cmcore import (
@@ -166,3 +167,21 @@ def test_first_batch_may_come_in_a_compiled_step(stateful):
     step(stateful(PREDS), stateful(TARGETS + 1))
     with pytest.raises(InvalidLabelError, match="such as 4"):
         cm.check()
+
+
+def test_logits_at_a_threshold_for_probabilities_are_invalid(compiler):
+    empty = F.empty(2, threshold=0.5, framework=compiler.name)
+    step = compiler.compile(lambda state, scores, targets: F.update(state, scores, targets))
+    state = step(empty, compiler([0.2, -1.5, 3.0]), compiler([0, 0, 1]))
+    with pytest.raises(InvalidLabelError, match=r'2 invalid predictions.*score_type="logit"'):
+        ConfusionMatrix.from_state(state).accuracy()
+
+
+def test_one_hot_volumes_must_be_declared(compiler):
+    labels = np.array([[0] * 4 + [1] * 4, [0, 0, 1, 1] * 2]).reshape(2, 1, 2, 2, 2)
+    preds, targets = (compiler(np.moveaxis(np.eye(3, dtype="f4")[x], -1, 1)) for x in labels)
+    step = compiler.compile(lambda state, preds, targets: F.update(state, preds, targets))
+    with pytest.raises(Exception, match="one_hot=True"):  # torch.compile wraps it in its own
+        step(F.empty(3, framework=compiler.name), preds, targets)
+    state = step(F.empty(3, framework=compiler.name, one_hot=True), preds, targets)
+    assert float(ConfusionMatrix.from_state(state).dice(average="macro")) == 0.5

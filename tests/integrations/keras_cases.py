@@ -65,6 +65,13 @@ def check_invalid_samples_and_thresholds():
         metric.confusion_matrix()
     assert model.evaluate(scores, np.array([1, 1]), return_dict=True, **QUIET)["accuracy"] == 0.5
 
+    metric = Metric(2, threshold=0.5, score_type="logit", metrics=["recall"])
+    model, logits = (
+        copying_model((1,), loss="mse", metrics=[metric]),
+        np.float32([[0.2], [-3], [-1]]),
+    )
+    assert model.evaluate(logits, np.array([1, 1, 0]), return_dict=True, **QUIET)["recall"] == 0.5
+
 
 def check_padding():
     embedding = keras.layers.Embedding(4, 4, embeddings_initializer="identity", mask_zero=True)
