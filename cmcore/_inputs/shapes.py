@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias, cast
 
-from cmcore._model.errors import InputError
-from cmcore._model.messages import advice
 from cmcore._model.spec import Spec
 
 Shape: TypeAlias = tuple[int | None, ...]  # None is a size that a traced graph does not know yet
@@ -17,8 +15,8 @@ KnownAxis: TypeAlias = Callable[[], int | None]
 
 PREDS, TARGETS, MASK, WEIGHTS, GROUP = range(5)
 OPERAND_NAMES = ("preds", "targets", "mask", "weights", "group")
-SAYING_ONE_HOT = advice("; if the targets are one-hot, give {}", "one_hot=True") + advice(
-    ", and if each entry is a label, {}", "one_hot=False"
+SAYING_ONE_HOT = (
+    "; if the targets are one-hot, give one_hot=True, and if each entry is a label, one_hot=False"
 )
 
 
@@ -110,7 +108,7 @@ def check_not_one_hot_by_dtype(
     shape = shapes[TARGETS] or ()
     is_odd = "float" in preds_dtype or (preds_dtype == "bool" and spec.classes.size > 2)
     if is_odd and shapes[PREDS] == shape and one_hot_axes(spec, shape):
-        raise InputError(
+        raise ValueError(
             f"preds and targets both have shape {shape}, with an axis for the "
             f"{spec.classes.size} classes, and preds has dtype {preds_dtype}" + SAYING_ONE_HOT
         )
