@@ -81,13 +81,15 @@ def _are_colours(start: HostArray, options: dict[str, Any]) -> bool:
 def looks_one_hot(spec: Spec, x: Any) -> bool:
     shape = tuple(x.shape)
     axes = [axis for axis in (1, -1) if len(shape) > 1 and shape[axis] == spec.classes.size > 1]
-    return _is_one_hot(_start_of(x), axes)
+    return _is_one_hot(_start_of(x), axes, fewest=0)
 
 
-def _is_one_hot(start: HostArray | None, axes: Sequence[int]) -> bool:
+def _is_one_hot(
+    start: HostArray | None, axes: Sequence[int], fewest: int = _FEWEST_ONE_HOT
+) -> bool:
     if start is None or not ((start == 0) | (start == 1)).all():
         return False
-    if start.size < _FEWEST_ONE_HOT:
+    if start.size < fewest:
         axes = [axis for axis in axes if start.dtype.kind == "f" and start.shape[axis] > 2]
     return start.size > 0 and any((start.sum(axis) == 1).all() for axis in axes)
 

@@ -161,7 +161,10 @@ def test_a_signal_leaves_no_copy_of_standard_input(stop, tmp_path):
     words = [sys.executable, "-m", "cmcore", "report", "-", *COLUMNS]
     environment = os.environ | {"TMPDIR": str(tmp_path), "PYTHONPATH": str(processes.ROOT)}
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(words, env=environment, **pipes) as command:
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job may ignore it
+    command = subprocess.Popen(words, env=environment, **pipes)
+    signal.signal(signal.SIGINT, inherited)
+    with command:
         command.stdin.write(b"p,t\n" + b"a,a\n" * 2**19)  # which returns once most of it is read
         assert list(tmp_path.iterdir())
         command.send_signal(stop)
