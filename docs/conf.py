@@ -13,7 +13,8 @@ html_theme_options = {"page_width": "1150px"}
 
 
 def setup(app):
-    def find_images_from_here(app, path, parent, source):
+    def find_files_from_here(app, path, parent, source):
         source[0] = source[0].replace('src="docs/', 'src="/')
+        source[0] = source[0].replace("(CHANGELOG.md)", "(docs/changelog.md)")
 
-    app.connect("include-read", find_images_from_here)
+    app.connect("include-read", find_files_from_here)

@@ -39,7 +39,8 @@ def with_swept_scores(
     Logits of several classes become each class's log-odds under their softmax. Of two columns,
     a binary sweep takes the positive class's.
     """
-    may_have_two_columns = spec.asks is None and 2 in tuple(getattr(batch[PREDS], "shape", ()))
+    shape = getattr(batch[PREDS], "shape", ())  # whose sizes may be symbols, which `in` misses
+    may_have_two_columns = spec.asks is None and any(size == 2 for size in shape)
     if not (changes_every_batch(spec) or may_have_two_columns) or batch[TARGETS] is None:
         return batch, None
     operands = prepare(batch)

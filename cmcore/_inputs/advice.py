@@ -137,14 +137,14 @@ def _cure(spec: Spec, side: int, example: Any, clues: Clues) -> str:
 def _cure_for_fraction(spec: Spec, side: int, clues: Clues) -> str:
     if side == BAD_TARGET:
         return "the order is (preds, targets), and see one_hot=True"
-    if clues.looks_one_hot:
+    if clues.looks_one_hot and not spec.is_multilabel:
         return "these are scores beside one-hot targets, so give one_hot=True"
     if spec.classes.size == 1:
         return "one output channel decides between 2 classes, so give num_classes=2 and threshold="
     if spec.classes.size > 2:
         return "scores need a class axis, and one-hot targets one_hot=True"
     unless = "" if clues.targets or spec.is_multilabel else "; for two columns, one_hot=True"
-    return advice("for scores give {}, or 0 for logits", "threshold=0.5", 0.5) + unless
+    return advice("for scores give {}", "threshold=0.5", 0.5) + unless
 
 
 def _as_positions(spec: Spec, label: Any, clues: Clues) -> str | None:

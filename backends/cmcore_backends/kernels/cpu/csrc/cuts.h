@@ -73,13 +73,13 @@ LOOP int mark_invalid(const Plan *plan, const char *data, int64_t stride, int64_
     double doubles[BLOCK];
     int32_t any_bits = 0;
     data = fetch(op, data, stride, n, room);
-#define MARK(T, converted) \
+#define MARK_RANGE(T, converted) \
     const char *scores = (converted); \
     EACH(i, n) any_bits |= code[i] = IS_WITHIN(range, load_##T(scores, i)) ? code[i] : BAD_PRED;
     if (fits_float(op)) {
-        MARK(float, as_floats(op, data, n, floats))
+        MARK_RANGE(float, as_floats(op, data, n, floats))
     } else {
-        MARK(double, as_doubles(op, data, n, doubles))
+        MARK_RANGE(double, as_doubles(op, data, n, doubles))
     }
     return any_bits < 0;
 }
