@@ -54,6 +54,8 @@ GRID += [Cell(1000, 5, True, 0.8)]
 def variants(classes: int) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each metric; those by class for the rarest class of two, and otherwise as macro averages."""
     for name, definition in DEFINITIONS.items():
+        if not definition.is_defined_for(None):
+            continue
         options: dict[str, Any] = {"beta": 2} if name == "fbeta" else {}
         if name in ("dice", "sensitivity", "ppv") or (classes > 100 and name not in COMMON):
             continue

@@ -20,7 +20,7 @@ import numpy as np
 import cmcore
 from benchmarks.data import Settings, labels
 from benchmarks.harness import Contender
-from cmcore._model.threads import thread_limit
+from cmcore._core.threads import thread_limit
 
 READING = "only reading its bytes"
 

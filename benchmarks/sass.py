@@ -17,8 +17,8 @@ from prettytable import PrettyTable
 from triton.backends.compiler import GPUTarget
 
 from benchmarks.gpu_batches import HEADLINE, Batch, Maker
-from cmcore._backend.arrays import Layout
-from cmcore._inputs.shapes import arrange
+from cmcore._engine.backend import Layout
+from cmcore._engine.shapes import arrange
 from cmcore_backends.kernels.triton.call import Call, describe
 from cmcore_backends.kernels.triton.variant import compiled
 

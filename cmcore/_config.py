@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import platform
 
-from cmcore._backend.registry import FRAMEWORKS, imported_frameworks, kernels
-from cmcore._model.public_paths import exported_from
+from cmcore._core.pickling import exported_from
+from cmcore._engine.registry import FRAMEWORKS, imported_frameworks, kernels
 
 __version__ = "0.1.0"
 

@@ -13,24 +13,22 @@ from __future__ import annotations
 
 from typing import Any, Unpack, cast
 
-from cmcore._backend.registry import backend_named, backend_of, place_of
-from cmcore._backend.tracing import python_is_traced, runs_as_written
-from cmcore._counting.checks import cells_for_algebra, is_readable, rough_total
-from cmcore._counting.router import Router
-from cmcore._counting.routes import Batch
-from cmcore._counting.sums import convert, reconcile
-from cmcore._meaning.batches import plain_batch
-from cmcore._meaning.positive import check_thresholds_are_clear
-from cmcore._model.arguments import StateOptions
-from cmcore._model.arrays import Device
-from cmcore._model.classes import Labels
-from cmcore._model.errors import FormatError
-from cmcore._model.kinds import MATRIX
-from cmcore._model.options import Framework
-from cmcore._model.presets import check_known, matrix_spec, spec_from_text
-from cmcore._model.state import State
-from cmcore._model.tally import NEAR_LIMIT, check_total
-from cmcore.metrics._from_counts import outcomes_of
+from cmcore._core.arguments import StateOptions
+from cmcore._core.arrays import Device
+from cmcore._core.classes import Labels
+from cmcore._core.errors import FormatError
+from cmcore._core.options import Framework
+from cmcore._core.positive import check_thresholds_are_clear
+from cmcore._core.spec import check_known, matrix_spec, spec_from_text
+from cmcore._core.tally import NEAR_LIMIT, State, check_total
+from cmcore._core.tracing import python_is_traced, runs_as_written
+from cmcore._data.batches import plain_batch
+from cmcore._engine.reads import cells_for_algebra, is_readable, rough_total
+from cmcore._engine.registry import backend_named, backend_of, place_of
+from cmcore._engine.router import Router
+from cmcore._engine.shapes import Batch
+from cmcore._engine.sums import convert, reconcile
+from cmcore._kinds.matrix.kind import MATRIX
 from cmcore.metrics._outcomes import Outcomes
 
 __all__ = ["State", "all_reduce", "empty", "merge", "outcomes", "restore", "update"]
@@ -69,7 +67,7 @@ def update(
     `class_axis`.
     """
     _check_single(state)
-    batch: Batch = preds, targets, mask, weights, group
+    batch = Batch(preds, targets, mask, weights, group)
     new = Router(consume=False).count(
         state, batch if python_is_traced() else plain_batch(state.spec, batch)
     )
@@ -112,7 +110,7 @@ def outcomes(state: State, *, by_group: bool = False) -> Outcomes:
     _check_state(state)
     if not state.spec.weighted and is_readable(state) and rough_total(state) > NEAR_LIMIT:
         check_total(backend_of(state).readout.view(state).cells.amounts)
-    return outcomes_of(state.spec, cells_for_algebra(state), by_group)
+    return state.spec.kind.outcomes(state.spec, cells_for_algebra(state), by_group)
 
 
 def restore(framework: Framework, options: str, words: tuple[Any, ...], witness: Any) -> State:

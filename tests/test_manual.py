@@ -15,8 +15,8 @@ from matplotlib import pyplot
 
 import cmcore
 from cmcore import ConfusionMatrix
-from cmcore.metrics._define import DEFINITIONS
 from tests import manual, oracle, processes
+from tests.definitions import OF_COUNTS
 
 PREDS, TARGETS = oracle.labels((3, 8), 10)
 EXPECTED = oracle.count(PREDS, TARGETS, 10)[0]
@@ -51,7 +51,7 @@ def test_a_claim_is_about_its_own_line(monkeypatch):
 
 def test_every_metric_is_in_the_table():
     text = manual.page_path("metrics").read_text("utf-8")
-    assert [name for name in DEFINITIONS if not re.search(rf"`{name}[`(]", text)] == []
+    assert [name for name in OF_COUNTS if not re.search(rf"`{name}[`(]", text)] == []
 
 
 def test_the_table_of_kinds_is_true():

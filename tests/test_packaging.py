@@ -64,6 +64,7 @@ def test_wheel_holds_the_kernel(source, tmp_path):
     assert {name.split("/")[0] for name in files if "-info/" not in name} == {
         "cmcore",
         "cmcore_backends",
+        "cmcore_command.py",
     }
     assert "cmcore/py.typed" in files
 
@@ -97,8 +98,6 @@ def test_a_framework_is_not_needed_to_unpickle():
 def test_the_oldest_versions_that_are_tested_are_the_floors():
     project = tomllib.loads((processes.ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    floors = project["dependencies"] + [
-        x for e in ("jax", "scipy", "pandas", "sklearn") for x in extras[e]
-    ]
+    floors = project["dependencies"] + [x for e in ("jax", "pandas", "sklearn") for x in extras[e]]
     tested = (processes.ROOT / "tests/requirements-oldest.txt").read_text().splitlines()
     assert {floor.replace(">=", "==") for floor in floors} <= set(tested)

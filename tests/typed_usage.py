@@ -20,7 +20,7 @@ def rejected(cm: ConfusionMatrix) -> None:
     cm.fbeta()  # type: ignore[call-arg]
     cm.kappa(weights="cubic")  # type: ignore[arg-type]
     cm.accuracy(average="macro")  # type: ignore[arg-type]
-    cm.accuracy(exclude=[1])  # type: ignore[arg-type]
+    cm.recall(exlude=[1])  # type: ignore[call-arg]
     cm + 1  # type: ignore[operator]
     metrics.f1(cm)  # type: ignore[arg-type]
     metrics.fbeta(cm.outcomes())  # type: ignore[call-arg]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cmcore._backend.backend import Backend
+    from cmcore._engine.backend import Backend
 
 __all__: list[str] = []
 

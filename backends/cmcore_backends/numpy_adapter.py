@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from cmcore._backend.arrays import Arrays, Glance, Place
-from cmcore._backend.backend import Backend
-from cmcore._backend.counters import Counters, Keeper, Readout
-from cmcore._inputs.locate import Located
-from cmcore._inputs.ops import BatchOps
-from cmcore._model.arrays import Array, Device, HostOps
-from cmcore._model.spec import Spec
-from cmcore._model.state import State
+from cmcore._core.arrays import Array, Device, HostOps
+from cmcore._core.spec import Spec
+from cmcore._core.tally import State
+from cmcore._engine.backend import Arrays, Backend, Counters, Glance, Keeper, Place, Readout
+from cmcore._engine.locate import Located
+from cmcore._engine.values import BatchOps
 
 _HOST = Place("numpy", "cpu", "host")
 

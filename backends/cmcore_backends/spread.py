@@ -1,15 +1,15 @@
 """Keeps skewed labels from queueing for a few counters, where a GPU adds by plain atomics.
 
 Neighbouring samples add to different copies of a counter. A large matrix gets copies only of its
-diagonal and its side bins.
+diagonal and its side counters.
 """
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from cmcore._model.arrays import Array
-from cmcore._model.spec import SIDE_BINS, Spec
+from cmcore._core.arrays import Array
+from cmcore._core.spec import SIDE_COUNTERS, Spec
 
 _FEWEST_SAMPLES = 2**12
 _MOST_COPIES, _ENOUGH_COPIES = 2**10, 2**6
@@ -19,13 +19,13 @@ _MOST_COUNTERS = 2**22
 class Spread(NamedTuple):
     bins: int
     copies: int
-    diagonal: int = 0  # its length, if only it and the side bins have copies
+    diagonal: int = 0  # its length, if only it and the side counters have copies
 
     @property
     def length(self) -> int:
         """Of the scratch table."""
         if self.diagonal:
-            return self.bins + (self.diagonal + SIDE_BINS) * self.copies
+            return self.bins + (self.diagonal + SIDE_COUNTERS) * self.copies
         return self.bins * self.copies
 
     def place(self, xp: Any, index: Array, position: Array) -> Array:
@@ -61,7 +61,7 @@ def spread_for(spec: Spec, samples: int) -> Spread | None:
             << max(min(min(samples, _MOST_COUNTERS) // counters, _MOST_COPIES), 1).bit_length() - 1
         )
 
-    copies, size = copies_of(spec.bins), spec.shape[2]
+    copies, size = copies_of(spec.counters), spec.shape[2]
     if copies < _ENOUGH_COPIES and spec.shape == (1, size, size):
-        return Spread(spec.bins, copies_of(size), size)
-    return Spread(spec.bins, copies) if copies > 1 else None
+        return Spread(spec.counters, copies_of(size), size)
+    return Spread(spec.counters, copies) if copies > 1 else None

@@ -109,7 +109,7 @@ class _Once(argparse.Action):
 def parser() -> argparse.ArgumentParser:
     top = _Parser("cmcore", description="Evaluates a classifier from files of its predictions.")
     top.add_argument("--version", action="version", version=f"cmcore {__version__}")
-    top.set_defaults(file_names={}, row_names=None)  # for errors, where Python's names would not do
+    top.set_defaults(piped=None, image_ids=None)  # for errors, where Python's names would not do
     subcommands = top.add_subparsers(required=True, metavar="COMMAND")
 
     def command(
@@ -121,7 +121,7 @@ def parser() -> argparse.ArgumentParser:
         changes: dict[str, tuple[str, dict[str, Any]]] | None = None,
     ) -> None:
         name = run.__name__
-        files = " ".join(x + "..." * (key == "files") for key, (x, _) in inputs.items())
+        files = " ".join(f"{x}..." if key == "files" else x for key, (x, _) in inputs.items())
         own = subcommands.add_parser(
             name,
             help=purpose,

@@ -11,10 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmcore._accumulators.boxes import BoxConfusionMatrix
-from cmcore._accumulators.matrix import ConfusionMatrix
-from cmcore._accumulators.spans import SpanConfusionMatrix
-from cmcore._accumulators.sweep import ThresholdSweep
+import cmcore
+from cmcore._analyses.compare import CompareOptions, Rival, compared, comparison_report
 from cmcore._cli.decision import choice_of, decided, threshold_of
 from cmcore._cli.inputs import (
     check_has_columns,
@@ -22,26 +20,24 @@ from cmcore._cli.inputs import (
     counted,
     counting_options,
     input_files,
+    models_of,
     reading_options,
 )
-from cmcore._cli.models import models_of
-from cmcore._counting.holder import Holder
-from cmcore._display.reports.by_class import DEFAULT_METRICS
-from cmcore._display.reports.comparison import CompareWishes, Rival, comparison_report
-from cmcore._display.reports.extra_columns import COUNTS
-from cmcore._display.reports.report import Report
-from cmcore._functions import slices as slicing
-from cmcore._functions.compare import MACRO, compared
-from cmcore._io.coco import read_coco
-from cmcore._io.conll import read_conll
-from cmcore._io.tables.source import file_options
-from cmcore._io.yolo import files_in, read_yolo
-from cmcore._model.errors import InputError
-from cmcore._model.kinds import BOXES, SPANS
-from cmcore._model.messages import file_named
-from cmcore._model.rearranging import anonymous
-from cmcore._statistics.intervals import Request
-from cmcore.metrics._resolve import resolve
+from cmcore._core.errors import InputError
+from cmcore._core.kind import COUNTS
+from cmcore._core.rearranging import anonymous
+from cmcore._display.report import Report
+from cmcore._engine.holder import Holder
+from cmcore._files.paths import file_options
+from cmcore._kinds.boxes.accumulator import BOXES, BoxConfusionMatrix
+from cmcore._kinds.boxes.files import files_in, read_coco, read_yolo
+from cmcore._kinds.matrix.accumulator import ConfusionMatrix
+from cmcore._kinds.spans.accumulator import SPANS, SpanConfusionMatrix
+from cmcore._kinds.spans.tags import read_conll
+from cmcore._kinds.sweep.accumulator import ThresholdSweep
+from cmcore._stats.comparison import Paired
+from cmcore._stats.intervals import Request
+from cmcore.metrics._calls import resolve
 
 
 class Result(NamedTuple):
@@ -61,15 +57,15 @@ def report(arguments: Namespace) -> Result:
         counts = shown = counted(paths, arguments)
     by_group = bool(counts.groups is not None and (arguments.group or are_saved))
     intervals = arguments.intervals or (arguments.gap and not counts._spec.weighted)
-    wishes = {"by_group": by_group, "gap": arguments.gap, "average": arguments.average}
-    make: Callable[..., Report] = functools.partial(counts.report, **wishes)
+    options = {"by_group": by_group, "gap": arguments.gap, "average": arguments.average}
+    make: Callable[..., Report] = functools.partial(counts.report, **options)
     if isinstance(counts, ThresholdSweep):
         thresholds = threshold_of(counts, choice, arguments.threshold)
         shown = counts if thresholds is None else counts.at(thresholds)
-        make = functools.partial(decided, counts, shown, choice, **wishes)
+        make = functools.partial(decided, counts, shown, choice, **options)
     elif choice is not None:
         raise ValueError("--pick and --cost choose among scores, and these counts have none")
-    table = make(names or DEFAULT_METRICS, intervals=intervals)
+    table = make(names or None, intervals=intervals)
     _write_files(counts, shown, arguments)
     return Result(table, lambda: make(_strict(names or shown._kind.reported)))
 
@@ -81,7 +77,7 @@ def boxes(arguments: Namespace) -> Result:
         other = found if truth.is_dir() else truth
         cause = "is a file beside a folder" if other.exists() else "does not exist"
         raise InputError(
-            file_named(other) + f" {cause}; give two folders of YOLO's, or two files of COCO's"
+            f"{other} {cause}; give two folders of YOLO's, or two files of COCO's", file=other
         )
     if truth.is_dir():
         check_outputs(arguments, [*files_in(truth).values(), *files_in(found).values()])
@@ -96,10 +92,11 @@ def boxes(arguments: Namespace) -> Result:
         check_outputs(arguments, (truth, found))
         (options["labels"], ids, preds, targets), has_scores = read_coco(truth, found), True
         options["box_format"] = "xywh"
-    arguments.row_names = [f"the image {x!r}" for x in ids]
+    arguments.image_ids = ids
     if "average_precision" in names and not has_scores:
         raise ValueError("average_precision ranks detections by their scores, and these have none")
-    names = names or [*BOXES.reported, *["average_precision"] * has_scores, *COUNTS[:3]]
+    areas = ["average_precision"] if has_scores else []
+    names = names or [*BOXES.reported, *areas, *COUNTS[:3]]
     options |= {x: getattr(arguments, x) for x in ("iou", "min_score", "max_detections")}
     if "average_precision" in names:  # for which the images' ids order equal scores
         options["ids"] = np.argsort(np.argsort(ids, kind="stable"))
@@ -114,11 +111,8 @@ def spans(arguments: Namespace) -> Result:
     reading = file_options(arguments.encoding, None).encoding, arguments.scheme, arguments.labels
     with input_files(arguments) as paths:
         preds, targets = read_conll(paths, *reading, arguments.skip_invalid)
-    options |= {
-        "scheme": arguments.scheme,
-        "labels": arguments.labels,
-        **_by_unit(arguments, len(preds)),
-    }
+    options |= {"scheme": arguments.scheme, "labels": arguments.labels}
+    options |= _by_unit(arguments, len(preds))
     counts = SpanConfusionMatrix.from_data(preds=preds, targets=targets, **options)
     return _of_matches(counts, names or [*SPANS.reported, *COUNTS[:3]], arguments)
 
@@ -150,23 +144,19 @@ def compare(arguments: Namespace) -> Result:
         raise ValueError(
             "--html shows two matrices; for scores, give them as --pred with --threshold"
         )
-    average = (
-        MACRO
-        if arguments.average is None
-        else None
-        if arguments.average == "none"
-        else arguments.average
-    )
+    average: Any = {None: "auto", "none": None}.get(arguments.average, arguments.average)
     request, are_two = Request(over="groups" if arguments.group else "samples"), len(names) == 2
     own: list[str | None] = [None] if are_two else list(names[1:])
     titles = names if are_two else (names[0], "other")
 
     def make(metrics: Any) -> Report:
-        wishes = CompareWishes(metrics, average, request, 3, not arguments.unpaired, titles)
+        options = CompareOptions(metrics, average, request, 3, not arguments.unpaired, titles)
         if triples is None or arguments.group:
-            return compared(tallies, own, wishes)
+            return compared(tallies, own, options)
         parts = zip(own, tallies[1:], triples, strict=True)
-        return comparison_report([Rival(n, (tallies[0], x), pair) for n, x, pair in parts], wishes)
+        return comparison_report(
+            tallies[0], [Rival(n, Paired((tallies[0], x), pairs)) for n, x, pairs in parts], options
+        )
 
     table = make(metrics := given or list(tallies[0].spec.kind.compared))
     if arguments.html:
@@ -188,7 +178,7 @@ def slices(arguments: Namespace) -> Result:
     options = {name: getattr(arguments, name) for name in names}
     with input_files(arguments) as paths:
         check_has_columns(paths, arguments)
-        table = slicing.slices(
+        table = cmcore.slices(
             paths, **options, **counting_options(arguments), **reading_options(arguments)
         )
     if arguments.plot:
@@ -211,13 +201,9 @@ def _write_files(counts: Any, shown: Any, arguments: Namespace) -> None:
     if arguments.plot and draw is not None:
         draw(path=arguments.plot)
     # A sweep's page has one slider, so thresholds that differ by class get the matrix's page.
-    if (
-        arguments.html
-        and isinstance(counts, ThresholdSweep)
-        and not is_sweep
-        and len(set(shown._spec.cuts)) == 1
-    ):
-        counts.to_html(arguments.html, threshold=shown._spec.cuts[0])
+    is_decided = isinstance(counts, ThresholdSweep) and not is_sweep
+    if arguments.html and is_decided and len(set(shown._spec.thresholds)) == 1:
+        counts.to_html(arguments.html, threshold=shown._spec.thresholds[0])
     elif arguments.html:
         shown.to_html(arguments.html)
 

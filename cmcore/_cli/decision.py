@@ -12,19 +12,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmcore import metrics
-from cmcore._accumulators.sweep import ThresholdSweep
-from cmcore._cli.conditions import Condition, condition
-from cmcore._display.reports.by_class import DEFAULT_METRICS
-from cmcore._display.reports.decision import with_decision
-from cmcore._display.reports.extra_columns import COUNTS
-from cmcore._display.reports.report import Report
+from cmcore._cli.gate import Condition, condition
+from cmcore._core.kind import COUNTS
+from cmcore._display.report import Column, Report, Row
+from cmcore._kinds.sweep.accumulator import ThresholdSweep
+from cmcore.metrics._calls import resolve
 from cmcore.metrics._of_scores import AREAS
-from cmcore.metrics._resolve import resolve
 
 # The rates that can be held, as `threshold_at` names them.
 _AT_LEAST = {"recall": "recall", "sensitivity": "recall", "specificity": "specificity"}
 _AT_LEAST |= {"precision": "precision", "ppv": "precision"}
 _AT_MOST = {"fnr": "recall", "fpr": "specificity", "fdr": "precision"}
+
+_THRESHOLD = Column("threshold", "Threshold")
 
 
 class Choice(NamedTuple):
@@ -52,7 +52,7 @@ def choice_of(arguments: Namespace) -> Choice | None:
             raise ValueError(f"--pick cannot take {found.name}; try f1 or mcc, or --cost fp=1 fn=5")
         return Choice(f"for the best {found.name}", arguments.pick)
     asked = condition(arguments.pick, "--pick")
-    names = _AT_LEAST if asked.sign[0] == ">" else _AT_MOST if asked.sign[0] == "<" else {}
+    names = {">": _AT_LEAST, "<": _AT_MOST}.get(asked.sign[0], {})
     if asked.key not in names or not 0 <= asked.bound <= 1:
         raise ValueError(
             f"--pick can hold {', '.join(_AT_LEAST)} at or above a share from 0 to 1, or "
@@ -81,11 +81,10 @@ def _costs(words: list[str]) -> dict[str, float]:
 
 def _chosen(sweep: ThresholdSweep, choice: Choice) -> list[float]:
     rate = choice.rate
-    found = np.ravel(
-        sweep.best_threshold(choice.metric)
-        if rate is None
-        else sweep.threshold_at(**{rate.key: rate.bound})
-    )
+    if rate is None:
+        found = np.ravel(sweep.best_threshold(choice.metric))
+    else:
+        found = np.ravel(sweep.threshold_at(**{rate.key: rate.bound}))
     if rate is not None and rate.key != "precision":  # flagging all or none holds the others
         found[np.isnan(found)] = -math.inf if rate.key == "recall" else math.inf
     if np.isnan(found).all():
@@ -107,23 +106,20 @@ def threshold_of(
 
 
 def decided(
-    sweep: ThresholdSweep, matrix: Any, choice: Choice | None, given: Any, **wishes: Any
+    sweep: ThresholdSweep, matrix: Any, choice: Choice | None, given: Any, **options: Any
 ) -> Report:
     """The areas, and unless `matrix` is the sweep itself, the report at its threshold."""
-    is_binary, average = sweep._spec.asks is None, wishes.pop("average")
-    listed = [] if given is DEFAULT_METRICS else [x for x in given if x != "support"]
+    is_binary, average = sweep._spec.table_for_each is None, options.pop("average")
+    listed = [x for x in given or () if x != "support"]
     others = [x for x in listed if x in COUNTS or not resolve(x).is_of_scores]
     named = {resolve(x).name: x for x in listed if x not in others}
-    own: list[Any] = [
-        *AREAS,
-        *(x for name, x in named.items() if name not in AREAS),
-    ]
+    own: list[Any] = [*AREAS, *(x for name, x in named.items() if name not in AREAS)]
     rate = choice and choice.rate
-    if rate and rate.key != "precision" and wishes.get("intervals") and not wishes["by_group"]:
+    if rate and rate.key != "precision" and options.get("intervals") and not options["by_group"]:
         other = metrics.specificity if rate.key == "recall" else metrics.recall
         held: dict[str, Any] = {f"at_{rate.key}": rate.bound}
         own.append(functools.partial(other, **held))
-    scores = sweep.report(own, average=None if is_binary else average, **wishes)
+    scores = sweep.report(own, average=None if is_binary else average, **options)
     if sweep._spec.arguments["exact_for"] is None:
         note = f"Scores were counted at {sweep.thresholds.size:,} thresholds, not at each of them."
         scores = replace(scores, _notes=[note, *scores._notes])
@@ -132,16 +128,61 @@ def decided(
         if others:
             raise ValueError(f"{others[0]} needs a threshold; {cure}")
         return replace(scores, _notes=[*scores._notes, f"For the matrix at a threshold, {cure}."])
-    shown: list[Any] = others or list(DEFAULT_METRICS)
+    shown: list[Any] = others or list(matrix._kind.reported)
     shown += [choice.metric] if choice is not None and callable(choice.metric) else []
     # A matrix holds infinity as the largest float.
-    cuts = [
-        math.copysign(math.inf, x) if abs(x) == sys.float_info.max else x for x in matrix._spec.cuts
+    thresholds = [
+        math.copysign(math.inf, x) if abs(x) == sys.float_info.max else x
+        for x in matrix._spec.thresholds
     ]
-    table = matrix.report(shown, average=average, **wishes)
-    for cut, words in ((math.inf, "nothing"), (-math.inf, "everything")):
-        if choice is not None and cut in cuts:
-            names = [label for label, x in zip(sweep.labels, cuts, strict=False) if x == cut]
+    table = matrix.report(shown, average=average, **options)
+    for threshold, words in ((math.inf, "nothing"), (-math.inf, "everything")):
+        if choice is not None and threshold in thresholds:
+            names = [
+                label for label, x in zip(sweep.labels, thresholds, strict=False) if x == threshold
+            ]
             note = f"The choice is to flag {words}{'' if is_binary else f' for {names[:6]}'}."
             table = replace(table, _notes=[*table._notes, note])
-    return with_decision(scores, cuts if choice else cuts[:1], table, choice and choice.words)
+    return with_decision(
+        scores, thresholds if choice else thresholds[:1], table, choice and choice.words
+    )
+
+
+def with_decision(
+    scores: Report, thresholds: list[float], matrix: Report, choice: str | None
+) -> Report:
+    """Both have the same rows, unless `scores` has none. `choice` says how it was chosen."""
+    overall, columns = dict(scores._overall), list(scores._columns)
+    rows, footer = list(scores._rows), list(scores._averages)
+    if len(thresholds) == 1:
+        overall[_THRESHOLD] = (thresholds[0],)
+    elif scores._row_title != "Group":
+        columns.append(_THRESHOLD)
+        rows = [
+            row._replace(figures=[*row.figures, (x,)])
+            for row, x in zip(rows, thresholds, strict=True)
+        ]
+        footer = [row._replace(figures=[*row.figures, ()]) for row in footer]
+    if rows and scores._row_title == "Group" and len(thresholds) == 1:
+        overall |= dict(zip(scores._columns, footer[0].figures, strict=True))
+
+    def beside(first: list[Row], second: list[Row]) -> list[Row]:
+        pairs = zip(first, second, strict=True)
+        return [a._replace(figures=[*a.figures, *b.figures]) for a, b in pairs] if rows else second
+
+    notes = [x for x in scores._notes if not any(y.startswith(x[:-1]) for y in matrix._notes)]
+    notes += matrix._notes
+    if choice is not None:
+        notes.append(
+            f"Chosen on these same samples, {choice}. The figures there are optimistic, and any "
+            "intervals in the table take the threshold as fixed; try it on other samples."
+        )
+    return replace(
+        matrix,
+        _row_title=scores._row_title if rows else matrix._row_title,
+        _columns=[*columns, *matrix._columns],
+        _rows=beside(rows, list(matrix._rows)),
+        _averages=beside(footer, list(matrix._averages)),
+        _overall=overall | matrix._overall,
+        _notes=notes,
+    )

@@ -1,8 +1,9 @@
-"""The files that the command is given, and the options that its flags stand for."""
+"""The files and models that the command is given, and the options that its flags stand for."""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import sys
 import tempfile
@@ -11,22 +12,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from cmcore._accumulators.boxes import BoxConfusionMatrix
-from cmcore._accumulators.matrix import ConfusionMatrix
-from cmcore._functions.load import AnyAccumulator, load
-from cmcore._functions.merge import merge
-from cmcore._functions.read import read
-from cmcore._ingest.stored_matrix import holder_of_file
-from cmcore._io.atomic import COUNTS_FILE, PAGE, check_replaceable
-from cmcore._io.paths import copied, find_files
-from cmcore._io.tables.headers import listed
-from cmcore._io.tables.rows import Tables
-from cmcore._io.tables.source import file_options
-from cmcore._meaning.identity import is_word
-from cmcore._model.errors import InputError
-from cmcore._model.labels import as_number_if_spelt
-from cmcore._model.messages import advice, file_named
-from cmcore._model.presets import changed
+from cmcore._analyses.read import AnyAccumulator, load, merge, read
+from cmcore._core.classes import as_number_if_spelt, is_word
+from cmcore._core.errors import Hint, InputError
+from cmcore._core.spec import changed
+from cmcore._core.tally import Tally
+from cmcore._core.writing import COUNTS_FILE, PAGE, check_replaceable
+from cmcore._files.batches import open_files
+from cmcore._files.paths import copied, file_options, find_files
+from cmcore._files.source import listed
+from cmcore._files.tables import Tables
+from cmcore._kinds.base import accumulator_over
+from cmcore._kinds.matrix.from_data import count_models
+from cmcore._kinds.matrix.from_matrix import holder_of_file
+from cmcore._kinds.sweep.from_data import count_scores
+from cmcore._stats.comparison import Triples
 
 _ROLES = ("pred", "score", "true", "group", "count", "id")
 _OUTPUTS = {"save": COUNTS_FILE, "html": PAGE}
@@ -44,7 +44,7 @@ def input_files(arguments: Namespace) -> Iterator[list[Path]]:
     check_outputs(arguments, [*paths, *truth, 0])
     with tempfile.TemporaryDirectory(prefix="cmcore-") as folder:
         piped = copied(sys.stdin.buffer, Path(folder, "input.csv"))
-        arguments.file_names = {piped: "standard input"}
+        arguments.piped = piped
         yield [*paths, piped]
 
 
@@ -56,9 +56,8 @@ def check_outputs(arguments: Namespace, inputs: Iterable[Path | int]) -> None:
             name += ".png" if flag == "plot" and not Path(name).suffix else ""
             if (other := taken.get(identity := _identity(Path(name)))) and not _is_stream(name):
                 raise InputError(
-                    f"--{flag} would overwrite "
-                    + file_named(name)
-                    + f", which is {other}; give another path"
+                    f"--{flag} would overwrite {name}, which is {other}; give another path",
+                    file=name,
                 )
             if flag in _OUTPUTS:  # a picture's suffix is its type
                 check_replaceable(name, _OUTPUTS[flag])
@@ -82,8 +81,10 @@ def counted(paths: list[Path], arguments: Namespace) -> Any:
     parts: list[Any] = [saved_counts(path, arguments) for path in saved]
     if unnamed := [x for x in saved if others and x not in map(Path, arguments.files)]:
         raise InputError(
-            file_named(unnamed[0]) + " lies among the predictions, and may hold their counts; to "
-            "add it, name it, and otherwise give a pattern such as '*.csv'"
+            f"{unnamed[0]}"
+            " lies among the predictions, and may hold their counts; to "
+            "add it, name it, and otherwise give a pattern such as '*.csv'",
+            file=unnamed[0],
         )
     if getattr(arguments, "background", None) and not arguments.matrix:
         raise ValueError("--background is for a stored matrix, with --matrix")
@@ -101,17 +102,14 @@ def counted(paths: list[Path], arguments: Namespace) -> Any:
     return merge(parts) if len(parts) > 1 else parts[0]
 
 
-def _stored_matrix(path: Path, arguments: Namespace) -> AnyAccumulator:
+def _stored_matrix(path: Path, arguments: Namespace) -> Any:
     for flag in (*_ROLES, "multilabel", "truth_file", "on", "ignore", "threshold"):
         if (given := getattr(arguments, flag)) is not None and given is not False:
             raise ValueError(f"--{flag.replace('_', '-')} is for rows of samples, not for --matrix")
-    reading, options = (
-        file_options(arguments.encoding, arguments.sheet),
-        counting_options(arguments),
-    )
+    reading = file_options(arguments.encoding, arguments.sheet)
+    options = counting_options(arguments)
     options["background"] = {None: None, "yes": True, "no": False}[arguments.background]
-    kind = BoxConfusionMatrix if options["background"] else ConfusionMatrix
-    return kind._over(holder_of_file(path, arguments.matrix, reading, options))
+    return accumulator_over(holder_of_file(path, arguments.matrix, reading, options))
 
 
 def check_has_columns(paths: list[Path], arguments: Namespace) -> None:
@@ -122,10 +120,12 @@ def check_has_columns(paths: list[Path], arguments: Namespace) -> None:
         options = file_options(arguments.encoding, arguments.sheet)
         with contextlib.closing(Tables(paths, {}, options)) as tables, tables.source(0) as source:
             said = f", name its columns with --pred and --true; {listed(source.names)}"
-        others = advice("; scores go in {}", "score") + advice(
-            ", and a stored matrix needs {}", "matrix"
+        raise InputError(
+            f"to read {paths[0]}{said}",
+            Hint("; scores go in {}", "score"),
+            Hint(", and a stored matrix needs {}", "matrix"),
+            file=paths[0],
         )
-        raise InputError("to read " + file_named(paths[0]) + said + others)
 
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:
@@ -157,7 +157,7 @@ def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
     spec, changes = counts._spec, dict[str, Any]()
     if arguments.skip_invalid:
         changes["on_invalid"] = "skip"
-    if arguments.positive is not None and spec.cuts is None and "positive" in spec.arguments:
+    if arguments.positive is not None and spec.thresholds is None and "positive" in spec.arguments:
         is_name = arguments.positive in (spec.classes.names or ())
         changes["positive"] = arguments.positive if is_name else options.get("positive")
     if arguments.score_type == "raw" and spec.is_sweep and not spec.has_logits:
@@ -170,26 +170,67 @@ def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
         ignored = changed(spec, ignore_index=options["ignore_index"]).arguments["ignore_index"]
     holds = {
         "positive": "positive" in changes
-        or (spec.asks is None and arguments.positive == str(second)),
+        or (spec.table_for_each is None and arguments.positive == str(second)),
         "labels": arguments.labels == [str(x) for x in counts.labels[: spec.reported.proper]],
         "ignore": bool(ignored)
         and set(map(str, ignored)) <= set(map(str, spec.arguments["ignore_index"])),
         "catch_all": arguments.catch_all == spec.arguments.get("catch_all"),
-        "threshold": spec.is_sweep or (arguments.threshold,) == spec.cuts,
+        "threshold": spec.is_sweep or (arguments.threshold,) == spec.thresholds,
         "score_type": arguments.score_type == spec.arguments.get("score_type")
         or (arguments.score_type == "raw" and not spec.has_logits),
         "group": spec.groups is not None,
         "id": spec.keep_samples,
         "truth_file": False,
     }
-    for name in (
-        name for name, does in holds.items() if getattr(arguments, name) is not None and not does
-    ):
-        raise InputError(
-            advice("{}", name)
-            + " cannot apply to "
-            + file_named(path)
-            + ", which was counted without it; "
-            "count the predictions again, or leave it out"
-        )
+    for name, does_hold in holds.items():
+        if getattr(arguments, name) is not None and not does_hold:
+            cause = f" cannot apply to {path}, which was counted without it"
+            cure = "; count the predictions again, or leave it out"
+            raise InputError(Hint("{}", name), cause, cure, file=path)
     return counts._over(counts._holder.copy(**changes)) if changes else counts
+
+
+def models_of(arguments: Namespace) -> tuple[list[str], list[Tally], list[Triples] | None]:
+    """Their names and counts, and for columns of labels, each one's samples beside the first's."""
+    columns: list[str] = arguments.score or arguments.pred or []
+    with input_files(arguments) as paths:
+        if len(columns) < 2:
+            return arguments.files, _of_files(paths, arguments), None
+        for flag in ("unpaired", "id", "multilabel"):
+            if getattr(arguments, flag):
+                raise ValueError(
+                    f"--{flag} is for a file for each model, with one column of predictions"
+                )
+        check_has_columns(paths, arguments)
+        if arguments.score and (arguments.threshold is not None or arguments.catch_all is not None):
+            raise ValueError("to compare matrices, give the scores as --pred with --threshold")
+        if len(set(columns)) < len(columns) > 2:
+            raise ValueError("name each model's column once")
+        roles = {x: getattr(arguments, x) for x in ("pred", "score", "true", "group", "count")}
+        options = counting_options(arguments)
+        with open_files(paths, roles, options, **reading_options(arguments)) as tables:
+            if not arguments.score:
+                return columns, *count_models(tables, options)
+            options["keep_samples"] = not arguments.group
+            sweeps = count_scores(tables, options, [[role] for role in tables.roles("score")])
+            return columns, [x.tally() for x in sweeps], None
+
+
+def _of_files(paths: list[Path], arguments: Namespace) -> list[Tally]:
+    are_saved = all(path.suffix == ".cmcore" for path in paths)
+    if len(arguments.files) < 2 or not (arguments.unpaired or arguments.id or are_saved):
+        raise ValueError(
+            "give --pred twice, or --score, for the first model and then for the others; or a file "
+            "for each model, with --id to pair their samples or --unpaired"
+        )
+    if len(set(arguments.files)) < len(arguments.files) > 2:
+        raise ValueError("name each model's file once")
+    own = copy.copy(arguments)
+    own.pred, own.matrix, own.intervals = arguments.pred and arguments.pred[0], None, False
+    tallies = []
+    for name in arguments.files:
+        with counted(
+            paths[-1:] if name == "-" else find_files(name), own
+        )._holder.reading() as tally:
+            tallies.append(tally.copy())
+    return tallies

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmcore._model.arrays import Array
-from cmcore._model.cells import Cells, Chunk, SparseCells, of_chunks
-from cmcore._model.options import as_count, check_choice
-from cmcore._model.spec import Spec
-from cmcore.metrics._confusions import largest_errors
+from cmcore._core.arrays import Array
+from cmcore._core.cells import Cells, Chunk, SparseCells, of_chunks
+from cmcore._core.options import as_count, check_choice
+from cmcore._core.spec import Spec
+from cmcore.metrics._over_cells import largest_errors
 
 _MOST_PIXELS = 1024
 
@@ -40,10 +40,8 @@ class View(NamedTuple):
 
         Where cells outnumber pixels, each block shows its largest, so that no error vanishes.
         """
-        places, side = (
-            _places(self.cells, self.positions),
-            math.ceil(len(self.positions) / self.block),
-        )
+        places = _places(self.cells, self.positions)
+        side = math.ceil(len(self.positions) / self.block)
         high, low = np.zeros((2, side, side), self.cells.dtype if over is None else np.float64)
         for _, pred, true, amount in _shown(shares_of(self.cells, over), places):
             np.maximum.at(high, (pred // self.block, true // self.block), amount)

@@ -8,12 +8,11 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from cmcore._accumulators.matrix import ConfusionMatrix
-from cmcore._backend.registry import backend_for, on_host
-from cmcore._inputs.shapes import OPERAND_NAMES, Placement, arrange
-from cmcore._model.arrays import Array
-from cmcore._model.presets import changed
-from cmcore._model.spec import Spec
+from cmcore._core.arrays import Array
+from cmcore._core.spec import Spec, changed
+from cmcore._engine.registry import backend_for, on_host
+from cmcore._engine.shapes import OPERAND_NAMES, Placement, arrange
+from cmcore._kinds.matrix.accumulator import ConfusionMatrix
 
 __all__ = ["confusion_matrix"]
 
@@ -49,12 +48,7 @@ def confusion_matrix(
                 (*range(rank), rank + len(names))[: _rank(placement)],
             ]
     partial_counts = da.blockwise(
-        functools.partial(
-            _count_chunk,
-            changed(empty._spec, class_axis=-1),
-            names,
-            rank,
-        ),
+        functools.partial(_count_chunk, changed(empty._spec, class_axis=-1), names, rank),
         tuple(range(rank)),
         *indexed,
         concatenate=True,  # a sample's scores must be in one chunk

@@ -9,27 +9,26 @@ from typing import Any
 import keras
 from keras.src.backend.common.masking import get_keras_mask  # which has no public path
 
-from cmcore._accumulators.matrix import ConfusionMatrix
-from cmcore._accumulators.multilabel import MultilabelConfusionMatrix
-from cmcore._accumulators.top_k import TopK
-from cmcore._backend.registry import backend_named
-from cmcore._backend.tracing import runs_as_written
-from cmcore._counting.checks import spoilt_cells
-from cmcore._counting.operands import prepare
-from cmcore._counting.router import Router
-from cmcore._meaning.positive import check_thresholds_are_clear
-from cmcore._model.classes import Labels
-from cmcore._model.kinds import MATRIX, MULTILABEL, TOP_K
-from cmcore._model.options import one_or_several
-from cmcore._model.presets import changed, check_known, make_spec, spec_from_text
-from cmcore._model.spec import Spec
-from cmcore._model.state import State
+from cmcore._core.classes import Labels
+from cmcore._core.options import one_or_several
+from cmcore._core.positive import check_thresholds_are_clear
+from cmcore._core.spec import Spec, changed, check_known, make_spec, spec_from_text
+from cmcore._core.tally import State
+from cmcore._core.tracing import runs_as_written
+from cmcore._engine.holder import Holder
+from cmcore._engine.reads import spoilt_cells
+from cmcore._engine.registry import backend_named
+from cmcore._engine.router import Router
+from cmcore._engine.routes import prepare
+from cmcore._engine.shapes import Batch
+from cmcore._kinds.base import accumulator_over
+from cmcore._kinds.matrix.kind import MATRIX
+from cmcore._kinds.multilabel.kind import MULTILABEL
+from cmcore._kinds.top_k import TOP_K
+from cmcore.metrics._calls import LoggedMetrics
 from cmcore.metrics._define import Average
-from cmcore.metrics._logged import logged_figures, logged_metrics, usual_average
 
 __all__ = ["Metric"]
-
-_ACCUMULATORS: Any = {MATRIX: ConfusionMatrix, MULTILABEL: MultilabelConfusionMatrix, TOP_K: TopK}
 
 
 @keras.saving.register_keras_serializable("cmcore")
@@ -44,8 +43,7 @@ class Metric(keras.metrics.Metric):
     `weighted=True` for use in `weighted_metrics`.
 
     Args:
-        metrics: the names of the metrics to log. One by class is logged under its name, and also
-            with its average, as in "f1/macro".
+        metrics: the names of the metrics to log.
         average: how metrics by class become one number. By default the positive class's of two
             classes, and otherwise macro.
         multilabel: counts as `MultilabelConfusionMatrix` does, and takes its options.
@@ -71,12 +69,12 @@ class Metric(keras.metrics.Metric):
         if self._spec.groups is not None:
             raise TypeError("Keras has no way to pass group ids to a metric")
         check_thresholds_are_clear(self._spec)
-        average = average or usual_average(self._spec)
+        average = average or self._spec.kind.usual_average(self._spec)
         self._names, self._average = tuple(one_or_several(metrics)), average
         if odd := [x for x in self._names if not isinstance(x, str)]:
             raise TypeError(f"metrics holds names, such as 'f1', not {odd[0]!r}")
         prefix = "" if k is None else f"top_{k}_"
-        self._calls = logged_metrics(self._spec, {prefix + x: x for x in self._names}, average)
+        self._logged = LoggedMetrics(self._spec, {prefix + x: x for x in self._names}, average)
         self._backend = backend_named(keras.backend.backend())
         # Keras builds a model by running it on made-up data, so nothing may raise in a step.
         self._sparse = changed(self._spec, on_invalid="skip")
@@ -106,15 +104,15 @@ class Metric(keras.metrics.Metric):
 
     @runs_as_written
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        batch = y_pred, y_true, get_keras_mask(y_pred), sample_weight, None
+        batch = Batch(y_pred, y_true, get_keras_mask(y_pred), sample_weight)
         preds, targets, mask, weights, _ = prepare(batch)
         spec, axis, rank = self._sparse, self._spec.class_axis or 0, len(preds.shape)
         is_like_scores = len(targets.shape) == rank > 1 and targets.shape[axis] == spec.classes.size
-        if is_like_scores and spec.cuts is None:
+        if is_like_scores and spec.thresholds is None:
             spec = self._one_hot
         while weights is not None and 0 < len(weights.shape) < rank - 1:  # one for each image
             weights = weights[..., None]
-        operands = (preds, targets, mask, weights, None)
+        operands = Batch(preds, targets, mask, weights)
         new: Any = Router(consume=False, must_quote=True).count(self._state(spec), operands)
         if new is None:
             return
@@ -127,12 +125,9 @@ class Metric(keras.metrics.Metric):
         return self._measure(self._state(self._spec))
 
     def _measure(self, state: State) -> dict[str, Any]:
-        figures, logs = logged_figures(self._calls, self._spec, spoilt_cells(state)), {}
-        for (key, call), figure in zip(self._calls.items(), figures, strict=True):
-            logs[key] = keras.ops.cast(figure, "float32")
-            if call.average is not None:
-                logs[f"{key}/{call.average}"] = logs[key]
-        return logs
+        figures = self._logged.figures(self._spec, spoilt_cells(state))
+        pairs = zip(self._logged.calls, figures, strict=True)
+        return {key: keras.ops.cast(figure, "float32") for key, figure in pairs}
 
     def reset_state(self) -> None:
         super().reset_state()
@@ -144,7 +139,9 @@ class Metric(keras.metrics.Metric):
 
         It is a `ConfusionMatrix`, a `MultilabelConfusionMatrix` or a `TopK`.
         """
-        matrix = _ACCUMULATORS[self._spec.kind].from_state(self._state(self._spec))
+        matrix = accumulator_over(
+            Holder.around(self._backend.counters.copy(self._state(self._spec)))
+        )
         matrix.check()
         return matrix
 

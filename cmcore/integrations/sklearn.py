@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import sklearn.metrics
 
-from cmcore._accumulators.matrix import ConfusionMatrix
-from cmcore._backend.registry import backend_for, holds_numbers, on_host
-from cmcore._containers.columns import Frame
-from cmcore._containers.unpack import Pieces, unpack
-from cmcore._counting.rows import condense
-from cmcore._inputs.coded import Coded
-from cmcore._model.arrays import Array
+from cmcore._core.arrays import Array
+from cmcore._data.columns import Frame
+from cmcore._data.from_data import condense
+from cmcore._data.unpack import Pieces, unpack
+from cmcore._engine.host_values import Coded
+from cmcore._engine.registry import backend_for, holds_numbers, on_host
+from cmcore._kinds.matrix.accumulator import ConfusionMatrix
 
 __all__ = ["classification_report", "confusion_matrix", "multilabel_confusion_matrix"]
 
@@ -155,11 +155,9 @@ def _number_pairs(targets: Array, preds: Array, weights: Array = None) -> _Pairs
         return None
     true, predicted = np.nonzero(found.to_numpy("true"))
     values = np.array(found.labels)
-    return (
-        values[true].astype(on_host(targets[:1]).dtype),
-        values[predicted].astype(on_host(preds[:1]).dtype),
-        sums.to_numpy("true")[true, predicted],
-    )
+    targets, preds = (on_host(x[:1]) for x in (targets, preds))  # for their dtypes
+    totals = sums.to_numpy("true")[true, predicted]
+    return values[true].astype(targets.dtype), values[predicted].astype(preds.dtype), totals
 
 
 def _count_pairs(preds: Array, targets: Array) -> ConfusionMatrix | None:

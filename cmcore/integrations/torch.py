@@ -9,26 +9,18 @@ import torch
 import torch.distributed as dist
 from torch.utils.data import DistributedSampler
 
-from cmcore._accumulators.matrix import ConfusionMatrix
-from cmcore._counting.checks import unchecked_figure
-from cmcore._counting.holder import Holder
-from cmcore._display.reports.by_class import DEFAULT_METRICS
-from cmcore._display.reports.figures import Metrics
-from cmcore._io import stored
-from cmcore._methods.base import Accumulator
-from cmcore._model.arrays import Array
-from cmcore._model.cells import Cells
-from cmcore._model.classes import Labels
-from cmcore._model.options import check_choice
-from cmcore._model.presets import changed
-from cmcore._model.spec import Spec
-from cmcore._statistics.binning import for_counts
+from cmcore._core import stored
+from cmcore._core.arrays import Array
+from cmcore._core.cells import Cells
+from cmcore._core.options import check_choice
+from cmcore._core.spec import Spec, changed
+from cmcore._engine.holder import Holder
+from cmcore._kinds.base import Accumulator
+from cmcore.metrics._calls import LoggedMetrics, Metrics
 from cmcore.metrics._define import Average
-from cmcore.metrics._logged import logged_figures, logged_metrics, usual_average, usual_metrics
-from cmcore.metrics._of_scores import CALIBRATION
-from cmcore.metrics._resolve import key_of_read
+from cmcore.metrics._outcomes import summary_of
 
-__all__ = ["ConfusionMatrixModule", "EvalSampler", "MetricModule"]
+__all__ = ["EvalSampler", "MetricModule"]
 
 _FEW_CELLS = 2**12  # beyond which a batch's own counts are only the diagonal and the margins
 
@@ -104,9 +96,9 @@ class MetricModule(torch.nn.Module):
         backend, device = accumulator._holder.location()
         self.cm: Any = accumulator.to("torch", device if backend.name == "torch" else None)
         self.persistent, spec = persistent, self.cm._holder.options
-        self.average = average or usual_average(spec)
-        self.metrics = usual_metrics(spec) if metrics is None else metrics
-        self._calls = logged_metrics(spec, self.metrics, self.average)
+        self.average = average or spec.kind.usual_average(spec)
+        self.metrics = spec.kind.logged if metrics is None else metrics
+        self._logged = LoggedMetrics(spec, self.metrics, self.average)
 
     def forward(self, preds: Any, targets: Any, **batch: Any) -> Any:
         """Counts a batch, and gives its own figures as a dict of tensors.
@@ -114,7 +106,7 @@ class MetricModule(torch.nn.Module):
         It does not wait for a GPU, so there the figures of a batch with invalid samples are NaN.
         """
         self.update(preds, targets, **batch)
-        if not self._calls:
+        if not self._logged.calls:
             return {}
         if self._batch is None:
             holder = Holder(self._batch_spec(), "torch", self.cm._holder.location()[1])
@@ -126,29 +118,20 @@ class MetricModule(torch.nn.Module):
             batch.pop("group", None)
         self._batch.reset()
         self._batch.update(preds, targets, **batch)
-        if holder.store.is_read_on_host():
-            keys = tuple(key_of_read(x.function, None, x.options) for x in self._calls.values())
-            figures = holder.repeated(keys, self._figures) if all(keys) else None
-            if figures is None:
-                tally = holder.store.view()
-                figures = holder.native(self._figures(tally.spec, tally.cells))
-        else:
-            figures = unchecked_figure(
-                holder.store.state(), lambda x: self._figures(holder.options, x)
-            )
-        return dict(zip(self._calls, figures.unbind(), strict=True))
+        figures = holder.measure(self._figures, waits=False)
+        return dict(zip(self._logged.calls, figures.unbind(), strict=True))
 
     def _batch_spec(self) -> Spec:
         spec, changes = self.cm._holder.options, dict[str, Any](keep_samples=False)
         if spec.finds_groups or spec.on_invalid == "raise":  # or a group may get its sample skipped
             changes["groups"] = None
-        needs_matrix = any(call.needs_matrix for call in self._calls.values())
+        needs_matrix = any(call.needs_matrix for call in self._logged.calls.values())
         if "catch_all" in spec.arguments and spec.cells > _FEW_CELLS and not needs_matrix:
             changes["store"] = "classwise"
         return changed(spec, **changes)
 
     def _figures(self, spec: Spec, cells: Cells) -> Array:
-        return cells.ops.xp.stack(logged_figures(self._calls, spec, cells))
+        return cells.ops.xp.stack(self._logged.figures(spec, cells))
 
     def update(self, preds: Any, targets: Any, **batch: Any) -> None:
         """Only counts a batch, as the accumulator's `update` does."""
@@ -171,12 +154,12 @@ class MetricModule(torch.nn.Module):
         """The figures since the last reset, of the sum over all ranks. Each must call this."""
         with self.all_reduce(group)._holder.reading() as tally:
             # An untrained model's scores lie close together, which must not end its training.
-            calls = {
-                key: for_counts(tally, call) if call.name in CALIBRATION else call
-                for key, call in self._calls.items()
-            }
-            figures = logged_figures(calls, tally.spec, tally.cells)
-        return {prefix + key: float(x) for key, x in zip(self._calls, figures, strict=True)}
+            outcomes, figures = summary_of(tally), []
+            for call in self._logged.calls.values():
+                if getattr(call.definition, "of_probabilities", False):
+                    call = tally.spec.kind.prepared(tally, call)
+                figures.append(call.of(outcomes))
+        return {prefix + key: float(x) for key, x in zip(self._logged.calls, figures, strict=True)}
 
     def reset(self) -> None:
         """Sets all counts to zero."""
@@ -184,15 +167,15 @@ class MetricModule(torch.nn.Module):
         self.cm.reset()
 
     def extra_repr(self) -> str:
-        return f"{self.cm!r}, metrics={list(self._calls)}, average={self.average!r}"
+        return f"{self.cm!r}, metrics={list(self._logged.calls)}, average={self.average!r}"
 
     def __getstate__(self) -> dict[str, Any]:
         """So that a pickle names no private class."""
-        return {n: x for n, x in super().__getstate__().items() if n not in ("_batch", "_calls")}
+        return {n: x for n, x in super().__getstate__().items() if n not in ("_batch", "_logged")}
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         super().__setstate__({"metrics": (), "average": "macro"} | fields)
-        self._calls = logged_metrics(self.cm._holder.options, self.metrics, self.average)
+        self._logged = LoggedMetrics(self.cm._holder.options, self.metrics, self.average)
 
     def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Any:
         # `fn` may cast as well as move, so it is shown an empty tensor in place of the counts.
@@ -263,40 +246,13 @@ class MetricModule(torch.nn.Module):
                 self.cm.reset()
 
 
-class ConfusionMatrixModule(MetricModule):
-    """A `MetricModule` of a `ConfusionMatrix`, whose arguments it takes. A call only counts."""
-
-    def __init__(
-        self,
-        num_classes: int | None = None,
-        labels: Labels | None = None,
-        *,
-        persistent: bool | Literal["sum"] = False,
-        **options: Any,
-    ) -> None:
-        cm = ConfusionMatrix(num_classes, labels, framework="torch", **options)
-        super().__init__(cm, (), persistent if persistent == "sum" else bool(persistent))
-
-    def forward(self, preds: Any, targets: Any, **batch: Any) -> None:
-        self.update(preds, targets, **batch)
-
-    def compute(
-        self,
-        metrics: Metrics = DEFAULT_METRICS,
-        *,
-        prefix: str = "",
-        per_class: bool = True,
-        group: Any = None,
-    ) -> dict[str, float]:
-        """The report of the sum over all ranks, for a logger. Each rank must call this."""
-        report = self.all_reduce(group).report(metrics)
-        figures: dict[str, float] = report.to_dict(prefix, safe=True, per_class=per_class)
-        return figures
-
-    def extra_repr(self) -> str:
-        return f"num_classes={self.cm.num_classes}"
-
-
 def _rank_and_ranks() -> tuple[int, int]:
     is_running = dist.is_available() and dist.is_initialized()
     return (dist.get_rank(), dist.get_world_size()) if is_running else (0, 1)
+
+
+def __getattr__(name: str) -> type[MetricModule]:
+    """For pickles, which may name the class that earlier releases had for a matrix."""
+    if name == "ConfusionMatrixModule":
+        return MetricModule
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from cmcore._backend.registry import backend_for, is_on_host, on_host, ops_for
-from cmcore._backend.tracing import python_is_traced
-from cmcore._containers.columns import library_of
-from cmcore._meaning.costs import read_costs
-from cmcore._meaning.positive import positive_class
-from cmcore._model.arrays import Array, HostArray
-from cmcore._model.classes import Classes
-from cmcore._model.options import Rows, check_choice
+from cmcore._core.arrays import Array, HostArray
+from cmcore._core.classes import Classes
+from cmcore._core.options import Rows, check_choice
+from cmcore._core.positive import positive_class
+from cmcore._core.tracing import python_is_traced
+from cmcore._data.columns import library_of
+from cmcore._data.labelled_tables import read_costs
+from cmcore._engine.registry import backend_for, is_on_host, on_host, ops_for
 from cmcore.metrics._outcomes import Outcomes
 
 

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import math
 import numbers
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar, cast
 
 import numpy as np
 
-from cmcore._backend.registry import ops_for
-from cmcore._backend.tracing import runs_as_written
-from cmcore._meaning.positive import positive_class
-from cmcore._model.arrays import Array, ArrayOps
-from cmcore._model.classes import Classes, Label
-from cmcore._model.kinds import KIND_OF_ORIGIN
-from cmcore._model.options import check_choice
-from cmcore._model.public_paths import exported_from
-from cmcore.metrics._outcomes import Outcomes, proper_classes, with_later, without
+from cmcore._core.arrays import Array, ArrayOps
+from cmcore._core.classes import Classes, Label
+from cmcore._core.kind import COUNTS, Origin
+from cmcore._core.options import check_choice
+from cmcore._core.pickling import exported_from
+from cmcore._core.positive import positive_class
+from cmcore._core.tracing import runs_as_written
+from cmcore._engine.registry import ops_for
+from cmcore.metrics._outcomes import Outcomes, proper_classes, without
 
 Average: TypeAlias = Literal["micro", "macro", "weighted", "binary", "samples"] | None
 Exclude: TypeAlias = Label | Iterable[Label]
@@ -29,7 +29,9 @@ KappaWeights: TypeAlias = Literal["linear", "quadratic"] | None
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_EXAMPLE = "[[8, 2], [1, 4]]"
+_AVERAGES = (None, "micro", "macro", "weighted", "binary")
+OF_TARGETS, OF_OVERLAP = ("tp", "fn"), ("tp", "fp", "fn")  # for `Definition.uses`
+COUNTS_BY_ORIGIN = {None: COUNTS, "matches": OF_OVERLAP, "ranks": OF_TARGETS, "scores": ()}
 
 
 class MetricFunction(Protocol):
@@ -45,126 +47,175 @@ class MetricFunction(Protocol):
     ) -> Array: ...
 
 
+class MetricOptions(TypedDict, total=False):
+    """What a metric's method takes beside `average`."""
+
+    exclude: Exclude
+    zero_division: float | None
+    by_group: bool
+
+
 @dataclass(frozen=True)
 class Definition:
     name: str
     title: str
     function: Callable[..., Array]  # the public one
     fraction: Callable[..., Fraction]  # of outcomes in floats
-    doc_as_method: str = ""
-    options: frozenset[str] = frozenset({"average", "exclude", "zero_division"})
+    options: frozenset[str]
     by_class: bool = False
-    proportion: bool = False  # the fraction is successes over trials
-    disjoint: bool = False  # each sample is a trial for one class at most
+    uses: tuple[str, ...] = COUNTS  # the counts that its fraction looks at
     needs_matrix: bool = False
     lower_is_better: bool = False
     signed: bool = False  # it lies between -1 and 1, not 0 and 1
     unbounded: bool = False  # it has infinity in the place of 1
+    # For intervals and tests:
+    proportion: bool = False  # the fraction is successes over trials
+    disjoint: bool = False  # each sample is a trial for one class at most
+    counts_hits: bool = False  # it depends only on whether each sample is right
+    evens_classes: bool = False  # a rare class matters as much as a common one
     biased: bool = False  # by so much, where cells are sparse, that no interval makes up for it
+    formula: str | None = None  # the standard interval of one table, if it is no proportion
+    # For sweeps:
+    convex: bool = False  # its best threshold is at a corner of the ROC curve
+    at_a_rate: str | None = None  # the metric that it stands for with an option such as `at_recall`
 
     @property
     def over_zero(self) -> float:
         """What 0/0 gives by default. An undefined figure never flatters."""
         return math.nan if self.lower_is_better else 0.0
 
-    def evaluate(
-        self,
-        outcomes: Outcomes,
-        average: Average = None,
-        exclude: Exclude = (),
-        zero_division: float | None = None,
-        **parameters: Any,
-    ) -> Array:
+    def checked(self, like: Outcomes, **options: Any) -> CheckedMetric:
+        return CheckedMetric(self, like, **options)
+
+    def evaluate(self, outcomes: Outcomes, **options: Any) -> Array:
         if not isinstance(outcomes, Outcomes):
             raise _not_outcomes(self.name)
-        ops = ops_for(outcomes.tp)
-        zero_division = self.over_zero if zero_division is None else _as_number(zero_division)
-        numerator, denominator = self.terms(outcomes, average, exclude, **parameters)
-        # Under torch.compile a float may be symbolic, and can then only be compared.
-        is_finite = not self.unbounded and -1 <= zero_division <= 1
-        if self.unbounded:
-            value = divide(ops, numerator, denominator, zero_division)
-        else:
-            value = ops.quotient(numerator, denominator, zero_division)
-        if average == "macro" and is_finite:
-            value = ops.mean_where(value, self.included(outcomes, exclude), zero_division)
-        elif average in ("macro", "weighted"):
-            weight = ops.as_float(self.included(outcomes, exclude))
-            if average == "weighted":
-                weight = weight * ops.as_float(outcomes.support)
-            value = weighted_mean(ops, value, weight, zero_division)
-        if ops.xp.isdtype(outcomes.tp.dtype, "integral"):
-            return value[()] if type(value) is np.ndarray else value
-        # Traced counts with invalid samples are NaN, and no rule for 0/0 may hide that.
-        tp = ops.as_float(outcomes.tp)
-        return value + 0.0 * (tp if len(value.shape) == len(tp.shape) else tp[..., 0])
+        return self.checked(outcomes, **options)(outcomes)
 
-    def terms(
-        self, outcomes: Outcomes, average: Average, exclude: Exclude, **parameters: Any
-    ) -> Fraction:
-        """The fraction, for each class unless `average` pools the counts or picks a class."""
-        if average == "samples":
-            raise ValueError(
-                'average="samples" is for the methods, reports and intervals of a '
-                "MultilabelConfusionMatrix with keep_samples=True"
-            )
-        check_choice("average", average, (None, "micro", "macro", "weighted", "binary"))
-        check_defined(self.name, outcomes.origin)
-        _excluded(outcomes, exclude)  # which refuses a class that there is not
-        has_class_axis = self.by_class or not outcomes.exclusive
-        if not has_class_axis and (average is not None or _is_given(exclude)):
-            raise ValueError(f"{self.name} is one number for all classes: no average or exclude")
+    def is_defined_for(self, origin: Origin | None) -> bool:
+        if origin == "matches" and not self.by_class:  # they have no total of samples either
+            return False
+        return all(count in COUNTS_BY_ORIGIN[origin] for count in self.uses)
 
-        ops = ops_for(outcomes.tp)
-        included = self.included(outcomes, exclude) if average == "micro" else None
-        positive = positive_position(outcomes) if average == "binary" else None
-
-        def count(name: str) -> Callable[[], Array]:
-            def as_floats() -> Array:
-                x = ops.as_float(getattr(outcomes, name))
-                if included is not None:
-                    return ops.xp.sum(ops.xp.where(included, x, 0.0), axis=-1)
-                return x if positive is None else x[..., positive]
-
-            return as_floats
-
-        floats = with_later(outcomes, **{name: count(name) for name in ("tp", "fp", "fn", "tn")})
-        if has_class_axis and not self.by_class:
-            floats = floats.each_against_rest()
-        return self.fraction(floats, **parameters)
-
-    def included(self, outcomes: Outcomes, exclude: Exclude) -> Array:
-        ops, size = ops_for(outcomes.tp), outcomes.tp.shape[-1]
-        seen = outcomes.tp + outcomes.fp + outcomes.fn
-        # A label that never occurs still has an accuracy, but no precision or recall.
-        included = seen > 0 if self.by_class else seen >= 0
-        for mask in (outcomes.included, without(ops, size, _excluded(outcomes, exclude), seen)):
-            included = included if mask is None else included & mask
-        return included
+    def check_origin(self, origin: Origin | None) -> None:
+        if not self.is_defined_for(origin):
+            raise undefined_for(origin, self.name)
 
 
 DEFINITIONS: dict[str, Definition] = {}
 
 
-def _excluded(outcomes: Outcomes, exclude: Exclude) -> list[int]:
+class CheckedMetric:
+    """A metric with options that have been checked, for outcomes of the same classes as `like`.
+
+    Calling it does only the arithmetic, so a training loop keeps it from step to step.
+    """
+
+    def __init__(
+        self,
+        definition: Definition,
+        like: Outcomes,
+        average: Average = None,
+        exclude: Exclude = (),
+        zero_division: float | None = None,
+        **parameters: Any,
+    ) -> None:
+        if average == "samples":
+            raise ValueError(
+                'average="samples" is for the methods, reports and intervals of a '
+                "MultilabelConfusionMatrix with keep_samples=True"
+            )
+        check_choice("average", average, _AVERAGES)
+        definition.check_origin(like.origin)
+        self.definition, self.average, self.parameters = definition, average, parameters
+        self.over_zero = (
+            definition.over_zero if zero_division is None else _as_number(zero_division)
+        )
+        self.excluded = excluded_positions(like, exclude)
+        if like.exclusive and not definition.by_class and (average is not None or self.excluded):
+            raise ValueError(
+                f"{definition.name} is one number for all classes: no average or exclude"
+            )
+        self.positive = positive_position(like) if average == "binary" else None
+
+    def __call__(self, outcomes: Outcomes) -> Array:
+        ops, over_zero = ops_for(outcomes.tp), self.over_zero
+        numerator, denominator = self.terms(outcomes)
+        if self.definition.unbounded:
+            value = divide(ops, numerator, denominator, over_zero)
+        else:
+            value = ops.quotient(numerator, denominator, over_zero)
+        # Under torch.compile a float may be symbolic, and can then only be compared.
+        is_finite = not self.definition.unbounded and -1 <= over_zero <= 1
+        if self.average == "macro" and is_finite:
+            value = ops.mean_where(value, self.included(outcomes), over_zero)
+        elif self.average in ("macro", "weighted"):
+            weight = ops.as_float(self.included(outcomes))
+            if self.average == "weighted":
+                weight = weight * ops.as_float(outcomes.support)
+            value = weighted_mean(ops, value, weight, over_zero)
+        if ops.is_integer(outcomes.tp):
+            return value[()] if type(value) is np.ndarray else value
+        # Traced counts with invalid samples are NaN, and no rule for 0/0 may hide that.
+        tp = ops.as_float(outcomes.tp)
+        return value + 0.0 * (tp if len(value.shape) == len(tp.shape) else tp[..., 0])
+
+    def terms(self, outcomes: Outcomes) -> Fraction:
+        """The fraction, for each class unless the average pools the counts or picks a class."""
+        ops = ops_for(outcomes.tp)
+        is_of_each_label = not (self.definition.by_class or outcomes.exclusive)
+        included = self.included(outcomes) if self.average == "micro" else None
+        floats: dict[str, Array] = dict.fromkeys(COUNTS)
+        for name in COUNTS if is_of_each_label else self.definition.uses:
+            count = ops.as_float(getattr(outcomes, name))
+            if included is not None:
+                count = ops.sum(ops.xp.where(included, count, 0.0))
+            floats[name] = count if self.positive is None else count[..., self.positive]
+        own = Outcomes(
+            **floats,
+            matrix=outcomes.matrix,
+            classes=outcomes.classes,
+            rows=outcomes.rows,
+            positive=outcomes.positive,
+        )
+        return self.definition.fraction(
+            own.each_against_rest() if is_of_each_label else own, **self.parameters
+        )
+
+    def included(self, outcomes: Outcomes) -> Array:
+        # A label that never occurs still has an accuracy, but no precision or recall.
+        return averaged_classes(outcomes, self.excluded, unseen_too=not self.definition.by_class)
+
+
+def excluded_positions(outcomes: Outcomes, exclude: Exclude | None) -> list[int]:
     classes = outcomes.classes or Classes(outcomes.tp.shape[-1])
     return classes.positions(() if exclude is None else exclude)
 
 
-def check_defined(name: str, origin: str | None) -> None:
-    if origin == "scores":
-        raise ValueError(
-            f"{name} needs one threshold, as in sweep.at(0.5); a sweep reports roc_auc and "
-            "average_precision, and for probabilities brier and calibration_error"
-        )
-    if origin is not None:
-        KIND_OF_ORIGIN[origin].check_has(name)
+def averaged_classes(outcomes: Outcomes, excluded: list[int], unseen_too: bool = False) -> Array:
+    """A mask of the classes that an average takes: by default those that occur on either side."""
+    seen = outcomes.tp + outcomes.fp + outcomes.fn
+    included = seen >= 0 if unseen_too else seen > 0
+    for mask in (outcomes.included, without(seen.shape[-1], excluded, seen)):
+        included = included if mask is None else included & mask
+    return included
+
+
+def undefined_for(origin: Origin | None, name: str) -> ValueError:
+    """The error for a metric or a count that outcomes of this origin do not have."""
+    lack = {
+        "matches": "true negatives, which boxes and spans do not have",
+        "ranks": "one predicted class for each sample, which top-k does not have",
+        "scores": "one threshold, as in sweep.at(0.5)",
+    }[str(origin)]
+    choices = [x.name for x in DEFINITIONS.values() if x.is_defined_for(origin)]
+    return ValueError(f"{name} needs {lack}; choose from {', '.join(choices)}")
 
 
 def overall(
-    result: str, title: str | None = None, **traits: bool
+    title: str | None = None, **traits: Any
 ) -> Callable[[Callable[[Outcomes], Fraction]], MetricFunction]:
-    """Makes a fraction a public function. `result` is what the example in its docstring prints."""
+    """Makes a fraction a public function. `traits` are fields of `Definition`."""
 
     def define(fraction: Callable[[Outcomes], Fraction]) -> MetricFunction:
         def function(
@@ -174,11 +225,14 @@ def overall(
             exclude: Exclude = (),
             zero_division: float | None = None,
         ) -> Array:
-            return DEFINITIONS[name].evaluate(outcomes, average, exclude, zero_division)
+            definition = DEFINITIONS[name]
+            return definition.evaluate(
+                outcomes, average=average, exclude=exclude, zero_division=zero_division
+            )
 
         name = function.__name__ = function.__qualname__ = fraction.__name__
         function.__doc__ = fraction.__doc__
-        return written_out(fraction, "", result, title, **traits)(function)
+        return written_out(fraction, title, **traits)(function)
 
     return define
 
@@ -187,30 +241,16 @@ by_class = functools.partial(overall, by_class=True)
 
 
 def written_out(
-    fraction: Callable[..., Fraction],
-    given: str,
-    result: str,
-    title: str | None = None,
-    **traits: bool,
+    fraction: Callable[..., Fraction], title: str | None = None, **traits: Any
 ) -> Callable[[_Function], _Function]:
-    """For a public function with a parameter of its own, which its example is `given`."""
+    """Registers a public function that is written out, since it has a parameter of its own."""
 
     def register(function: _Function) -> _Function:
-        name, meaning = function.__name__, inspect.cleandoc(function.__doc__ or "")
-        function.__doc__ = (
-            f'{meaning}\n\n>>> outcomes = Outcomes.from_matrix(np.array({_EXAMPLE}), rows="true")\n'
-            f">>> print({name}(outcomes{given and ', '}{given}).round(3))\n{result}"
-        )
-        as_method = (
-            f'{meaning}\n\n>>> cm = ConfusionMatrix.from_matrix({_EXAMPLE}, rows="true")\n'
-            f">>> print(cm.{name}({given}).round(3))\n{result}"
-        )
-        heading = title or name.replace("_", " ").capitalize()
+        name = function.__name__
         options = frozenset(function.__annotations__) - {"outcomes", "return"}
         function = exported_from("cmcore.metrics")(options_by_name(function))
-        DEFINITIONS[name] = Definition(
-            name, heading, function, fraction, as_method, options, **traits
-        )
+        heading = title or name.replace("_", " ").capitalize()
+        DEFINITIONS[name] = Definition(name, heading, function, fraction, options, **traits)
         return function
 
     return register
@@ -223,12 +263,24 @@ def options_by_name(function: _Function) -> _Function:
     @functools.wraps(function)
     def checked(*arguments: Any, **options: Any) -> Any:
         if len(arguments) > most:
-            if "." not in function.__qualname__ and not isinstance(arguments[0], Outcomes):
+            if not isinstance(arguments[0], (Outcomes, Measured)):
                 raise _not_outcomes(function.__name__)
             raise TypeError(f"{function.__name__} takes its options by name, as in average='macro'")
         return function(*arguments, **options)
 
     return cast(_Function, checked)
+
+
+class Measured(ABC):
+    """Counts that have metrics as their methods."""
+
+    @abstractmethod
+    def _measure(self, metric: Callable[..., Array], /, **options: Any) -> Array:
+        """`options` are the metric's, and `by_group`."""
+
+    @abstractmethod
+    def _count_by_class(self, name: str) -> Array:
+        """A field of `Outcomes`."""
 
 
 def positive_position(outcomes: Outcomes) -> int:
@@ -265,10 +317,6 @@ def _not_outcomes(name: str) -> TypeError:
         f"{name} takes Outcomes, such as cm.outcomes() gives; for labels, see "
         f"ConfusionMatrix.from_data(preds=..., targets=...).{name}()"
     )
-
-
-def _is_given(exclude: Any) -> bool:
-    return not (exclude is None or (isinstance(exclude, (tuple, list)) and not exclude))
 
 
 def _as_number(zero_division: Any) -> float:

@@ -4,102 +4,92 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
-from cmcore._backend.registry import ops_for
-from cmcore._model.arrays import Array, HostArray
-from cmcore._model.cells import Cells
-from cmcore._model.classes import Classes
-from cmcore._model.options import as_count, check_choice
-from cmcore._model.spec import Spec
-from cmcore._model.tally import Tally
-from cmcore.metrics._define import Average, Definition, Exclude, Fraction, positive_position
-from cmcore.metrics._from_counts import outcomes_of, tables_of
-from cmcore.metrics._outcomes import Outcomes, sums_to_end, with_fields, without
+from cmcore._core import limits
+from cmcore._core.arrays import Array, HostArray
+from cmcore._core.kind import Origin
+from cmcore._core.options import as_count
+from cmcore._engine.registry import ops_for
+from cmcore.metrics._define import (
+    DEFINITIONS,
+    CheckedMetric,
+    Definition,
+    Fraction,
+    averaged_classes,
+)
+from cmcore.metrics._outcomes import Outcomes, sums_to_end
 
 _MOST_BINS = 2**16
-_PIECE = 2**15  # no replayed read has more rows, so both add in the same order
 
 
-def histograms_of(spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
-    """Outcomes whose `matrix` is each class's histogram, and whose `tp` and `tn` are its totals."""
-    ops, tables = cells.ops, tables_of(spec, cells, by_group)
-    negatives, positives = (ops.xp.sum(tables[..., column], axis=-1) for column in (0, 1))
-    none = ops.xp.zeros_like(positives)
-    if spec.asks is None:
-        classes, included = Classes(1, names=(str(spec.classes.label(1)),)), None
-    else:
-        classes, included = spec.reported, without(ops, spec.tables, spec.unaveraged, positives)
-    counts, is_exclusive = (positives, none, none, negatives), not spec.is_multilabel
-    return Outcomes(*counts, included, tables, classes, is_exclusive, origin="scores")
+@dataclass(frozen=True)
+class ScoreDefinition(Definition):
+    """Its `fraction` takes how many negatives and positives lie in each row, in any dtype.
 
+    Its outcomes have each class's histogram as their `matrix`, and its totals as `tp` and `tn`.
+    """
 
-def whole_outcomes(tally: Tally, by_group: bool = False) -> Outcomes:
-    """What reports take their metrics of: for a sweep, not those at each threshold."""
-    return (histograms_of if tally.spec.is_sweep else outcomes_of)(
-        tally.spec, tally.cells, by_group
-    )
+    held: int | None = None  # the side, 0 or 1, whose rate its option `at_...` holds
+    of_probabilities: bool = False  # its fraction takes the `scores` that the rows stand for
+    slope: Callable[[HostArray], HostArray] | None = None  # of that, in a score; by default 1
+    only_positives: bool = False  # it is a mean over the positives
 
+    @property
+    def over_zero(self) -> float:
+        return math.nan
 
-class ScoreMetric(Definition):
-    """Its `fraction` takes how many negatives and positives lie in each row, in any dtype."""
+    def checked(self, like: Outcomes, **options: Any) -> CheckedScoreMetric:
+        return CheckedScoreMetric(self, like, **options)
 
-    def terms(
-        self, outcomes: Outcomes, average: Average, exclude: Exclude, **parameters: Any
-    ) -> Fraction:
-        check_choice("average", average, (None, "micro", "macro", "weighted", "binary"))
-        if outcomes.origin != "scores":
+    def is_defined_for(self, origin: Origin | None) -> bool:
+        return origin == "scores"
+
+    def check_origin(self, origin: Origin | None) -> None:
+        if origin != "scores":
             raise ValueError(f"{self.name} needs scores, which only a ThresholdSweep keeps")
-        ops = ops_for(outcomes.tp)
-        histograms: Any = outcomes.matrix
-        included = self.pooled(outcomes, exclude)
-
-        def column(true: int) -> Array:
-            counts = histograms[..., true]
-            if average == "binary":
-                return counts[..., positive_position(outcomes), :]
-            if average != "micro":
-                return counts
-            counts = ops.as_float(counts)
-            if outcomes.exclusive and counts.shape[-2] == 1:  # of binary scores
-                return counts[..., 0, :]
-            return ops.xp.sum(ops.xp.where(included[..., None], counts, 0.0), axis=-2)
-
-        return self.fraction(column(0), column(1), **parameters)
-
-    def pooled(self, outcomes: Outcomes, exclude: Exclude) -> Array:
-        """The classes of a micro average. A label that is never true still adds its negatives."""
-        return self.included(
-            outcomes if outcomes.exclusive else with_fields(outcomes, fp=outcomes.tn), exclude
-        )
 
 
-SCORE_METRICS: dict[str, ScoreMetric] = {}
+class CheckedScoreMetric(CheckedMetric):
+    def terms(self, outcomes: Outcomes) -> Fraction:
+        negatives, positives = (self._side(outcomes, true) for true in (0, 1))
+        return self.definition.fraction(negatives, positives, **self.parameters)
+
+    def _side(self, outcomes: Outcomes, true: int) -> Array:
+        ops, counts = ops_for(outcomes.tp), cast(Any, outcomes.matrix)[..., true]
+        if self.positive is not None:
+            return counts[..., self.positive, :]
+        if self.average != "micro":
+            return counts
+        counts = ops.as_float(counts)
+        if outcomes.exclusive and counts.shape[-2] == 1:  # of binary scores
+            return counts[..., 0, :]
+        return ops.sum(ops.xp.where(self.included(outcomes)[..., None], counts, 0.0), axis=-2)
+
+    def included(self, outcomes: Outcomes) -> Array:
+        # A label that is never true still adds its negatives to a micro average.
+        is_pool = self.average == "micro" and not outcomes.exclusive
+        return averaged_classes(outcomes, self.excluded, unseen_too=is_pool)
+
+
 AREAS = ("roc_auc", "average_precision")
-CALIBRATION = ("brier", "calibration_error")
-HELD_RATES = {"recall_at_specificity": "at_specificity", "specificity_at_recall": "at_recall"}
 
 
-def _score_metric(title: str, **traits: bool) -> Callable[[Callable[..., Fraction]], None]:
+def of_scores(title: str, **traits: Any) -> Callable[[Callable[..., Fraction]], None]:
+    """Registers a fraction of `negatives` and `positives`. Further parameters become options."""
+
     def register(fraction: Callable[..., Fraction]) -> None:
-        def function(
-            outcomes: Outcomes,
-            *,
-            average: Average = None,
-            exclude: Exclude = (),
-            zero_division: float = math.nan,
-            **parameters: Any,
-        ) -> Array:
-            definition = SCORE_METRICS[name]
-            return definition.evaluate(outcomes, average, exclude, zero_division, **parameters)
+        def function(outcomes: Outcomes, **options: Any) -> Array:
+            return DEFINITIONS[name].evaluate(outcomes, **options)
 
         name = function.__name__ = function.__qualname__ = fraction.__name__
-        options = {*function.__annotations__, *fraction.__annotations__}
-        options -= {"outcomes", "parameters", "negatives", "positives", "return"}
-        SCORE_METRICS[name] = ScoreMetric(
-            name, title, function, fraction, "", frozenset(options), by_class=True, **traits
+        own = fraction.__annotations__.keys() - {"negatives", "positives", "return"}
+        options = frozenset({"average", "exclude", "zero_division", *own})
+        DEFINITIONS[name] = ScoreDefinition(
+            name, title, function, fraction, options, by_class=True, **traits
         )
 
     return register
@@ -111,8 +101,8 @@ def _from_the_top(*columns: Array) -> Iterator[list[Array]]:
     if not isinstance(columns[0], np.ndarray):
         yield [ops.as_float(x) for x in columns]
         return
-    for end in range(rows, 0, -_PIECE):
-        yield [ops.as_float(x[..., max(end - _PIECE, 0) : end]) for x in columns]
+    for end in range(rows, 0, -limits.SCORES_AT_ONCE):
+        yield [ops.as_float(x[..., max(end - limits.SCORES_AT_ONCE, 0) : end]) for x in columns]
 
 
 def _reached(piece: Array, above: Array | None) -> Array:
@@ -121,7 +111,7 @@ def _reached(piece: Array, above: Array | None) -> Array:
     return sums if above is None else sums + above[..., :1]
 
 
-@_score_metric("ROC AUC")
+@of_scores("ROC AUC", formula="DeLong")
 def roc_auc(negatives: Array, positives: Array) -> Fraction:
     """The chance that a positive outranks a negative, with ties as half."""
     xp, wins, losers = ops_for(positives).xp, 0.0, 0.0
@@ -133,7 +123,7 @@ def roc_auc(negatives: Array, positives: Array) -> Fraction:
     return wins, tp[..., 0] * losers
 
 
-@_score_metric("Average precision")
+@of_scores("Average precision", only_positives=True)
 def average_precision(negatives: Array, positives: Array) -> Fraction:
     ops, area, flagged = ops_for(positives), 0.0, None
     tp: Array = None
@@ -143,14 +133,14 @@ def average_precision(negatives: Array, positives: Array) -> Fraction:
     return area, tp[..., 0]
 
 
-@_score_metric("Recall at specificity")
+@of_scores("Recall at specificity", held=0, formula="held rate")
 def recall_at_specificity(
     negatives: Array, positives: Array, at_specificity: float = math.nan
 ) -> Fraction:
     return _best_while_held(negatives, positives, at_specificity, "at_specificity")
 
 
-@_score_metric("Specificity at recall")
+@of_scores("Specificity at recall", held=1, formula="held rate")
 def specificity_at_recall(
     negatives: Array, positives: Array, at_recall: float = math.nan
 ) -> Fraction:
@@ -171,14 +161,19 @@ def _best_while_held(held: Array, other: Array, rate: float, option: str) -> Fra
     return ops.xp.max(ops.xp.where(is_enough, above, 0.0), axis=-1), above[..., 0] * has_held
 
 
-@_score_metric("Brier score", lower_is_better=True)
+@of_scores(
+    "Brier score",
+    lower_is_better=True,
+    of_probabilities=True,
+    slope=lambda scores: 2 * abs(scores[:, None] - [0, 1]),
+)
 def brier(negatives: Array, positives: Array, scores: HostArray | None = None) -> Fraction:
     """`scores` are those that the rows stand for."""
     scores, samples = _known(scores), np.add(negatives, positives, dtype=np.float64)
     return negatives @ scores**2 + positives @ (1 - scores) ** 2, samples.sum(-1)
 
 
-@_score_metric("Calibration error", lower_is_better=True)
+@of_scores("Calibration error", lower_is_better=True, of_probabilities=True, biased=True)
 def calibration_error(
     negatives: Array, positives: Array, scores: HostArray | None = None, bins: int = 15
 ) -> Fraction:

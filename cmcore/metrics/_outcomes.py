@@ -1,24 +1,29 @@
 """The four numbers for each class that every metric is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
-from cmcore._backend.registry import ops_for
-from cmcore._backend.tracing import CONTAINERS, python_is_traced
-from cmcore._model.arrays import Array, ArrayOps
-from cmcore._model.cells import LARGE, SparseCells, as_cells
-from cmcore._model.classes import Classes
-from cmcore._model.kinds import Origin
-from cmcore._model.options import Rows, check_choice
-from cmcore._model.public_paths import exported_from
+from cmcore._core import limits
+from cmcore._core.arrays import Array, ArrayOps
+from cmcore._core.cells import SparseCells, as_cells
+from cmcore._core.classes import Classes
+from cmcore._core.kind import COUNTS, Origin
+from cmcore._core.options import Rows, check_choice
+from cmcore._core.pickling import PickledByName
+from cmcore._core.positive import said_positive
+from cmcore._core.spec import Spec
+from cmcore._core.tally import Tally
+from cmcore._core.tracing import CONTAINERS
+from cmcore._engine.registry import ops_for
+
+Counts = tuple[Array, Array, Array, Array]  # tp, fp, fn and tn
 
 
-@exported_from("cmcore")
 @dataclass(frozen=True, eq=False)
-class Outcomes:
+class Outcomes(PickledByName):
     """True and false positives and negatives, as arrays whose last axis runs over classes.
 
     Leading axes (groups, thresholds, bootstrap draws) pass through every metric.
@@ -53,7 +58,8 @@ class Outcomes:
         if len(matrix.shape) < 2 or matrix.shape[-1] != matrix.shape[-2]:
             raise ValueError(f"a confusion matrix is square, not of shape {tuple(matrix.shape)}")
         is_wide = matrix.dtype == ops.xp.int64  # sums of narrower integers could overflow
-        return settled(outcomes_of_matrix(ops, matrix if is_wide else ops.as_float(matrix), rows))
+        matrix = matrix if is_wide else ops.as_float(matrix)
+        return cls(*counts_of_matrix(ops, matrix, rows), matrix=matrix, rows=rows)
 
     @property
     def support(self) -> Array:
@@ -102,48 +108,9 @@ def proper_classes(outcomes: Outcomes) -> int:
     return outcomes.tp.shape[-1] if outcomes.classes is None else outcomes.classes.proper
 
 
-class _Lazy(Outcomes):
-    """Computes a count when it is first asked for: on a device, each operation is a launch."""
-
-    def __init__(self, known: dict[str, Any], later: dict[str, Callable[[], Array]]) -> None:
-        vars(self).update(known, _later=later)
-
-    def __getattr__(self, name: str) -> Array:
-        if name not in self._later:
-            raise AttributeError(name)
-        return vars(self).setdefault(name, self._later[name]())
-
-
 def with_fields(outcomes: Outcomes, **changes: Any) -> Outcomes:
     """`dataclasses.replace`, which torch.compile 2.6 cannot follow."""
-    if not isinstance(outcomes, _Lazy):
-        fields = {name: getattr(outcomes, name) for name in _ARRAYS + _STATIC}
-        return Outcomes(**{**fields, **changes})
-    return _Lazy({**vars(outcomes), **changes}, outcomes._later)
-
-
-def with_later(outcomes: Outcomes, **later: Callable[[], Array]) -> Outcomes:
-    """Some counts replaced by functions that give them. They must be `settled` for a user."""
-    if python_is_traced():
-        return with_fields(outcomes, **{name: count() for name, count in later.items()})
-    known = {name: x for name, x in vars(outcomes).items() if name not in later}
-    pending = known.get("_later", {})
-    return _Lazy(known, pending | {name: _once(count) for name, count in later.items()})
-
-
-def _once(compute: Callable[[], Array]) -> Callable[[], Array]:
-    kept: list[Array] = []
-
-    def get() -> Array:
-        if not kept:
-            kept.append(compute())
-        return kept[0]
-
-    return get
-
-
-def settled(outcomes: Outcomes) -> Outcomes:
-    return Outcomes(**{name: getattr(outcomes, name) for name in _ARRAYS + _STATIC})
+    return Outcomes(**{**{name: getattr(outcomes, name) for name in _ARRAYS + _STATIC}, **changes})
 
 
 def with_arrays(outcomes: Outcomes, convert: Callable[[Array], Array]) -> Outcomes:
@@ -154,35 +121,49 @@ def with_arrays(outcomes: Outcomes, convert: Callable[[Array], Array]) -> Outcom
     )
 
 
-def outcomes_of_matrix(ops: ArrayOps, matrix: Array, rows: Rows) -> Outcomes:
-    xp, tp = ops.xp, ops.diagonal(matrix)
-    known = Outcomes(tp, None, None, None, matrix=matrix, rows=rows)
+def outcomes_for(
+    spec: Spec, counts: Counts, matrix: Array = None, origin: Origin | None = None
+) -> Outcomes:
+    """Counts by class, with what the spec says of those classes."""
+    tp, fp, fn, tn = counts
+    included = without(spec.reported.size, spec.unaveraged, tp)
+    is_exclusive, positive = spec.table_for_each is None, said_positive(spec)
+    return Outcomes(
+        tp, fp, fn, tn, included, matrix, spec.reported, is_exclusive, spec.rows, positive, origin
+    )
+
+
+def outcomes_of(tally: Tally, by_group: bool = False) -> Outcomes:
+    return tally.spec.kind.outcomes(tally.spec, tally.cells, by_group)
+
+
+def summary_of(tally: Tally, by_group: bool = False) -> Outcomes:
+    return tally.spec.kind.summary(tally.spec, tally.cells, by_group)
+
+
+def counts_of_matrix(
+    ops: ArrayOps, matrix: Array, rows: Rows, needed: Sequence[str] = COUNTS
+) -> Counts:
+    """Those that are not `needed` may be None: on a device, each operation is a launch."""
+    tp = ops.diagonal(matrix)
     of_fp, of_fn = (-1, -2) if rows == "pred" else (-2, -1)
-    if xp.isdtype(matrix.dtype, "integral"):
-        known = with_later(
-            known,
-            fp=lambda: xp.sum(matrix, axis=of_fp) - tp,
-            fn=lambda: xp.sum(matrix, axis=of_fn) - tp,
-        )
-    elif isinstance(matrix, np.ndarray) and matrix.shape[-1] ** 2 > LARGE:
+    if ops.is_integer(matrix):
+        fp = ops.sum(matrix, of_fp) - tp if "fp" in needed or "tn" in needed else None
+        fn = ops.sum(matrix, of_fn) - tp
+    elif isinstance(matrix, np.ndarray) and matrix.shape[-1] ** 2 > limits.LARGE_MATRIX:
         margins = as_cells(matrix, "pred").margins()
         fp, fn = (margins[:, -axis].reshape(tp.shape) for axis in (of_fp, of_fn))
-        known = with_fields(known, fp=fp, fn=fn)
     else:  # subtracting floats would lose small errors beside a large diagonal
         position = ops.positions(matrix.shape[-1], matrix)
-        errors = xp.where(position[:, None] == position[None, :], 0.0, matrix)
-        known = with_fields(known, fp=xp.sum(errors, axis=of_fp), fn=xp.sum(errors, axis=of_fn))
-    return with_true_negatives(ops, known)
-
-
-def with_true_negatives(ops: ArrayOps, known: Outcomes) -> Outcomes:
-    return with_later(known, tn=lambda: true_negatives(ops, known.tp, known.fp, known.fn))
+        errors = ops.xp.where(position[:, None] == position[None, :], 0.0, matrix)
+        fp, fn = ops.sum(errors, of_fp), ops.sum(errors, of_fn)
+    return tp, fp, fn, true_negatives(ops, tp, fp, fn) if "tn" in needed else None
 
 
 def true_negatives(ops: ArrayOps, tp: Array, fp: Array, fn: Array) -> Array:
     xp = ops.xp
-    if xp.isdtype(tp.dtype, "integral"):
-        return xp.sum(tp + fn, axis=-1, keepdims=True) - tp - fn - fp
+    if ops.is_integer(tp):
+        return ops.sum(tp + fn, keepdims=True) - tp - fn - fp
     # In floats, a total of 10^12 would swallow a tn of 10. So add the other classes up
     # directly, and subtract only the smaller of the two errors.
     tn = xp.where(fp <= fn, sum_of_others(ops, tp + fn) - fp, sum_of_others(ops, tp + fp) - fn)
@@ -202,9 +183,9 @@ def sums_to_end(ops: ArrayOps, x: Array) -> Array:
     return xp.flip(ops.running_sums(xp.flip(x, axis=-1)), axis=-1)
 
 
-def without(ops: ArrayOps, size: int, positions: list[int], like: Array) -> Array | None:
+def without(size: int, positions: list[int], like: Array) -> Array | None:
     """A mask over classes that leaves out `positions`; None if there are none."""
     if not positions:
         return None
-    left_out = set(positions)
+    ops, left_out = ops_for(like), set(positions)
     return ops.constant([position not in left_out for position in range(size)], ops.xp.bool, like)

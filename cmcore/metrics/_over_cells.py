@@ -6,15 +6,19 @@ it those that occur, a chunk at a time.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from cmcore._backend.registry import on_host, ops_for
-from cmcore._model.arrays import Array
-from cmcore._model.cells import LARGE, Cells, Chunk, as_cells
-from cmcore._model.spec import needs_every_cell
+from cmcore._core import limits
+from cmcore._core.arrays import Array
+from cmcore._core.cells import Cells, Chunk, as_cells, of_chunks
+from cmcore._core.classes import Classes, Label
+from cmcore._core.options import as_count
+from cmcore._core.pickling import exported_from
+from cmcore._core.spec import needs_every_cell
+from cmcore._engine.registry import on_host, ops_for
 from cmcore.metrics._outcomes import Outcomes, sum_of_others
 
 
@@ -50,7 +54,7 @@ Term = Callable[[SomeCells], Array]
 
 
 def is_chunked(matrix: Any) -> bool:
-    is_large = isinstance(matrix, np.ndarray) and matrix.shape[-1] ** 2 > LARGE
+    is_large = isinstance(matrix, np.ndarray) and matrix.shape[-1] ** 2 > limits.LARGE_MATRIX
     return is_large or isinstance(matrix, Cells)
 
 
@@ -182,10 +186,8 @@ def mean_distances(shares: Array, weights: str | None, grades: int) -> Array:
     if weights is None:
         return sum_of_others(ops, shares)
     if grades < shares.shape[-1]:
-        furthest, graded = (
-            float(grades - 1) ** (1 if weights == "linear" else 2),
-            shares[..., :grades],
-        )
+        furthest = float(grades - 1) ** (1 if weights == "linear" else 2)
+        graded = shares[..., :grades]
         among = mean_distances(graded, weights, grades) + furthest * shares[..., grades:]
         return xp.concat([among, furthest * xp.sum(graded, axis=-1, keepdims=True)], axis=-1)
 
@@ -197,3 +199,32 @@ def mean_distances(shares: Array, weights: str | None, grades: int) -> Array:
         return linear if weights == "linear" else ops.running_sums(linear + shifted(linear))
 
     return from_below(shares) + xp.flip(from_below(xp.flip(shares, axis=-1)), axis=-1)
+
+
+@exported_from("cmcore")
+class Confusion(NamedTuple):
+    """How often samples of the class `true` were taken for `predicted`."""
+
+    true: Label
+    predicted: Label
+    count: float  # type: ignore[assignment]  # an int unless weighted
+
+
+def largest_errors(cells: Cells, n: int, chunks: Iterable[Chunk] | None = None) -> Chunk:
+    """Of one table, or of `chunks` made from it: by falling count, and then by class."""
+    n, best = as_count(n, "n", least=0), of_chunks(cells.shape, cells.dtype, ()).gathered()
+    for chunk in cells.chunks() if chunks is None else chunks:
+        is_wanted = chunk.pred != chunk.true
+        if 0 < n == best.amount.size:
+            is_wanted &= chunk.amount >= best.amount[-1]
+        if 0 < n < np.count_nonzero(is_wanted):  # which saves sorting them all
+            is_wanted &= chunk.amount >= np.partition(chunk.amount[is_wanted], -n)[-n]
+        both = Chunk(*(np.concatenate([a, b[is_wanted]]) for a, b in zip(best, chunk, strict=True)))
+        order = np.lexsort((both.pred, both.true, -both.amount))[:n]
+        best = Chunk(*(part[order] for part in both))
+    return best
+
+
+def most_confused(classes: Classes, cells: Cells, n: int) -> list[Confusion]:
+    _, preds, trues, counts = (part.tolist() for part in largest_errors(cells.pooled(), n))
+    return list(map(Confusion, classes.distinct_at(trues), classes.distinct_at(preds), counts))

@@ -9,7 +9,7 @@ import pytest
 
 import cmcore
 from cmcore import ConfusionMatrix, Outcomes, metrics
-from cmcore.metrics import _outcomes, _over_cells
+from cmcore._core import limits
 from tests import oracle
 
 SIZE = 1100
@@ -29,8 +29,7 @@ def test_chunks_give_what_the_whole_matrix_does(framework, weighted, monkeypatch
         for name in ("cramers_v", "normalized_mutual_information", "adjusted_rand", "precision")
     ]
     found = [getattr(cm, name)(*given) for name, *given in calls]
-    for module in (_over_cells, _outcomes):
-        monkeypatch.setattr(module, "LARGE", SIZE**2)
+    monkeypatch.setattr(limits, "LARGE_MATRIX", SIZE**2)
     whole = Outcomes.from_matrix(cm.to_numpy(), rows="true")
     for value, (name, *given) in zip(found, calls, strict=True):
         framework.close(value, getattr(metrics, name)(whole, *given))

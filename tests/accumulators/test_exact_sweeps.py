@@ -7,8 +7,8 @@ import pytest
 
 import cmcore
 from cmcore import FormatError, InvalidLabelError, ThresholdSweep
-from cmcore._io import codec
-from cmcore._model.threads import sort_in_place
+from cmcore._core import limits
+from cmcore._core.threads import sort_in_place
 from tests.backends.kernels.kernel_cases import spoilt
 
 SIZE = 40_000
@@ -24,7 +24,7 @@ def sample(dtype="f8", seed=0):
 @pytest.mark.parametrize("options", [{}, {"positive": 0}, {"store": "sparse"}, {"ignore_index": 9}])
 @pytest.mark.parametrize("piece", [100, SIZE])
 def test_sorting_equals_counting(dtype, options, piece, monkeypatch):
-    monkeypatch.setattr("cmcore._ingest.thresholds._PIECE", piece)
+    monkeypatch.setattr(limits, "SCORES_AT_ONCE", piece)
     rng, (scores, targets) = np.random.default_rng(1), sample(dtype)
     if "f" in dtype:
         scores = spoilt(rng, scores, [np.nan, np.inf, -np.inf, 0.0, -0.0]).astype(dtype)
@@ -62,7 +62,7 @@ def test_areas_do_not_depend_on_their_pieces(area, average, monkeypatch):
         scores=rng.random((50, 3)), targets=np.arange(50) % 3, group=np.arange(50) % 2
     )
     whole = getattr(sweep.copy(), area)(average=average, by_group=True)
-    monkeypatch.setattr("cmcore.metrics._of_scores._PIECE", 7)
+    monkeypatch.setattr(limits, "SCORES_AT_ONCE", 7)
     assert getattr(sweep, area)(average=average, by_group=True) == pytest.approx(whole)
 
 
@@ -88,7 +88,7 @@ def test_scores_that_reach_nothing_and_invalid_ones():
 
 @pytest.mark.parametrize("most_listed", [100, 2**22])
 def test_many_thresholds_are_stored_and_merged(most_listed, monkeypatch, tmp_path):
-    monkeypatch.setattr(codec, "_MOST_LISTED", most_listed)
+    monkeypatch.setattr(limits, "THRESHOLDS_IN_A_HEADER", most_listed)
     parts = [sample(seed=seed) for seed in (0, 1)]
     a, b = (ThresholdSweep.from_data(scores=x, targets=y) for x, y in parts)
     a.save(tmp_path / "a.cmcore")

@@ -11,9 +11,9 @@ from cmcore import (
     metrics,
 )
 from cmcore import functional as F
-from cmcore.metrics._define import DEFINITIONS
 from tests import oracle
 from tests.backends.set_ups import PREDS, SET_UPS, TARGETS
+from tests.definitions import OF_COUNTS
 from tests.frameworks import Backend
 
 
@@ -74,7 +74,7 @@ def test_empty_merge_and_every_metric_trace(compiler):
             "fbeta": [2],
             "expected_cost": [[[abs(i - j) for i in range(4)] for j in range(4)]],
         }
-        values = [getattr(metrics, n)(outcomes, *parameters.get(n, [])) for n in DEFINITIONS]
+        values = [getattr(metrics, n)(outcomes, *parameters.get(n, [])) for n in OF_COUNTS]
         values.append(metrics.kappa(outcomes, "linear"))
         return [*values, metrics.recall(outcomes, average="macro", exclude=[2])]
 

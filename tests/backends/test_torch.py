@@ -4,7 +4,7 @@ import torch
 
 from cmcore import ConfusionMatrix, metrics
 from cmcore import functional as F
-from cmcore_backends.torch_adapter import scatter
+from cmcore_backends.torch_adapter import counters
 from tests import oracle, processes
 from tests.backends.set_ups import SET_UPS
 
@@ -53,7 +53,7 @@ def test_another_device_is_refused():
 @pytest.mark.parametrize("copies", [2, 7, 200])
 def test_spreading_contention_keeps_the_counts(monkeypatch, copies):
     monkeypatch.setenv("CMCORE_KERNEL", "portable")
-    monkeypatch.setattr(scatter, "_copies", lambda counts, index: copies)
+    monkeypatch.setattr(counters, "_copies", lambda counts, index: copies)
     cm, weights = ConfusionMatrix(5, weighted=True), torch.arange(200) / 4
     cm.update(PREDS, TARGETS, weights=weights)
     assert cm.to_numpy().tolist() == oracle.count(PREDS, TARGETS, 5, weights=weights)[0]

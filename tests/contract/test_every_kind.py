@@ -1,5 +1,6 @@
 """Every operation on every kind of count, against a plain loop."""
 
+import inspect
 import itertools
 import pickle
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import cmcore
-from cmcore._counting.stores import choice, sparse
+from cmcore._core import limits
 from tests.frameworks import Backend
 from tests.kinds import CUTS, KINDS, NAMES, SIZE
 
@@ -27,8 +28,8 @@ def kind(request):
 
 @pytest.fixture(params=STORES)
 def store(request, monkeypatch):
-    monkeypatch.setattr(choice, "_FEW_CELLS", 0)  # or such small tables would all be dense
-    monkeypatch.setattr(sparse, "_FEWEST_TO_SETTLE", 25)
+    monkeypatch.setattr(limits, "ALWAYS_DENSE", 0)  # or such small tables would all be dense
+    monkeypatch.setattr(limits, "STAGED_SAMPLES", 25)
     return STORES[request.param]
 
 
@@ -116,7 +117,7 @@ def test_sums_copies_and_files(kind, store, groups, tmp_path):
 
 
 def test_any_two_stores_add_and_compare(kind, monkeypatch):
-    monkeypatch.setattr(choice, "_FEW_CELLS", 0)
+    monkeypatch.setattr(limits, "ALWAYS_DENSE", 0)
     stores = ["dense", "sparse", *["classwise"] * (kind is KINDS["matrix"])]
     both = kind.outcomes(*(x + y for x, y in zip(kind.samples(0), kind.samples(1), strict=True)))
     for first, second in itertools.product(stores, repeat=2):
@@ -129,8 +130,9 @@ def test_any_two_stores_add_and_compare(kind, monkeypatch):
 def test_from_data(kind, framework):
     preds, targets = kind.samples()
     options = {n: x for n, x in kind.options.items() if n not in ("labels", "thresholds")}
+    has_scores = kind.make in (cmcore.ThresholdSweep, cmcore.TopK)
     is_sweep, native = kind.make is cmcore.ThresholdSweep, framework if kind.is_tensors else list
-    given = {"scores" if is_sweep else "preds": native(preds), "targets": native(targets)}
+    given = {"scores" if has_scores else "preds": native(preds), "targets": native(targets)}
     found = kind.make.from_data(**given, group=SITE, ids=IDS, **options)
     assert found.groups == SITES
     assert found.labels[:4] == (list(range(len(found.labels))) if kind.is_tensors else NAMES)
@@ -278,11 +280,15 @@ def test_collapse(name, store):
         assert len(fewer.examples(true="pet", predicted="pet", n=None)) == expected[0, 0]
 
 
-def test_a_class_lists_the_metrics_of_its_kind_and_has_one_base(kind):
+def test_a_class_lists_the_metrics_of_its_kind(kind):
     every = set(cmcore.metrics.__all__) - {"Outcomes"}
     listed = every & set(dir(kind.make))
     if kind.make is cmcore.TopK:
         assert listed == {"accuracy", "recall"}
+    elif kind.is_tensors:
+        assert listed == every
     else:
-        assert listed == set(kind.make._kind.metrics or every)
-    assert len(kind.make.__mro__) == 3
+        assert {"precision", "recall", "f1"} <= listed
+        assert not {"accuracy", "specificity", "mcc"} & listed
+    assert "def update" in inspect.getsource(kind.make.update)
+    assert inspect.getsource(kind.make).startswith(f"class {kind.make.__name__}(")

@@ -8,10 +8,10 @@ import pytest
 import cmcore
 from cmcore import ConfusionMatrix, InvalidLabelError
 from cmcore import functional as F
-from cmcore._counting.stores import choice, sparse
-from cmcore.metrics._define import DEFINITIONS
+from cmcore._core import limits
 from tests import oracle
 from tests.backends.set_ups import SET_UPS
+from tests.definitions import OF_COUNTS
 from tests.frameworks import Backend
 
 KINDS = [{"store": "sparse"}, {"keep_samples": True}]
@@ -21,12 +21,12 @@ GROUP = np.arange(300) % 3
 
 @pytest.fixture(autouse=True)
 def never_dense(monkeypatch):
-    monkeypatch.setattr(choice, "MAX_CELLS", 0)
+    monkeypatch.setattr(limits, "ALWAYS_DENSE", 0)
 
 
 @pytest.mark.parametrize("name", SET_UPS)
 def test_every_way_of_counting(backend, name, monkeypatch):
-    monkeypatch.setattr(sparse, "_FEWEST_TO_SETTLE", 100)
+    monkeypatch.setattr(limits, "STAGED_SAMPLES", 100)
     make, preds, targets, others = SET_UPS[name]
     expected = Backend("numpy").update(make(), preds, targets, **others)
     for kind in KINDS[: 1 if "weights" in name else 2]:
@@ -51,7 +51,7 @@ def test_every_metric(framework, kind):
         "kappa": [[], ["linear"], ["quadratic"]],
         "expected_cost": [[np.arange(49).reshape(7, 7)]],
     }
-    for name in DEFINITIONS:
+    for name in OF_COUNTS:
         for given in parameters.get(name, [[]]):
             for by_group in (False, True):
                 expected = getattr(dense, name)(*given, by_group=by_group)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cmcore import ConfusionMatrix, InvalidLabelError
-from cmcore._counting import on_host
+from cmcore._core import limits
 from tests import oracle, processes
 
 pytestmark = pytest.mark.host_only
@@ -41,7 +41,7 @@ def stopped_at(point, error, call):
     "options", [{}, {"num_classes": 40}, {"store": "sparse", "keep_samples": True}], ids=str
 )
 def test_an_interrupt_leaves_whole_batches(backend, options, error, monkeypatch):
-    monkeypatch.setattr(on_host, "_PIECE_ENTRIES", 64)
+    monkeypatch.setattr(limits, "ENTRIES_AT_ONCE", 64)
     preds, targets = oracle.labels(200, 4)
     one = np.array(oracle.count(preds, targets, 4)[0])
     cm, batch = ConfusionMatrix(**{"num_classes": 4, **options}), (backend(preds), backend(targets))

@@ -7,8 +7,8 @@ import pytest
 import sklearn.metrics as sk
 
 from cmcore import ConfusionMatrix, InvalidLabelError, MultilabelConfusionMatrix, ThresholdSweep
-from cmcore.metrics._define import DEFINITIONS
 from tests import oracle
+from tests.definitions import OF_COUNTS
 
 RNG = np.random.default_rng(0)
 PREDS, TARGETS = oracle.labels((6, 20), 4)
@@ -74,7 +74,7 @@ def test_classwise_gives_every_metric_of_the_margins(framework):
     dense = ConfusionMatrix(4)
     dense.update(PREDS, TARGETS)
     cm = framework.update(ConfusionMatrix(4, store="classwise"), PREDS, TARGETS)
-    for name, definition in DEFINITIONS.items():
+    for name, definition in OF_COUNTS.items():
         parameters = {"fbeta": [2], "expected_cost": [np.ones((4, 4))]}.get(name, [])
         if definition.needs_matrix:
             with pytest.raises(ValueError, match="only the diagonal and the margins"):

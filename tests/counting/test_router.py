@@ -7,7 +7,7 @@ import pytest
 
 from cmcore import ConfusionMatrix, InvalidLabelError
 from cmcore import functional as F
-from cmcore._counting import router
+from cmcore._engine import router
 from tests.backends.kernels.kernel_cases import only_kernels
 
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cmcore import BoxConfusionMatrix, ConfusionMatrix
-from cmcore._display.explorer import examples
+from cmcore._core import limits
 from tests.explorer.test_page import data_of, texts
 
 FD = ConfusionMatrix.from_data
@@ -89,7 +89,7 @@ def test_previews_and_ids_stay_as_typed(visit):
 
 
 def test_examples_are_the_most_confident_and_all_ids_can_be_had(visit, monkeypatch):
-    monkeypatch.setattr(examples, "ID_BYTES", 600)
+    monkeypatch.setattr(limits, "PAGE_ID_BYTES", 600)
     scores, groups = np.random.default_rng(0).uniform(0.5, 1, 300), np.arange(300) % 20
     cm = FD(preds=scores, targets=[0] * 300, threshold=0.5, group=groups, keep_samples=True)
     page, ranked = (

@@ -9,7 +9,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from cmcore import BoxConfusionMatrix, ConfusionMatrix
-from cmcore._display.explorer import examples, views
+from cmcore._core import limits
+from cmcore._display.explorer import examples
 from tests import oracle
 
 
@@ -230,7 +231,7 @@ def test_limits(monkeypatch):
     cm = ConfusionMatrix.from_data(
         preds=preds, targets=targets, group=np.arange(600) % 4, keep_samples=True
     )
-    monkeypatch.setattr(views, "MOST_GROUPS", 2)
+    monkeypatch.setattr(limits, "PAGE_GROUPS", 2)
     asked = []
     data = data_of(cm.to_html(preview=lambda i: asked.append(i) or "x" * 88, preview_bytes=1000))
     assert (len(asked), sum(map(bool, data["examples"]["preview"]))) == (11, 10)
@@ -242,7 +243,7 @@ def test_limits(monkeypatch):
     vast = ConfusionMatrix(10**6, store="sparse")
     vast.update([5, 999_999], [5, 7])
     assert data_of(vast.to_html())["names"] == ["5", "7", "999999"]
-    monkeypatch.setattr(views, "MOST_CELLS", 8)
+    monkeypatch.setattr(limits, "PAGE_CELLS", 8)
     for call, words in (
         (cm.to_html, "8 cells"),
         (ConfusionMatrix(2, store="classwise").to_html, "every cell"),

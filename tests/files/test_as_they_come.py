@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import cmcore
-from cmcore._ingest import tag_files
+from cmcore._core import limits
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -117,7 +117,7 @@ def test_lists_of_tags(form, monkeypatch):
     else:
         frame.map(lambda x: str(form(x)) if isinstance(x, list) else x).to_csv(path := "a.csv")
     assert cmcore.read(path, pred="guess", true="truth", multilabel=True) == TAGS
-    monkeypatch.setattr(tag_files, "_ENTRIES_AT_ONCE", 3)
+    monkeypatch.setattr(limits, "TAGS_AT_ONCE", 3)
     found = cmcore.read(
         path, pred="guess", true="truth", multilabel=True, group="site", count="site"
     )

@@ -11,7 +11,7 @@ import pytest
 import cmcore
 from cmcore._cli import commands, main
 from cmcore._cli.arguments import parser
-from cmcore._model import progress
+from cmcore._core import limits, progress
 
 COLUMNS = ["--pred", "guess", "--true", "truth"]
 TEXT = "guess,truth,site,n\ncat,cat,x,3\ndog,cat,x,1\ndog,dog,y,2\nhmm,dog,y,2\n"
@@ -72,13 +72,13 @@ def test_wrong_flags_are_one_line(capsys):
 
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_progress_is_only_for_a_terminal(monkeypatch, is_terminal):
-    stream, was_asked = io.StringIO(), threading.Event()
+    stream = io.StringIO()
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(progress, "PATIENCE", 0.001)
-    with progress.showing_progress("Reading", lambda: was_asked.set() or 0.25):
-        assert not is_terminal or was_asked.wait(120)
-    assert ("Reading:  25%" in stream.getvalue()) == is_terminal
+    monkeypatch.setattr(limits, "PROGRESS_DELAY", 0)
+    with progress.showing_progress("Reading", 4) as show:
+        show(1)
+    assert ("Reading:" in stream.getvalue()) == is_terminal
 
 
 def test_compare(run, tmp_path):
@@ -218,7 +218,7 @@ def test_an_interrupt_during_a_read_is_quiet(run, monkeypatch):
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
         tables.engine.rows("SELECT sum(hash(range)) FROM range(1000000000000000)")
 
-    monkeypatch.setattr("cmcore._io.tables.rows.Tables.load", endless)
+    monkeypatch.setattr("cmcore._files.tables.Tables.load", endless)
     # A process that was started in the background inherits the order to ignore interrupts.
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

@@ -183,7 +183,7 @@ class Interrupt:
             raise KeyboardInterrupt
 
 sys.meta_path.insert(0, Interrupt())
-from cmcore._cli import main
-print(main(["--version"]))
+from cmcore_command import main
+print(main())
 """
     assert processes.run("-c", code) == "130\n"

@@ -2,8 +2,10 @@
 
 import bz2
 import gzip
+import importlib
 import json
 import lzma
+import sys
 import zipfile
 from unittest import mock
 
@@ -14,11 +16,13 @@ import pytest
 
 import cmcore
 from cmcore import InvalidLabelError
-from cmcore._io.paths import _UNPACKERS, extra
-from cmcore._io.tables.engine import Engine
-from cmcore._io.tables.rows import Tables
+from cmcore._core import limits
+from cmcore._files.source import Engine
+from cmcore._files.tables import Tables
 
-zstd = extra(_UNPACKERS[".zst"])
+zstd = importlib.import_module(
+    "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+)
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 ROWS = [("NA", "NA"), ("None", "NA"), ("é, b", "é, b"), ("NA", "NA")]
@@ -314,13 +318,13 @@ def test_what_cannot_be_classes_is_refused_from_the_first_rows(saved, cell, opti
 
 
 def test_ids_are_not_held_to_the_limit_of_distinct_rows(saved, monkeypatch):
-    monkeypatch.setattr("cmcore._ingest.files.MOST_DISTINCT_ROWS", 3)
-    monkeypatch.setattr("cmcore._io.tables.rows._CHUNK", 4)
+    monkeypatch.setattr(limits, "MAX_DISTINCT_ROWS", 3)
+    monkeypatch.setattr(limits, "ROWS_AT_ONCE", 4)
     path = saved("id,p,t\n" + "".join(f"{9 - i},{i % 2},1\n" for i in range(10)))
     assert cmcore.read(path, pred="p", true="t", id="id").examples(predicted=1) == [0, 2, 4, 6, 8]
     with pytest.raises(ValueError, match="the limit is 3"):
         read(path, group="id")
-    monkeypatch.setattr("cmcore._model.samples.MAX_SAMPLES", 9)
+    monkeypatch.setattr(limits, "MAX_SAMPLES", 9)
     with pytest.raises(ValueError, match="9 samples at most"):
         read(path, id="id")
 

@@ -10,8 +10,7 @@ import scipy.special
 import sklearn.metrics
 
 import cmcore
-from cmcore._ingest import score_files
-from cmcore._io.tables import rows
+from cmcore._core import limits
 
 RNG = np.random.default_rng(0)
 IS_FRAUD, PET = RNG.random(400) < 0.3, RNG.integers(3, size=400)
@@ -63,7 +62,7 @@ def test_a_large_file_is_read_by_whether_its_scores_repeat(figures, monkeypatch,
     shutil.copy("run.csv", "again.csv")
     words = ["report", "run.csv", "again.csv", "--score", column, *FRAUD, "--pick", "f1"]
     small = figures(*words)
-    monkeypatch.setattr(rows, "_LARGE_FILE", 0)
+    monkeypatch.setattr(limits, "LARGE_FILE", 0)
     assert figures(*words) == small
     assert small["total"] == 800
 
@@ -89,7 +88,7 @@ def test_several_columns_are_several_classes(figures, monkeypatch):
     assert found["roc_auc_low/macro"] < found["roc_auc/macro"] == pytest.approx(area)
     best = cmcore.ThresholdSweep.from_data(scores=WIDE[:, 1], targets=PET == 1).best_threshold()
     assert found["threshold/dog"] == best
-    monkeypatch.setattr(score_files, "_MOST_EXACT_CELLS", 100)
+    monkeypatch.setattr(limits, "EXACT_CELLS", 100)
     on_a_grid = figures("report", "run.csv", *PETS, "--threshold", "0.31234")
     assert on_a_grid["roc_auc/macro"] == pytest.approx(area, abs=1e-3)
     assert on_a_grid["recall/dog"] == (WIDE[PET == 1, 1] >= 0.31234).mean()

@@ -12,7 +12,16 @@ from pathlib import Path
 
 from tests.processes import ROOT
 
-NEEDED = ("numpy", "array_api_compat", "prettytable", "wcwidth", "matplotlib", "pytest", "tqdm")
+NEEDED = (
+    "numpy",
+    "array_api_compat",
+    "prettytable",
+    "wcwidth",
+    "matplotlib",
+    "pytest",
+    "scipy",
+    "tqdm",
+)
 NEEDED_IN_FULL = ("hypothesis", "sklearn")
 OPTIONAL = {
     "triton": "the kernel is not tested or timed",

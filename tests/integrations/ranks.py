@@ -107,7 +107,7 @@ def gloo(rank, ranks, port):
     import torch
     import torch.distributed as dist
 
-    from cmcore.integrations.torch import ConfusionMatrixModule, EvalSampler
+    from cmcore.integrations.torch import EvalSampler, MetricModule
 
     join_gloo(rank, ranks, port)
     update = torch.compile(F.update, fullgraph=True, backend="eager")
@@ -122,7 +122,7 @@ def gloo(rank, ranks, port):
     class Model(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.norm, self.counts = torch.nn.BatchNorm1d(1), ConfusionMatrixModule(4)
+            self.norm, self.counts = torch.nn.BatchNorm1d(1), MetricModule(ConfusionMatrix(4))
 
         def forward(self, preds, targets):
             self.counts(preds, targets)

@@ -7,7 +7,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.utils.tensorboard import SummaryWriter
 
 from cmcore import ConfusionMatrix, MultilabelConfusionMatrix
-from cmcore.integrations.torch import ConfusionMatrixModule
+from cmcore.integrations.torch import MetricModule
 from tests import manual
 
 NAMES = [
@@ -87,13 +87,9 @@ def test_the_recipe_for_a_picture(mlflow, pets, tmp_path):
 
 
 def test_compute_leaves_the_counts():
-    module = ConfusionMatrixModule(labels=["a/b", "c"])
+    module = MetricModule(ConfusionMatrix(labels=["a/b", "c"]))
     module.update(torch.tensor([0, 1]), torch.tensor([0, 0]))
-    assert (
-        module.compute(prefix="val/")["val/recall/a_b"]
-        == module.compute(["f1"], per_class=False)["accuracy"]
-        == 0.5
-    )
+    assert module.compute(prefix="val/")["val/accuracy"] == module.compute()["accuracy"] == 0.5
 
 
 def test_the_trainer_recipe(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ import torch
 
 import cmcore
 from cmcore import ConfusionMatrix, InvalidLabelError
-from cmcore.integrations.torch import ConfusionMatrixModule, EvalSampler, MetricModule
+from cmcore.integrations.torch import EvalSampler, MetricModule
 from tests.gpu.stand_in import play_accelerator
 
 
@@ -22,7 +22,7 @@ def test_sampler_gives_each_sample_once(size):
 
 def model(**options):
     return torch.nn.ModuleDict(
-        {"net": torch.nn.Linear(2, 2), "counts": ConfusionMatrixModule(2, **options)}
+        {"net": torch.nn.Linear(2, 2), "counts": MetricModule(ConfusionMatrix(2), **options)}
     )
 
 
@@ -150,7 +150,7 @@ def test_a_call_gives_the_batchs_figures_and_compute_the_epochs(kind, is_acceler
 def test_a_call_never_waits_for_the_device(kind, monkeypatch):
     make, batch, metrics = KINDS[kind]
     module = MetricModule(make()).to("meta")
-    monkeypatch.setattr("cmcore._counting.checks.is_readable", lambda state: True)  # as on CUDA
+    monkeypatch.setattr("cmcore._engine.reads.is_readable", lambda state: True)  # as on CUDA
     figures = module(*(x.to("meta") for x in batch(0)))
     assert [x.is_meta for x in figures.values()] == [True] * len(metrics)
 

@@ -9,7 +9,7 @@ import cmcore
 from benchmarks.tasks import coco_evaluator, coco_matches, coco_outcomes, scenes
 from cmcore import BoxConfusionMatrix, InvalidLabelError, metrics
 from cmcore._cli import main
-from cmcore._matching import boxes
+from cmcore._core import limits
 
 A, B, C = [0, 0, 10, 10], [0, 0, 10, 8], [50, 50, 60, 60]
 
@@ -50,7 +50,7 @@ def crowded(seed):
 
 @pytest.mark.parametrize("iou", [0.25, 0.5, 0.75, 1])
 def test_against_pycocotools(iou, monkeypatch):
-    monkeypatch.setattr(boxes, "_PAIRS_AT_ONCE", 50)
+    monkeypatch.setattr(limits, "BOX_PAIRS_AT_ONCE", 50)
     for seed in range(20):
         preds, targets = crowded(seed)
         cm = counted(preds, targets, iou=iou, box_format="xywh")
@@ -184,10 +184,8 @@ def test_reports_leave_the_background_out():
     assert figures["support/macro"] == 120
     assert cm.report({"hits": lambda o: o.tp}).to_dict()["hits/macro"] == tp.mean()
     assert not [key for key in figures if "background" in key or "accuracy" in key]
+    assert not any(hasattr(cm, name) for name in ("accuracy", "kappa", "tn"))
     for call in (
-        cm.accuracy,
-        cm.kappa,
-        lambda: cm.tn,
         lambda: cm.report(["mcc"]),
         lambda: metrics.specificity(cm.outcomes()),
     ):

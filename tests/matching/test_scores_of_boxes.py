@@ -9,8 +9,7 @@ import pytest
 import cmcore
 from benchmarks.tasks import coco_areas, coco_evaluator, scenes
 from cmcore import BoxConfusionMatrix
-from cmcore._matching import boxes
-from cmcore.metrics import _detections
+from cmcore._core import limits
 from tests.matching.test_boxes import crowded
 
 PREDS, TARGETS = scenes(20, 20, 5, 3)
@@ -47,7 +46,7 @@ def test_what_average_precision_needs():
 
 @pytest.mark.parametrize("most_cells", [2**23, 400])
 def test_the_sweep_equals_counting_anew(most_cells, monkeypatch):
-    monkeypatch.setattr(_detections, "_MOST_CELLS", most_cells)
+    monkeypatch.setattr(limits, "BOX_SWEEP_CELLS", most_cells)
     sweep = pickle.loads(pickle.dumps(kept().sweep()))
     assert (sweep.thresholds.size == 400) == (most_cells > 400)
     for place in range(0, sweep.thresholds.size, 23):
@@ -84,11 +83,11 @@ def test_a_pile_is_matched_alike(by_overlaps, monkeypatch):
         usual = kept(preds, targets, iou=0.25)
         with monkeypatch.context() as patch:
             for name, value in (
-                ("_FEW_PAIRS", seed % 3),
-                ("_MOST_EACH", 0),
-                ("_PAIRS_AT_ONCE", 20),
+                ("BOX_PAIRS_OF_AN_IMAGE", seed % 3),
+                ("BOX_PAIRS_OF_A_DETECTION", 0),
+                ("BOX_PAIRS_AT_ONCE", 20),
             ):
-                patch.setattr(boxes, name, value)
+                patch.setattr(limits, name, value)
             assert kept(preds, targets, iou=0.25).state_dict() == usual.state_dict()
 
 

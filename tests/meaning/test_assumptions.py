@@ -361,12 +361,12 @@ def outputs(counts):
     yield from [counts.to_html()] if hasattr(counts, "to_html") else []
     for name in ("plot", "plot_errors", "plot_roc", "plot_precision_recall"):
         if hasattr(counts, name):
-            ax = getattr(counts, name)(path=cmcore._display.plots.canvas.OFF_SCREEN)
+            ax = getattr(counts, name)(path=cmcore._display.canvas.OFF_SCREEN)
             yield " ".join(text.get_text() for text in ax.figure.findobj(Text))
 
 
 def test_every_output_says_what_was_assumed():
-    import cmcore._display.plots.canvas
+    import cmcore._display.canvas
 
     box = {"boxes": [[0, 0, 9, 9]], "labels": [0], "scores": [0.9]}
     for counts, words in [

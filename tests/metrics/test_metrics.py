@@ -8,8 +8,8 @@ import pytest
 import sklearn.metrics as sk
 
 from cmcore import ConfusionMatrix, Outcomes, metrics
-from cmcore.metrics._define import DEFINITIONS
 from tests import oracle
+from tests.definitions import OF_COUNTS
 from tests.metrics import exact
 
 COSTS = [[0, 1, 5], [2, 0, 1], [9, 3, 0]]
@@ -37,8 +37,8 @@ def expectations(matrix):
 
 
 def test_every_metric_is_public_and_checked():
-    assert set(metrics.__all__) == {*DEFINITIONS, "Outcomes"}
-    assert {name.split()[0] for name in expectations(MATRICES["small"])} == set(DEFINITIONS)
+    assert set(metrics.__all__) == {*OF_COUNTS, "Outcomes"}
+    assert {name.split()[0] for name in expectations(MATRICES["small"])} == set(OF_COUNTS)
     assert list(inspect.signature(metrics.fbeta).parameters)[:3] == ["outcomes", "beta", "average"]
 
 
@@ -124,10 +124,10 @@ def test_against_pycm():
 @pytest.mark.parametrize("matrix", [np.zeros((3, 3), int), np.diag([0, 4, 0])])
 def test_degenerate_counts_give_numbers_without_warnings(framework, matrix):
     cm = ConfusionMatrix.from_matrix(matrix, rows="pred", framework=framework.name)
-    for name in DEFINITIONS:
+    for name in OF_COUNTS:
         value = measure(name, lambda name, *more, **named: getattr(cm, name)(*more, **named))
         assert not np.isinf(np.asarray(value)).any(), name
-        assert DEFINITIONS[name].lower_is_better or not np.isnan(np.asarray(value)).any(), name
+        assert OF_COUNTS[name].lower_is_better or not np.isnan(np.asarray(value)).any(), name
     assert math.isnan(cm.mcc(zero_division=math.nan))
 
 

@@ -254,9 +254,12 @@ def on_host():
 
 
 def modules():
-    from cmcore.integrations.torch import ConfusionMatrixModule
+    from cmcore.integrations import torch
 
-    module = ConfusionMatrixModule(labels=["a", "b"], persistent=True)
+    if "ConfusionMatrixModule" in vars(torch):  # up to version 3
+        module = torch.ConfusionMatrixModule(labels=["a", "b"], persistent=True)
+    else:
+        module = torch.MetricModule(ConfusionMatrix(labels=["a", "b"]), (), persistent=True)
     module.update([0, 1, 1], [0, 0, 1])
     return {"module": module, "state dict": dict(module.state_dict())}
 

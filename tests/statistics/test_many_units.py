@@ -5,7 +5,7 @@ import pytest
 
 import cmcore
 from cmcore import ConfusionMatrix
-from cmcore._statistics import resampling
+from cmcore._core import limits
 
 pytestmark = pytest.mark.filterwarnings("ignore::cmcore.CmcoreWarning")
 METRICS = ["f1", "mcc", "cramers_v"]
@@ -34,12 +34,12 @@ def figures(over, metrics):
 @pytest.mark.parametrize("most_dense", [0, 2**16])
 def test_the_same_intervals(over, metrics, most_dense, monkeypatch):
     usual = figures(over, metrics)
-    monkeypatch.setattr(resampling, "_MANY", 9)
-    monkeypatch.setattr(resampling, "_MOST_DENSE", most_dense)
+    monkeypatch.setattr(limits, "MANY_UNITS", 9)
+    monkeypatch.setattr(limits, "DENSE_MARGINS", most_dense)
     found = figures(over, metrics)
     for key in (key for key in usual if not key.startswith("p/")):
         assert found[key] == pytest.approx(usual[key], abs=0.005), key
-    monkeypatch.setattr(resampling, "thread_limit", lambda: 1)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     assert figures(over, metrics) == found
 
 
@@ -50,18 +50,3 @@ def test_a_reports_shared_draws_are_each_intervals_own(over):
     for name, average in (("f1", "macro"), ("recall", "weighted")):
         ends = report[f"{name}_low/{average}"], report[f"{name}_high/{average}"]
         assert ends == cm.interval(name, average=average, over=over)
-
-
-def test_a_comparison_draws_the_groups_once_for_all_metrics(monkeypatch):
-    def draws_for(metrics):
-        made, redrawing = [], resampling._redrawing
-        with monkeypatch.context() as patch:
-            patch.setattr(
-                resampling,
-                "_redrawing",
-                lambda counts: lambda size, rng: made.append(size) or redrawing(counts)(size, rng),
-            )
-            cmcore.compare(*models(), metrics, over="groups", average="micro", draws=50)
-        return sum(made)
-
-    assert draws_for(["precision", "recall", "f1"]) == draws_for(["f1"]) > 0

@@ -4,7 +4,7 @@ import pytest
 import cmcore
 from benchmarks import false_alarms
 from cmcore import ConfusionMatrix
-from cmcore._model import samples
+from cmcore._core import limits
 from tests import oracle
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -88,7 +88,7 @@ def test_refusals(other, message):
 
 def test_a_refused_update_keeps_nothing(monkeypatch):
     cm = model([0], [0], ids=[5])
-    monkeypatch.setattr(samples, "MAX_SAMPLES", 3)
+    monkeypatch.setattr(limits, "MAX_SAMPLES", 3)
     for size, ids, message in (
         (1, None, "one kind"),
         (2, [1], "one id to each"),

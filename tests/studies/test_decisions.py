@@ -13,7 +13,7 @@ import sklearn.metrics
 import cmcore
 from benchmarks import score_coverage
 from cmcore import CmcoreWarning, ThresholdSweep
-from cmcore._statistics import thresholds
+from cmcore._core import limits
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -242,7 +242,7 @@ def test_many_thresholds_are_read_in_pieces(monkeypatch):
     whole = choices()
     paid = [((x <= OLD) > TARGETS).sum() + 5 * ((x <= OLD) < TARGETS).sum() for x in np.sort(OLD)]
     assert whole[0] == np.sort(OLD)[np.argmin(paid)]
-    monkeypatch.setattr(thresholds, "_PIECE", 1)
+    monkeypatch.setattr(limits, "THRESHOLDS_AT_ONCE", 1)
     assert choices() == whole
 
 

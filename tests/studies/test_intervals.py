@@ -11,7 +11,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 
 from benchmarks import coverage
 from cmcore import ConfusionMatrix, MultilabelConfusionMatrix, metrics
-from cmcore._statistics import intervals
+from cmcore._stats import intervals
 
 
 @pytest.fixture(autouse=True)

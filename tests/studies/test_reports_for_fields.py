@@ -8,7 +8,7 @@ import scipy.stats
 
 import cmcore
 from cmcore import ConfusionMatrix
-from cmcore._statistics.distributions import binomial_at_least
+from cmcore._stats.formulas import binomial_at_least
 
 
 @pytest.mark.parametrize("flipped", [False, True])

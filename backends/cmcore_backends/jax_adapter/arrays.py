@@ -1,18 +1,50 @@
-"""Where JAX's arrays are, and how they get elsewhere."""
+"""JAX's array operations, where its arrays are, and the meshes that they are sharded over."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from cmcore._backend.arrays import Arrays, Glance, Place
-from cmcore._model.arrays import Array, Device
+from cmcore._core.arrays import Array, Device
+from cmcore._engine.backend import Arrays, Glance, Place
+from cmcore._engine.values import BatchOps
 
 _TRACED = Place("jax", None, "traced")
+
+
+class JaxOps(BatchOps):
+    def float_dtype(self, like: Array) -> Any:
+        return jax.dtypes.canonicalize_dtype(np.float64)
+
+    def constant(self, values: Sequence[Any], dtype: Any, like: Array) -> Array:
+        return jnp.asarray(np.asarray(values, dtype))
+
+    def positions(self, length: int, like: Array) -> Array:
+        return jnp.arange(length)
+
+    def dtype_name(self, x: Array) -> str:
+        return str(x.dtype.name)
+
+    def wide_integer(self) -> tuple[Any, int]:
+        return (jnp.int64, 64) if jax.config.jax_enable_x64 else (jnp.int32, 32)
+
+    def fused(self, function: Callable[..., Array], x: Array, *settings: Hashable) -> Array:
+        return _jitted(x, function, settings)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _jitted(x: Array, function: Callable[..., Array], settings: tuple[Hashable, ...]) -> Array:
+    """Eager operations would each copy their constants to the device."""
+    return function(OPS, x, *settings)
+
+
+OPS = JaxOps(jnp)
 
 
 class JaxArrays(Arrays):
@@ -65,3 +97,18 @@ def _place_of_sharding(sharding: Any) -> Place:
         spans_devices=is_spread,
         spans_processes=not is_local,
     )
+
+
+def mesh_of(tree: Any) -> Any:
+    meshes = [jax.typeof(leaf).sharding.mesh for leaf in jax.tree.leaves(tree)]
+    return max(meshes, key=lambda mesh: mesh.size)
+
+
+def on_any_mesh(function: Callable[..., Any], out_spec: Any, *arguments: Any) -> Any:
+    """Explicit mesh axes, the default of jax.make_mesh, refuse plain scatters and gathers."""
+    mesh = mesh_of(arguments)
+    if not mesh.explicit_axes:
+        return function(*arguments)
+    with jax.sharding.use_abstract_mesh(mesh):
+        automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes, out_sharding=out_spec)
+        return automatic(*arguments)

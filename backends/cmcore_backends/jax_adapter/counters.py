@@ -6,6 +6,7 @@ No state is donated: an interrupt would find it gone before its successor is hel
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,20 +16,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import PartitionSpec
 
-from cmcore._backend.counters import Count, Counted, Counters, Keeper, Task
-from cmcore._inputs.locate import Located, Locator, Record, has_invalid
-from cmcore._inputs.witness import witness_of
-from cmcore._model.arrays import Array, Device
-from cmcore._model.spec import Spec
-from cmcore._model.state import State, no_witness
-from cmcore._model.tally import Tally
+from cmcore._core.arrays import Array, Device
+from cmcore._core.combining import check_combinable, spec_for_loading
+from cmcore._core.spec import Spec, spec_from_text
+from cmcore._core.tally import State, Tally, no_witness
+from cmcore._engine.backend import Count, Counted, Counters, Keeper, Readout, Task
+from cmcore._engine.locate import Located, Locator, Record, has_invalid, witness_of
 from cmcore_backends.jax_adapter import wide
-from cmcore_backends.jax_adapter.checkpoints import tell_flax
-from cmcore_backends.jax_adapter.meshes import mesh_of, on_any_mesh
-from cmcore_backends.jax_adapter.ops import OPS
+from cmcore_backends.jax_adapter.arrays import OPS, mesh_of, on_any_mesh
 from cmcore_backends.spread import spread_for
 
 _current_trace = getattr(jax.extend.core, "find_top_trace", None) or jax.core.find_top_trace
+
+
+_copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))
+
+LEAVES = ("low", "high", "witness")
 
 
 class JaxState(State):
@@ -166,7 +169,9 @@ def _counted(task: Task, state: State, operands: Sequence[Any]) -> Any:
 @functools.partial(jax.jit, static_argnums=0)
 def _empty(spec: Spec) -> State:
     dtype = OPS.float_dtype(None)
-    words = tuple(jnp.zeros(spec.bins, dtype if spec.weighted else jnp.uint32) for _ in range(2))
+    words = tuple(
+        jnp.zeros(spec.counters, dtype if spec.weighted else jnp.uint32) for _ in range(2)
+    )
     return JaxState(spec, words, jnp.asarray(no_witness(), dtype))
 
 
@@ -175,7 +180,7 @@ def _added(state: State, located: Located, is_sharded: bool = False) -> State:
     if located.index.size > wide.MAX_BATCH:
         raise ValueError(f"in JAX, one batch may add to {wide.MAX_BATCH:,} counters at most")
     index, amounts = located.index, located.amounts
-    if is_sharded or index.size >= spec.bins:
+    if is_sharded or index.size >= spec.counters:
         words = wide.add_to_all(state.words, index, amounts, spread_for(spec, index.size))
     else:
         words = wide.add_to_some(state.words, index, amounts)
@@ -206,7 +211,6 @@ def _merged(state: State, words: wide.Words, witness: Array) -> State:
     return JaxState(state.spec, wide.add_words(state.words, words), witness)
 
 
-_copy = jax.jit(functools.partial(jax.tree.map, jnp.copy))
 _count = jax.jit(_counted, static_argnums=0)
 _add, _merge = jax.jit(_added_from_host), jax.jit(_merged)
 
@@ -214,10 +218,67 @@ _add, _merge = jax.jit(_added_from_host), jax.jit(_merged)
 def _padded(located: Located, state: State) -> Located:
     """Host indices, padded to a power of two so that ragged batches compile a few times only."""
     size = located.index.size
-    index = np.full(max(64, 1 << (size - 1).bit_length()), state.spec.bins, np.int32)
+    index = np.full(max(64, 1 << (size - 1).bit_length()), state.spec.counters, np.int32)
     index[:size] = located.index.ravel()
     amounts = None
     if located.amounts is not None:
         amounts = np.zeros(index.size, state.witness.dtype)
         amounts[:size] = located.amounts.ravel()
     return Located(index, amounts)
+
+
+class JaxReadout(Readout):
+    def to_numpy(self, state: State, start: int = 0) -> Array:
+        with jax.ensure_compile_time_eval():  # the state may be a constant inside a trace
+            words = _tail(state.words, start) if start else state.words
+        return wide.join(*jax.device_get(words))
+
+    def shared(self, state: State) -> Array:
+        return self.to_numpy(state)
+
+    def exact(self, state: State) -> Array | None:
+        counts = self.rounded(state)
+        if state.spec.weighted or jax.config.jax_enable_x64:
+            return counts
+        return state.words[0].astype(jnp.int32) if counts.sum() < 2**30 else None
+
+    def rounded(self, state: State) -> Array:
+        return (wide.join if jax.config.jax_enable_x64 else wide.rounded)(*state.words)
+
+    def export(self, counts: Array, device: Device) -> Array:
+        if counts.dtype.kind == "i" and not self.arrays.holds(counts.dtype, device):
+            if counts.max() >= 2**31:
+                raise OverflowError(
+                    f"a count of {counts.max():,} does not fit JAX's int32; read exact counts "
+                    'with to_numpy(), or from to("numpy")'
+                )
+            counts = counts.astype(np.int32)
+        return self.arrays.move(counts, device)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _tail(words: wide.Words, start: int) -> wide.Words:
+    return tuple(word[start:] for word in words)
+
+
+def tell_flax(kind: Any) -> None:
+    register = getattr(sys.modules.get("flax.serialization"), "register_serialization_state", None)
+    if register is not None:
+        _register(register, kind)
+
+
+@functools.cache
+def _register(register: Any, kind: Any) -> None:
+    register(kind, _to_dict, _from_dict)
+
+
+def _to_dict(state: State) -> dict[str, Any]:
+    leaves = dict(zip(LEAVES, (*state.words, state.witness), strict=True))
+    return {"options": state.spec.text, **leaves}
+
+
+def _from_dict(like: State, stored: dict[str, Any]) -> State:
+    spec = spec_from_text(stored["options"])
+    check_combinable(spec_for_loading(like.spec, spec), spec)
+    low, high, witness = (jnp.asarray(stored[name]) for name in LEAVES)
+    return type(like)(like.spec if spec == like.spec else spec, (low, high), witness)

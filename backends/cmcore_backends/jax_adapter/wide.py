@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cmcore._model.arrays import Array
+from cmcore._core.arrays import Array
 from cmcore_backends.spread import Spread
 
 Words = tuple[Array, ...]

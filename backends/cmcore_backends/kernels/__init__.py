@@ -1,1 +1,1 @@
-"""Tuned kernels, each behind `cmcore._backend.kernel.Kernel`."""
+"""Tuned kernels, each behind `cmcore._engine.backend.Kernel`."""

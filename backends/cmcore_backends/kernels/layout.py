@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cmcore._backend.arrays import Layout
-from cmcore._inputs.shapes import PREDS, TARGETS, Arrangement, Placement
-from cmcore._model.arrays import HostArray
-from cmcore._model.classes import Classes
-from cmcore._model.spec import Spec
+from cmcore._core.arrays import HostArray
+from cmcore._core.classes import Classes
+from cmcore._core.spec import Spec
+from cmcore._engine.backend import Layout
+from cmcore._engine.shapes import PREDS, TARGETS, Arrangement, Placement
 
 
 def nested_loops(

@@ -1,16 +1,15 @@
 """TensorFlow."""
 
-from cmcore._backend.backend import Backend
-from cmcore._backend.counters import Readout
+from cmcore._engine.backend import Backend, Readout
 from cmcore_backends.tensorflow_adapter import namespace
-from cmcore_backends.tensorflow_adapter.arrays import TensorFlowArrays
+from cmcore_backends.tensorflow_adapter.arrays import TensorFlowArrays, TensorFlowOps
 from cmcore_backends.tensorflow_adapter.counters import (
+    ByIdentity,
     TensorFlowCounters,
+    TensorFlowKeeper,
     TensorFlowState,
     sum_over_replicas,
 )
-from cmcore_backends.tensorflow_adapter.keeper import ByIdentity, TensorFlowKeeper
-from cmcore_backends.tensorflow_adapter.ops import TensorFlowOps
 
 __all__ = ["BACKEND", "ByIdentity", "TensorFlowState"]
 

@@ -1,16 +1,65 @@
-"""Where TensorFlow's tensors are, and how they get elsewhere."""
+"""TensorFlow's array operations, and where its tensors and replicated variables are."""
 
 from __future__ import annotations
 
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
 
-from cmcore._backend.arrays import Arrays, Glance, Place
-from cmcore._model.arrays import Array, Device
-from cmcore_backends.tensorflow_adapter.replicas import local_part
+from cmcore._core.arrays import Array, Device
+from cmcore._engine.backend import Arrays, Glance, Place
+from cmcore._engine.shapes import PREDS, TARGETS
+from cmcore._engine.values import BatchOps, Reading
+
+
+class TensorFlowOps(BatchOps):
+    def constant(self, values: Sequence[Any], dtype: Any, like: Array) -> Array:
+        return tf.constant(values, dtype)
+
+    def positions(self, length: int, like: Array) -> Array:
+        return self.xp.arange(length)
+
+    def dtype_name(self, x: Array) -> str:
+        return str(x.dtype.name)
+
+    def argmax(self, scores: Array, axis: int) -> tuple[Array, Array | None]:
+        if not scores.dtype.is_floating:
+            return super().argmax(scores, axis)
+        # tf.argmax cannot tell -inf from the lowest finite score.
+        is_top = scores == tf.reduce_max(scores, axis, keepdims=True)
+        return tf.argmax(is_top, axis), tf.reduce_any(tf.math.is_nan(scores), axis)
+
+    def gather(self, table: Array, index: Array) -> Array:
+        return tf.gather(table, index)
+
+    def pick(self, rows: Array, index: Array) -> Array:
+        return tf.gather(rows, index, axis=-1, batch_dims=len(index.shape))
+
+    def count_true(self, flags: Array) -> Array:
+        return tf.reduce_sum(tf.cast(flags, tf.int32), -1)
+
+    def with_sizes_checked(self, readings: dict[int, Reading]) -> dict[int, Reading]:
+        # XLA drops assertions, but a broadcast that cannot be made fails everywhere.
+        leading = {
+            o: next(x for x in (r.invalid, r.ignored, r.value) if x is not None)
+            for o, r in readings.items()
+        }
+        if all(x.shape.is_fully_defined() for x in leading.values()):
+            return readings
+
+        def fitted(x: Array, like: Array) -> Array:
+            if x is None or len(x.shape) != len(like.shape):
+                return x
+            return tf.broadcast_to(x, tf.shape(like))
+
+        checked = {}
+        for operand, reading in readings.items():
+            other = leading[PREDS if operand == TARGETS else TARGETS]
+            checked[operand] = Reading(*(fitted(x, other) for x in reading))
+        return checked
 
 
 class TensorFlowArrays(Arrays):
@@ -57,3 +106,19 @@ class TensorFlowArrays(Arrays):
 @functools.cache
 def _eager_place(device: str) -> Place:
     return Place("tensorflow", device, "host" if ":CPU:" in device else "device")
+
+
+def parts(variable: Array) -> Sequence[Array]:
+    """The plain variables behind one that a strategy has replicated."""
+    if isinstance(variable, tf.distribute.DistributedValues):
+        return cast(Sequence[Array], variable.values)
+    return [variable]
+
+
+def local_part(x: Array) -> Array:
+    """The part of a replicated variable that this replica adds to; the first outside a step."""
+    if not isinstance(x, tf.distribute.DistributedValues):
+        return x
+    context = tf.distribute.get_replica_context()
+    replica = 0 if context is None else int(tf.get_static_value(context.replica_id_in_sync_group))
+    return x.values[replica % len(x.values)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from cmcore._model.arrays import Array
+from cmcore._core.arrays import Array
 
 bool, float32, float64 = tf.bool, tf.float32, tf.float64
 int64, uint8 = tf.int64, tf.uint8

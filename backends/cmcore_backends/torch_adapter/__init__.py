@@ -3,11 +3,9 @@
 import array_api_compat.torch
 import torch.utils._pytree as pytree
 
-from cmcore._backend.backend import Backend
-from cmcore._backend.counters import Readout
-from cmcore_backends.torch_adapter.arrays import TorchArrays
+from cmcore._engine.backend import Backend, Readout
 from cmcore_backends.torch_adapter.counters import TorchCounters, TorchKeeper, TorchState
-from cmcore_backends.torch_adapter.ops import TorchOps
+from cmcore_backends.torch_adapter.ops import TorchArrays, TorchOps
 from cmcore_backends.torch_adapter.transport import TorchTransport
 
 _OPS, _ARRAYS = TorchOps(array_api_compat.torch), TorchArrays()

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from cmcore._model.arrays import Array, Device
+from cmcore._core.arrays import Array, Device
 
 
 class Constant:

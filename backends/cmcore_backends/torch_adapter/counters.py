@@ -5,21 +5,26 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.compiler import is_compiling
 
-from cmcore._backend.counters import Count, Counters, Keeper, Task
-from cmcore._inputs.locate import Located
-from cmcore._inputs.witness import quotable, witness_of
-from cmcore._model.arrays import Array, Device
-from cmcore._model.spec import BAD_TARGET, INVALID_BINS, Spec
-from cmcore._model.state import WITNESS_NAN, State
-from cmcore._model.tally import Tally
+from cmcore._core.arrays import Array, Device
+from cmcore._core.spec import BAD_TARGET, INVALID_SIDES, Spec
+from cmcore._core.tally import WITNESS_NAN, State, Tally
+from cmcore._engine.backend import Count, Counters, Keeper, Task
+from cmcore._engine.locate import Located, quotable, witness_of
+from cmcore_backends.torch_adapter import ops
 from cmcore_backends.torch_adapter.ops import EagerOps, widest_float
-from cmcore_backends.torch_adapter.scatter import scatter_in_place, scattered
+
+# On an accelerator, samples are spread over copies of the counters, so that few of them
+# contend for one address when most fall into a few cells.
+_MAX_COPIES = 256
+_MAX_SPREAD_COUNTERS = 2**24
+_FEWEST_TO_SPREAD = 4096
 
 
 class TorchState(State):
@@ -31,9 +36,9 @@ class TorchCounters(Counters):
         return TorchState(spec, words, witness)
 
     def empty(self, spec: Spec, device: Device) -> State:
-        counts = torch.zeros(spec.bins, dtype=_counter_dtype(spec, device), device=device)
+        counts = torch.zeros(spec.counters, dtype=_counter_dtype(spec, device), device=device)
         witness = counts.new_full(
-            (len(INVALID_BINS),), -math.inf, dtype=self.ops.float_dtype(counts)
+            (len(INVALID_SIDES),), -math.inf, dtype=self.ops.float_dtype(counts)
         )
         return self.wrap(spec, (counts,), witness)
 
@@ -117,3 +122,58 @@ def _counter_dtype(spec: Spec, device: Device) -> Any:
 
 def _allowing_writes(x: Array) -> Any:
     return torch.inference_mode() if x.is_inference() else contextlib.nullcontext()
+
+
+def scatter_in_place(counts: Array, index: Array, amounts: Array | None) -> None:
+    if copies := _copies(counts, index):
+        counts.add_(_totals(counts, index, amounts, copies, _add_at))
+    else:
+        _add_at(counts, index, amounts)
+
+
+def scattered(counts: Array, index: Array, amounts: Array | None) -> Array:
+    if copies := _copies(counts, index):
+        return counts + _totals(counts, index, amounts, copies, _added_at)
+    return _added_at(counts, index, amounts)
+
+
+def _add_at(table: Array, index: Array, amounts: Array | None) -> Array:
+    if amounts is None:
+        return table.scatter_(0, index, 1, reduce="add")
+    return table.scatter_add_(0, index, amounts)
+
+
+def _added_at(table: Array, index: Array, amounts: Array | None) -> Array:
+    amounts = table.new_ones(()).expand(index.shape) if amounts is None else amounts
+    return table.scatter_add(0, index, amounts)
+
+
+def _copies(counts: Array, index: Array) -> int:
+    """How many scratch copies of the counters to add to; 0 to add to the counters themselves."""
+    is_mps = ops.is_mps(counts.device)
+    if not is_mps and (counts.is_cpu or index.shape[0] < _FEWEST_TO_SPREAD):
+        return 0
+    samples, bins = index.shape[0], counts.shape[0]
+    copies: int = min(_MAX_COPIES, _MAX_SPREAD_COUNTERS // bins, samples // bins)
+    if is_mps:
+        if samples >= 2**31:
+            raise ValueError("on MPS, one batch may add to fewer than 2^31 counters")
+        return max(copies, 1)
+    return copies if copies > 1 else 0
+
+
+def _totals(
+    counts: Array, index: Array, amounts: Array | None, copies: int, add: Callable[..., Array]
+) -> Array:
+    # MPS may scatter through int32, which would cut the counts so far, but holds one batch's.
+    dtype = torch.int32 if ops.is_mps(counts.device) else counts.dtype
+    table = counts.new_zeros((counts.shape[0], copies), dtype=dtype)
+    whole = index.shape[0] // copies * copies
+
+    def part(x: Array | None, start: int, end: int, width: int) -> Array | None:
+        return None if x is None else x[start:end].reshape(-1, width)
+
+    table = add(table, part(index, 0, whole, copies), part(amounts, 0, whole, copies))
+    if whole < (end := index.shape[0]):
+        table = add(table, part(index, whole, end, 1), part(amounts, whole, end, 1))
+    return table.sum(1)

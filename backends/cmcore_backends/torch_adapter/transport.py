@@ -8,11 +8,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from cmcore._backend.arrays import Place
-from cmcore._backend.transport import Transport
-from cmcore._model.arrays import Device
-from cmcore._model.state import State
-from cmcore._model.tally import Tally
+from cmcore._core.arrays import Device
+from cmcore._core.tally import State, Tally
+from cmcore._engine.backend import Place, Transport
 from cmcore_backends.torch_adapter.counters import TorchCounters
 
 
@@ -33,11 +31,8 @@ class TorchTransport(Transport):
         return [tensor.cpu().numpy().tobytes() for tensor in gathered]
 
     def sum(self, counts: State | Tally, group: Any) -> State:
-        state = (
-            self._counters.upload(counts, torch.device("cpu"))
-            if isinstance(counts, Tally)
-            else counts
-        )
+        cpu = torch.device("cpu")
+        state = self._counters.upload(counts, cpu) if isinstance(counts, Tally) else counts
         wire = wire_device(group, state.witness.device)
         summed, witness = (x.to(wire, copy=True) for x in (state.words[0], state.witness))
         dist.all_reduce(summed, dist.ReduceOp.SUM, group=group)

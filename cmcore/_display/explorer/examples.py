@@ -1,24 +1,33 @@
-"""Chooses the samples that a page can show behind each cell, within its limits."""
+"""The samples that a page can show behind each cell, and their previews, within its limits."""
 
 from __future__ import annotations
 
 import base64
 import gzip
+import io
 import json
 import math
+import os
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image, ImageOps
 
+from cmcore._core import limits
+from cmcore._core.arrays import HostArray
+from cmcore._core.samples import Samples
+from cmcore._data.columns import library_of
 from cmcore._display.explorer import Preview
-from cmcore._display.explorer.previews import as_typed, check_preview, preview_of
-from cmcore._model.arrays import HostArray
-from cmcore._model.samples import Samples
+from cmcore._display.text import visible
+from cmcore._engine.registry import on_host
 
-MOST_IN_A_CELL, ID_BYTES = 12, 1_000_000
+MOST_IN_A_CELL = 12
 MOST_LISTED, _MOST_PACKED_BYTES = 1_000_000, 4_000_000  # of the list of all ids
 _BYTES_BESIDE_AN_ID = 24
 _LONGEST_ID = 200
+
+_LONGEST_TEXT, _SIDE = 500, 160
 
 
 class Candidates(NamedTuple):
@@ -66,10 +75,8 @@ def _ranks(cells: HostArray) -> tuple[HostArray, HostArray]:
     order = np.argsort(cells, kind="stable")
     _, starts, counts = np.unique(cells[order], return_index=True, return_counts=True)
     ranks, sizes = np.empty((2, cells.size), np.int64)
-    ranks[order], sizes[order] = (
-        np.arange(cells.size) - np.repeat(starts, counts),
-        np.repeat(counts, counts),
-    )
+    ranks[order] = np.arange(cells.size) - np.repeat(starts, counts)
+    sizes[order] = np.repeat(counts, counts)
     return ranks, sizes
 
 
@@ -81,9 +88,11 @@ def examples_of(
     check_preview(preview, kept)
     wanted = np.lexsort((-found.worth, found.tier))
     ids, spent = [], 0
-    for given in kept.ids[found.samples[wanted[: ID_BYTES // _BYTES_BESIDE_AN_ID]]].tolist():
+    for given in kept.ids[
+        found.samples[wanted[: limits.PAGE_ID_BYTES // _BYTES_BESIDE_AN_ID]]
+    ].tolist():
         spent += len(_text(given).encode(errors="replace")) + _BYTES_BESIDE_AN_ID
-        if spent > ID_BYTES:
+        if spent > limits.PAGE_ID_BYTES:
             break
         ids.append(given)
     if len(ids) < wanted.size:
@@ -142,3 +151,73 @@ def _all_ids(samples: PageSamples, tables: int) -> dict[str, Any]:
 def _text(given: int | str) -> str:
     text = as_typed(str(given))
     return text if len(text) <= _LONGEST_ID else f"…{text[-_LONGEST_ID:]}"
+
+
+def as_typed(text: str) -> str:
+    """Only control characters are spelled out: the page keeps a text's direction to itself."""
+    return re.sub(r"[\0-\b\v-\x1f\x7f-\x9f]", lambda x: visible(x[0]), text.replace("\r\n", "\n"))
+
+
+def check_preview(preview: Any, kept: Samples) -> None:
+    """A pandas Series is looked up by its index, and default ids are positions."""
+    if library_of(preview) != "pandas" or not hasattr(preview, "iloc"):
+        return
+    if kept.are_numbered and not np.array_equal(preview.index, np.arange(len(preview))):
+        raise ValueError(
+            "the samples' ids are their positions, and preview has another index; count with "
+            "ids=frame.index, or if it is in the samples' order, give preview=series.tolist()"
+        )
+    if not preview.index.is_unique:
+        raise ValueError("the index of preview repeats, so it does not say which sample is which")
+
+
+def preview_of(preview: Any, given: int | str) -> dict[str, str] | None:
+    try:
+        found = preview(given) if callable(preview) else preview[given]
+        if found is None:
+            return None
+        if isinstance(found, (str, int, float)):
+            text = str(found)
+            text = text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+            return {"text": as_typed(text)}
+        return {"image": _data_address(_thumbnail(found))}
+    except Exception as error:
+        error.add_note(f"in the preview of the id {given!r}")
+        raise
+
+
+def _thumbnail(found: Any) -> Image.Image:
+    if isinstance(found, (bytes, os.PathLike)):
+        with Image.open(io.BytesIO(found) if isinstance(found, bytes) else found) as opened:
+            opened.draft(None, (_SIDE, _SIDE))
+            found = ImageOps.exif_transpose(opened)
+    if isinstance(found, Image.Image) and found.mode[0] not in "IF":
+        image = found.convert("RGBA" if found.has_transparency_data else "RGB")
+    else:
+        image = Image.fromarray(_as_bytes(np.asarray(on_host(found))))
+    image.thumbnail((_SIDE, _SIDE))
+    return image
+
+
+def _as_bytes(x: Any) -> Any:
+    """With channels last. Values in 0..1 are shares, and other ranges are stretched."""
+    if x.ndim == 3 and x.shape[-1] not in (1, 3, 4):
+        x = np.moveaxis(x, 0, -1)
+    is_image = x.ndim == 2 or (x.ndim == 3 and x.shape[-1] in (1, 3, 4))
+    if not is_image or not x.size or x.dtype.kind in "OSUT":
+        raise TypeError(
+            f"a preview is a text or an image, not an array of {x.dtype} in shape {x.shape}"
+        )
+    x = x[..., 0] if x.ndim == 3 and x.shape[-1] == 1 else x
+    if x.dtype == np.uint8:
+        return x
+    x = np.nan_to_num(x.astype(np.float64), posinf=0, neginf=0)
+    low, high = (0, 1) if 0 <= x.min() <= x.max() <= 1 else (x.min(), x.max())
+    return np.round(255 * (x - low) / (high - low or 1)).astype(np.uint8)
+
+
+def _data_address(image: Image.Image) -> str:
+    kind = "png" if image.mode == "RGBA" or max(image.size) <= 48 else "jpeg"
+    buffer = io.BytesIO()
+    image.save(buffer, kind, quality=80)
+    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -6,20 +6,23 @@ import html
 import json
 import re
 import string
+from collections.abc import Callable
 from importlib import resources
 from typing import Any, NamedTuple
 
-from cmcore._display.assumptions import assumptions
+import numpy as np
+
+from cmcore._core.classes import Classes
+from cmcore._core.combining import places_by_label, with_classes_lined_up
+from cmcore._core.options import FilePath, as_count
+from cmcore._core.tally import Tally
+from cmcore._core.writing import PAGE, replacing
 from cmcore._display.explorer import Preview
-from cmcore._display.explorer.baselines import lined_up_with_baseline
 from cmcore._display.explorer.examples import PageSamples, examples_of
-from cmcore._display.explorer.labels import label_data
+from cmcore._display.explorer.labels import Slider, label_data
 from cmcore._display.explorer.views import Selection, page_data, samples_of_cells
-from cmcore._display.reports.figures import Figures
-from cmcore._display.text_table import visible
-from cmcore._io.atomic import PAGE, replacing
-from cmcore._model.options import FilePath, as_count
-from cmcore._model.tally import Tally
+from cmcore._display.figures import Figures
+from cmcore._display.text import assumptions, visible
 
 # Each kind of page has a body of its own, and these scripts, in the order of their imports.
 _SCRIPTS = {
@@ -27,8 +30,10 @@ _SCRIPTS = {
     "labels": "text table samples frame counts curves labels",
 }
 
+_MOST_NAMED = 8
 
-class PageWishes(NamedTuple):
+
+class PageOptions(NamedTuple):
     title: str
     preview: Preview | None
     preview_bytes: int
@@ -52,7 +57,7 @@ class Page(str):
 
 
 def matrix_page(
-    tally: Tally, baseline: Tally | None, wishes: PageWishes, path: FilePath | None
+    tally: Tally, baseline: Tally | None, options: PageOptions, path: FilePath | None
 ) -> Page:
     settings, notes = assumptions(tally.spec), _notes_on(tally)
     if baseline is not None:
@@ -62,15 +67,19 @@ def matrix_page(
     data = page_data(tally, baseline, selection)
     data["notes"] = notes + data["notes"]
     samples = tally.samples and samples_of_cells(tally, selection)
-    return _page("matrix", data | {"settings": settings}, samples, wishes, path)
+    return _page("matrix", data | {"settings": settings}, samples, options, path)
 
 
 def labels_page(
-    tally: Tally, threshold: float | None, wishes: PageWishes, path: FilePath | None
+    tally: Tally,
+    slider: Slider,
+    figures_of: Callable[[Tally], dict[str, Any]],
+    options: PageOptions,
+    path: FilePath | None,
 ) -> Page:
-    data, samples = label_data(tally, threshold)
+    data, samples = label_data(tally, slider, figures_of)
     data |= {"settings": assumptions(tally.spec), "notes": _notes_on(tally) + data["notes"]}
-    return _page("labels", data, samples, wishes, path)
+    return _page("labels", data, samples, options, path)
 
 
 def _notes_on(tally: Tally) -> list[str]:
@@ -81,21 +90,21 @@ def _page(
     kind: str,
     data: dict[str, Any],
     samples: PageSamples | None,
-    wishes: PageWishes,
+    options: PageOptions,
     path: FilePath | None,
 ) -> Page:
-    if wishes.preview is not None and samples is None:
+    if options.preview is not None and samples is None:
         raise ValueError("preview shows samples, so it needs keep_samples=True")
-    room = as_count(wishes.preview_bytes, "preview_bytes", least=0)
+    room = as_count(options.preview_bytes, "preview_bytes", least=0)
     data["examples"], notes = (
-        (None, []) if samples is None else examples_of(samples, wishes.preview, room)
+        (None, []) if samples is None else examples_of(samples, options.preview, room)
     )
     data["notes"] += notes
     text = json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
     # One inline module has one scope, so it needs no imports.
     script = "".join(_asset(f"{name}.js") for name in _SCRIPTS[kind].split())
     page = string.Template(_asset("page.html")).substitute(
-        title=html.escape(visible(str(wishes.title))),
+        title=html.escape(visible(str(options.title))),
         main=_asset(f"{kind}.html"),
         style=_asset("style.css"),
         data=text.replace("<", r"\u003c"),
@@ -110,3 +119,34 @@ def _page(
 
 def _asset(name: str) -> str:
     return (resources.files(__package__) / "assets" / name).read_text("utf-8")
+
+
+def lined_up_with_baseline(tally: Tally, baseline: Tally) -> tuple[Tally, Tally, list[str]]:
+    """And notes that name what only one of them has."""
+    mine, theirs = tally.spec, baseline.spec
+    shared = np.count_nonzero(places_by_label(mine.reported, theirs.reported) >= 0)
+    if 2 * shared < max(mine.reported.proper, theirs.reported.proper):
+        raise ValueError(
+            f"these counts and the baseline have mostly different classes "
+            f"({mine.reported.describe()} and {theirs.reported.describe()}); count both with the "
+            "same labels=, or rename some with collapse"
+        )
+    notes = [
+        f"The baseline's settings: {x}" for x in assumptions(theirs) if x not in assumptions(mine)
+    ]
+    for plural, own, other in (
+        ("Classes", mine.reported, theirs.reported),
+        ("Groups", mine.groups, theirs.groups),
+    ):
+        notes += _only_in(f"{plural} that the baseline lacks", own, other)
+        notes += _only_in(f"{plural} that only the baseline has", other, own)
+    tally, baseline = with_classes_lined_up([tally, baseline])
+    return tally, baseline, notes
+
+
+def _only_in(words: str, own: Classes | None, other: Classes | None) -> list[str]:
+    lone = np.flatnonzero(places_by_label(own, other) < 0).tolist()
+    if own is None or not lone:
+        return []
+    more = f", and {len(lone) - _MOST_NAMED:,} more" if len(lone) > _MOST_NAMED else ""
+    return [f"{words}: {', '.join(map(str, own.distinct_at(lone[:_MOST_NAMED])))}{more}."]

@@ -9,24 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmcore._display.corner import format_count
+from cmcore._core import limits
+from cmcore._core.arrays import HostArray
+from cmcore._core.cells import Cells, Chunk, SparseCells, of_chunks
+from cmcore._core.classes import Classes
+from cmcore._core.combining import places_by_label
+from cmcore._core.errors import InputError
+from cmcore._core.samples import by_confidence
+from cmcore._core.spec import Spec
+from cmcore._core.tally import Tally
 from cmcore._display.explorer.examples import PageSamples, most_confident
 from cmcore._display.shown_classes import select
-from cmcore._display.text_table import with_visible_spaces
-from cmcore._meaning.lining_up import places_by_label
-from cmcore._model.arrays import HostArray
-from cmcore._model.cells import Cells, Chunk, SparseCells, of_chunks
-from cmcore._model.classes import Classes
-from cmcore._model.errors import InputError
-from cmcore._model.samples import by_confidence
-from cmcore._model.spec import Spec
-from cmcore._model.tally import Tally
+from cmcore._display.text import format_count, with_visible_spaces
+from cmcore.metrics._calls import resolve
 from cmcore.metrics._define import coverage, positive_position
-from cmcore.metrics._from_counts import outcomes_of
-from cmcore.metrics._logged import usual_average
-from cmcore.metrics._resolve import resolve
 
-MOST_CLASSES, MOST_CELLS, MOST_GROUPS = 32_768, 2_000_000, 200
+MOST_CLASSES = 32_768
 _COLUMNS = {"Precision": "precision", "Recall": "recall", "F1": "f1"}
 _HEADLINE = {
     "Accuracy": resolve("accuracy", zero_division=math.nan),
@@ -62,7 +60,9 @@ class Selection(NamedTuple):
 
 
 def worst_groups(
-    tally: Tally, is_wrong: Callable[[HostArray, HostArray], HostArray], room: int = MOST_GROUPS
+    tally: Tally,
+    is_wrong: Callable[[HostArray, HostArray], HostArray],
+    room: int = limits.PAGE_GROUPS,
 ) -> HostArray:
     """The positions of those with the highest error rates. `is_wrong` takes rows and columns."""
     spec = tally.spec
@@ -72,7 +72,7 @@ def worst_groups(
         np.add.at(errors, table // spec.tables, amount * is_wrong(row, true))
     groups = np.flatnonzero(sizes)
     order = np.argsort(-errors[groups] / sizes[groups], kind="stable")
-    return np.sort(groups[order[: min(room, MOST_GROUPS)]])
+    return np.sort(groups[order[: min(room, limits.PAGE_GROUPS)]])
 
 
 def check_size(size: int, most: int, what: str) -> None:
@@ -102,9 +102,10 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
         {"name": name, **_view(spec, table, other, selection.classes)}
         for name, table, other in zip(names, tables, others, strict=True)
     ]
-    if spec.groups and selection.groups.size == MOST_GROUPS < spec.groups.size:
+    if spec.groups and selection.groups.size == limits.PAGE_GROUPS < spec.groups.size:
         notes.append(
-            f"Of {spec.groups.size:,} groups, the menu has the {MOST_GROUPS} with the highest "
+            f"Of {spec.groups.size:,} groups, the menu has the {limits.PAGE_GROUPS} with the "
+            "highest "
             f"error rates."
         )
     if unused := spec.reported.size - selection.classes.size:
@@ -130,7 +131,7 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
 def samples_of_cells(tally: Tally, selection: Selection) -> PageSamples:
     spec, kept = tally.spec, tally.samples
     assert kept is not None
-    kept = kept.at(by_confidence(kept.scores[:, 0], spec.score_cuts))
+    kept = kept.at(by_confidence(kept.scores[:, 0], spec.score_thresholds))
     pred, true = np.divmod(kept.cells[:, 0], spec.reported.size)
     cells, views = _keys(selection.classes, pred, true), view_numbers(kept.groups, selection.groups)
     chosen = most_confident(np.arange(cells.size), cells, views, pred == true, kept.scores[:, 0])
@@ -148,7 +149,7 @@ def shown_names(classes: Classes, positions: HostArray) -> list[str]:
 
 def _tables(tally: Tally, groups: HostArray) -> list[SparseCells]:
     """The pooled one, and then those of `groups`."""
-    cells, room = _cells(tally), MOST_CELLS
+    cells, room = _cells(tally), limits.PAGE_CELLS
 
     def gathered(source: Cells, wanted: HostArray) -> SparseCells:
         nonlocal room
@@ -157,7 +158,7 @@ def _tables(tally: Tally, groups: HostArray) -> list[SparseCells]:
             is_wanted = np.isin(chunk.table, wanted)
             chunks.append(Chunk(*(part[is_wanted] for part in chunk)))
             room -= chunks[-1].amount.size
-            check_size(MOST_CELLS - room, MOST_CELLS, "cells that occur")
+            check_size(limits.PAGE_CELLS - room, limits.PAGE_CELLS, "cells that occur")
         return of_chunks(source.shape, source.dtype, chunks)
 
     pooled, each = gathered(cells.pooled(), np.arange(1)), gathered(cells, groups)
@@ -167,9 +168,10 @@ def _tables(tally: Tally, groups: HostArray) -> list[SparseCells]:
 def _view(
     spec: Spec, table: SparseCells, other: SparseCells | None, classes: HostArray
 ) -> dict[str, Any]:
-    now, before = outcomes_of(spec, table), None if other is None else outcomes_of(spec, other)
+    now = spec.kind.outcomes(spec, table)
+    before = None if other is None else spec.kind.outcomes(spec, other)
     metrics = _HEADLINE_OF_MATCHES if spec.has_background else _HEADLINE
-    if usual_average(spec) == "binary":
+    if spec.kind.usual_average(spec) == "binary":
         with contextlib.suppress(InputError):  # the page has both classes' figures in any case
             name = spec.reported.label(positive_position(now))
             of_positive = resolve("f1", average="binary", zero_division=math.nan)
@@ -186,13 +188,8 @@ def _view(
             {"title": title, "value": listed_rates(value), "change": listed_rates(change)}
         )
     total = now.support[: spec.reported.proper].sum().item()
-    noun = (
-        "Weight"
-        if spec.weighted
-        else f"True {spec.kind.units}"
-        if spec.has_background
-        else "Samples"
-    )
+    noun = f"True {spec.kind.units}" if spec.has_background else "Samples"
+    noun = "Weight" if spec.weighted else noun
     headline.append({"title": noun, "value": total, "text": format_count(total)})
 
     rows = classes[classes < spec.reported.proper]

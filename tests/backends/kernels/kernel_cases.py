@@ -379,7 +379,7 @@ def only_kernels():
         route: mock.Mock(side_effect=AssertionError)
         for route in ("OnHost", "Portable", "MoveFirst")
     }
-    return mock.patch.multiple("cmcore._counting.routes", **others)
+    return mock.patch.multiple("cmcore._engine.routes", **others)
 
 
 def counters(accumulator):
@@ -431,7 +431,7 @@ FAMILIES += (
 def compare_family(family):
     with (
         mock.patch.object(cpu_kernel, "thread_limit", return_value=3),
-        mock.patch("cmcore._counting.stores.choice.MAX_CELLS", 0),  # so that sparse stays sparse
+        mock.patch("cmcore._core.limits.ALWAYS_DENSE", 0),  # so that sparse stays sparse
     ):
         for case in family(np.random.default_rng(0)):
             compare(*case)

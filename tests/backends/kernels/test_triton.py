@@ -43,6 +43,6 @@ def test_up_to_1000_classes_a_right_prediction_needs_no_global_atomic(weighted):
             (TopK(size + 20, 20, weighted=weighted), np.arange(size)),
         ):
             private, tags = private_counters(cm._spec, False)
-            bins = np.append(hits, np.arange(cm._spec.cells, cm._spec.bins))
+            bins = np.append(hits, np.arange(cm._spec.cells, cm._spec.counters))
             held = np.array(tags.values)[bins % private.slots] if tags else bins % private.slots
             assert np.array_equal(held, bins), (cm, private)

@@ -11,7 +11,7 @@ import triton
 
 import cmcore
 from cmcore import ConfusionMatrix, InvalidLabelError
-from cmcore._backend.kernel import Job
+from cmcore._engine.backend import Job
 from cmcore_backends.kernels.triton import (
     counters,
     launch,

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from cmcore._backend.kernel import Job, Kernel, Launch, kernel_choice
-from cmcore._model.threads import thread_limit
+from cmcore._core.threads import thread_limit
+from cmcore._engine.backend import Job, Kernel, Launch, kernel_choice
 from cmcore_backends.kernels.cpu import launch
 from cmcore_backends.kernels.cpu.plan import make_plan
 
 
 class CpuKernel(Kernel):
     def plan(self, job: Job) -> Launch | None:
-        if (
-            not (launch.is_enabled() and job.is_on_host)
-            or job.place.spans_processes
-            or job.must_quote
-        ):
+        is_ours = job.is_on_host and not (job.place.spans_processes or job.must_quote)
+        if not (is_ours and launch.is_enabled()):
             return None
         found = make_plan(job.spec, job.arrangement, job.layouts, job.records)
         return None if found is None else launch.CpuLaunch(job, found)

@@ -8,12 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cmcore._backend.counters import Counted
-from cmcore._backend.kernel import Job, Launch, kernel_choice
-from cmcore._inputs.locate import Located, Record
-from cmcore._model.state import State
-from cmcore._model.tally import empty_tally
-from cmcore._model.threads import thread_limit
+from cmcore._core.tally import State, empty_tally
+from cmcore._core.threads import thread_limit
+from cmcore._engine.backend import Counted, Job, Launch, kernel_choice
+from cmcore._engine.locate import Located, Record
 from cmcore_backends.kernels.cpu.plan import Plan
 
 try:
@@ -37,7 +35,7 @@ class CpuLaunch(Launch):
         self._entries = samples * spec.streams
         self._useful_threads = samples * plan.sample_bytes // _BYTES_PER_THREAD
         self._is_strict = spec.on_invalid == "raise"
-        has_scores = spec.cuts is not None or job.arrangement.pred.class_axis is not None
+        has_scores = spec.thresholds is not None or job.arrangement.pred.class_axis is not None
         self._keeps_scores = has_scores and spec.keep_samples and not spec.is_multilabel
 
     def count(self, state: State, batch: Sequence[Any], memory: list[Any]) -> Counted | None:
@@ -48,7 +46,7 @@ class CpuLaunch(Launch):
         table = counters.writable(state) if job.consume else None
         if table is not None:
             return None if self._run(_cpu.count, memory, table, is_strict) and is_strict else state
-        if self._entries >= 8 * spec.bins and self._entries > 2**12:
+        if self._entries >= 8 * spec.counters and self._entries > 2**12:
             totals = empty_tally(spec, is_sparse=False)
             if self._run(_cpu.count, memory, totals.counts, is_strict) and is_strict:
                 return None
@@ -68,11 +66,12 @@ class CpuLaunch(Launch):
         if self._useful_threads > 1:
             return lambda memory: self.count(state, (), memory) is not None
         (fields, lookup, cuts), count, is_strict = self._tables, _cpu.count, self._is_strict
-        return lambda memory: (
-            not (
-                count(fields, lookup, cuts, memory, 1, use_vectors, table, is_strict) and is_strict
-            )
-        )
+
+        def run(memory: list[Any]) -> bool:
+            invalid = count(fields, lookup, cuts, memory, 1, use_vectors, table, is_strict)
+            return not (invalid and is_strict)
+
+        return run
 
     def _record(self, memory: list[Any]) -> Record | Literal[False]:
         spec, entries = self._job.spec, self._entries

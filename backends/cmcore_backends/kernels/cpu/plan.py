@@ -9,17 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmcore._backend.arrays import Layout
-from cmcore._inputs.shapes import (
-    PREDS,
-    TARGETS,
-    WEIGHTS,
-    Arrangement,
-    Placement,
-    sample_shape,
-)
-from cmcore._inputs.values import FLOAT32_OVERFLOW, as_signed, integer_range, label_rules
-from cmcore._model.spec import Ignore, Spec
+from cmcore._core.arguments import Ignore
+from cmcore._core.spec import Spec
+from cmcore._engine.backend import Layout
+from cmcore._engine.shapes import PREDS, TARGETS, WEIGHTS, Arrangement, Placement, sample_shape
+from cmcore._engine.values import FLOAT32_OVERFLOW, as_signed, integer_range, label_rules
 from cmcore_backends.kernels.cpu.tables import (
     BAD_CODES,
     Span,
@@ -95,20 +89,15 @@ def make_plan(
     fits_float = preds.dtype_name in ("float16", "bfloat16", "float32")
     cut_kind, cuts = spec.derived(cut_table, fits_float)
     lookup, start, width = spec.derived(whole_lookup)
-    store = _ONE_VS_REST if spec.asks == "classes" else _CLASSWISE if spec.is_classwise else _DENSE
+    store = _CLASSWISE if spec.is_classwise else _DENSE
+    store = _ONE_VS_REST if spec.table_for_each == "classes" else store
     table = spec.shape[1] * spec.shape[2]
-    header = [
-        *(math.prod(shape), len(loops), *_padded([size for size, _ in loops], _MAX_DIMS)),
-        *(store, spec.streams, spec.shape[2], table, spec.tables * table, spec.cells),
-        *(
-            cut_kind,
-            len(spec.cuts or ()),
-            spec.checks_range,
-            spec.positive == 0 and spec.cuts is not None,
-        ),
-        *(spec.catch_all or 0, spec.most_rank or 0, start if width else 0, width, start),
-        sample_bytes,
-    ]
+    is_flipped = spec.positive == 0 and spec.thresholds is not None
+    header = [math.prod(shape), len(loops), *_padded([size for size, _ in loops], _MAX_DIMS)]
+    header += [store, spec.streams, spec.shape[2], table, spec.tables * table, spec.cells]
+    header += [cut_kind, len(spec.thresholds or ()), spec.checks_range, is_flipped]
+    header += [spec.catch_all or 0, spec.most_rank or 0, start if width else 0, width, start]
+    header += [sample_bytes]
     packed = array.array("q", header + operand_fields).tobytes()
     return Plan(packed, lookup, cuts, shape, sample_bytes)
 
@@ -131,14 +120,12 @@ def _operand_fields(
             return None
         along_classes = [spec.classes.size, layout.strides[class_axis] * layout.stride_unit]
         ignored = list(spec.ignored_positions) if operand == TARGETS else []
-    elif operand in BAD_CODES and not (operand == PREDS and spec.cuts is not None):
+    elif operand in BAD_CODES and not (operand == PREDS and spec.thresholds is not None):
         span = spec.derived(label_tables)[0].get(operand)
         if span is None or ("float" in dtype and max(-span.lowest, span.highest) >= 2**31):
             return None
-        labels, ignored = (
-            _label_fields(span, dtype, BAD_CODES[operand]),
-            _ignored(ignore, dtype),
-        )
+        labels = _label_fields(span, dtype, BAD_CODES[operand])
+        ignored = _ignored(ignore, dtype)
     if len(ignored) > _MAX_IGNORED:
         return None
     is_swapped = not getattr(layout.dtype, "isnative", True)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmcore._inputs.shapes import GROUP, PREDS, TARGETS
-from cmcore._inputs.values import label_rules
-from cmcore._model.arrays import HostArray
-from cmcore._model.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, IGNORED, SPARE, Spec
+from cmcore._core.arrays import HostArray
+from cmcore._core.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, IGNORED, SPARE, Spec
+from cmcore._engine.shapes import GROUP, PREDS, TARGETS
+from cmcore._engine.values import label_rules
 from cmcore_backends.kernels.layout import dense_table, even_density, rounded_cuts
 
 # These mirror csrc/plan.h.
@@ -64,7 +64,7 @@ def whole_lookup(spec: Spec) -> tuple[bytes, int, int]:
         positions = np.arange(spec.tables + _BLOCK, dtype=np.int32) % spec.tables
         return lookup + positions.tobytes(), len(lookup) // 4, 0
     span = spans.get(TARGETS)
-    is_plain = spec.shape == (1, size, size) and spec.cuts is None and spec.streams == 1
+    is_plain = spec.shape == (1, size, size) and spec.thresholds is None and spec.streams == 1
     if not (is_plain and span and span.lookup_start and span.highest - span.lowest < _WIDEST_PAIRS):
         return lookup, 0, 0
     places = np.full(span.highest - span.lowest + 1, -1)
@@ -93,10 +93,10 @@ def _hashed(offsets: HostArray, bad: int) -> tuple[HostArray, int, int] | None:
 
 def cut_table(spec: Spec, fits_float: bool) -> tuple[int, bytes]:
     """The kind of cuts, and the cuts as csrc/cuts.h wants them."""
-    if spec.score_cuts is None:
+    if spec.score_thresholds is None:
         return NO_CUTS, b""
-    cuts = rounded_cuts(spec.score_cuts, fits_float)
-    if cuts.size == 1 or spec.has_cut_for_each_label:
+    cuts = rounded_cuts(spec.score_thresholds, fits_float)
+    if cuts.size == 1 or spec.has_threshold_for_each_label:
         return _ONE_CUT if cuts.size == 1 else _LABEL_CUTS, cuts.tobytes()
     if (density := even_density(cuts)) is not None:
         return _EVEN_CUTS, cuts.tobytes() + density.tobytes()

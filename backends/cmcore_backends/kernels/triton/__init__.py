@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 
-from cmcore._backend.kernel import Job, Kernel, Launch, kernel_choice
+from cmcore._engine.backend import Job, Kernel, Launch, kernel_choice
 from cmcore_backends.kernels.triton import verdict
 
 

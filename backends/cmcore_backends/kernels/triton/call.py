@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from cmcore._backend.arrays import Layout
-from cmcore._inputs.shapes import GROUP, PREDS, TARGETS, Arrangement, Placement, sample_shape
-from cmcore._model.spec import Spec
+from cmcore._core.spec import Spec
+from cmcore._engine.backend import Layout
+from cmcore._engine.shapes import GROUP, PREDS, TARGETS, Arrangement, Placement, sample_shape
 from cmcore_backends.kernels.layout import label_positions, nested_loops
 from cmcore_backends.kernels.triton import lookups, tuning
 from cmcore_backends.kernels.triton.form import (
@@ -144,7 +144,7 @@ def _form(
     labels: dict[int, Any] = dict.fromkeys((PREDS, TARGETS, GROUP), (None, None))
     for operand in labels:
         access = operands[operand]
-        if access and not (access.classes or (operand == PREDS and spec.cuts is not None)):
+        if access and not (access.classes or (operand == PREDS and spec.thresholds is not None)):
             labels[operand] = spec.derived(lookups.labels_of, operand, access.dtype)
     if targets.classes:
         ignored, ignores_nan = spec.ignored_positions, spec.ignore.nan
@@ -152,16 +152,22 @@ def _form(
     if None in labels.values():
         return None
     cuts = cut_table = private = tags = None
-    if spec.cuts is not None:
+    if spec.thresholds is not None:
         cuts, cut_table = spec.derived(lookups.cuts_of, preds.is_float and preds.item_size < 8)
     tiles = tuning.tiles_for([x for x in operands[:RECORD] if x], record is not None)
     if record is None:
-        private, tags = spec.derived(lookups.private_counters, tiles.samples == 1 and not spec.asks)
+        private, tags = spec.derived(
+            lookups.private_counters, tiles.samples == 1 and not spec.table_for_each
+        )
     has_scores = bool(preds.classes) or cuts is not None
     form = Form(
         spec.shape,
         spec.tables,
-        "each class" if spec.asks == "classes" else "classwise" if spec.is_classwise else "one",
+        "each class"
+        if spec.table_for_each == "classes"
+        else "classwise"
+        if spec.is_classwise
+        else "one",
         *(preds, targets, mask, weights, group, record),
         *(labels[PREDS][0], labels[TARGETS][0], labels[GROUP][0]),
         cuts=cuts,

@@ -1,19 +1,19 @@
 """A program's private counters, which reach the counts in global memory once, at its end.
 
 If the bins are too many, a slot serves the first bin that claims it, and any other bin of that
-slot gets global atomics. The side bins and the cells of right predictions hold theirs from the
+slot gets global atomics. The side counters and the cells of right predictions hold theirs from the
 start. Counters are (the address of the slots, the global counts, a mask for their indices).
 """
 
 import triton
 import triton.language as tl
 
-from cmcore._model import spec
+from cmcore._core import spec
 from cmcore_backends.kernels.triton import shared_memory
 from cmcore_backends.kernels.triton.tiles import pointer_to
 
 _SPARE = tl.constexpr(spec.SPARE)
-_FIRST_INVALID = tl.constexpr(spec.INVALID_BINS[0])
+_FIRST_INVALID = tl.constexpr(spec.INVALID_SIDES[0])
 
 
 @triton.jit

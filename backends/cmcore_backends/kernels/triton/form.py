@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cmcore._model.spec import SIDE_BINS
+from cmcore._core.spec import SIDE_COUNTERS
 
 PLANE, ROW, COLUMN, CLASS = range(4)  # the axes that an operand has strides for
 VECTOR_BYTES = 16
@@ -158,7 +158,7 @@ class Form:
 
     @property
     def bins(self) -> int:
-        return self.cells + SIDE_BINS
+        return self.cells + SIDE_COUNTERS
 
     @property
     def index(self) -> Any:

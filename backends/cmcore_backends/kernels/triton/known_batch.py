@@ -13,13 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from cmcore._inputs.locate import Locator, Record
-from cmcore._inputs.shapes import GROUP, MASK, PREDS, WEIGHTS, Arrangement, Placement
-from cmcore._inputs.values import label_rules
-from cmcore._inputs.witness import witness_of
-from cmcore._model.arrays import HostArray
-from cmcore._model.spec import Spec
-from cmcore._model.state import no_witness
+from cmcore._core.arrays import HostArray
+from cmcore._core.spec import Spec
+from cmcore._core.tally import no_witness
+from cmcore._engine.locate import Locator, Record, witness_of
+from cmcore._engine.shapes import GROUP, MASK, PREDS, WEIGHTS, Arrangement, Placement
+from cmcore._engine.values import label_rules
 from cmcore_backends.kernels.triton.call import Call, Strides
 from cmcore_backends.kernels.triton.form import CLASS, COLUMN, PLANE, ROW, Access, Form
 from cmcore_backends.numpy_adapter import NumpyOps
@@ -103,8 +102,8 @@ def _values(
     odd: list[Any] = []
     if operand == WEIGHTS:
         usual, odd = [1, 0, 2, 0.25, 3], [-1]
-    elif operand == PREDS and spec.cuts is not None:
-        cuts = rng.choice(np.clip(spec.score_cuts or (), -1e18, 1e18), 32)
+    elif operand == PREDS and spec.thresholds is not None:
+        cuts = rng.choice(np.clip(spec.score_thresholds or (), -1e18, 1e18), 32)
         usual = np.concatenate([cuts, cuts - 0.004, cuts + 0.004, [-9, 9]])
     elif operand != MASK:
         classes, ignore = label_rules(spec, operand)

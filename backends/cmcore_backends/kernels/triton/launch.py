@@ -9,11 +9,10 @@ from typing import Any, cast
 
 import torch
 
-from cmcore._backend.counters import Counted
-from cmcore._backend.kernel import Job, Launch
-from cmcore._inputs.locate import Record
-from cmcore._model.spec import BAD_TARGET, IGNORED, SPARE
-from cmcore._model.state import State
+from cmcore._core.spec import BAD_TARGET, IGNORED, SPARE
+from cmcore._core.tally import State
+from cmcore._engine.backend import Counted, Job, Launch
+from cmcore._engine.locate import Record
 from cmcore_backends.kernels.triton import self_check, verdict
 from cmcore_backends.kernels.triton.call import Call, describe
 from cmcore_backends.kernels.triton.form import VECTOR_BYTES

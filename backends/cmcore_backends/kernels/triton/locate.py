@@ -3,7 +3,8 @@
 import triton
 import triton.language as tl
 
-from cmcore._model import spec, state
+from cmcore._core import spec
+from cmcore._core import tally as state
 from cmcore_backends.kernels.triton import scans, tiles, values
 
 _IGNORED = tl.constexpr(spec.IGNORED)
@@ -90,7 +91,7 @@ def locate(
 ) -> tl.tuple:
     """Each sample's fate, row, column, weight and score. With a `witness`, it fills that too.
 
-    The fate is a side bin, or else the sample's cell. Where a sample adds to several cells, it is
+    The fate is a side counter, or else the sample's cell. If it adds to several cells, it is
     the first cell of its group.
     """
     preds, targets, mask, weights, group = batch
@@ -107,7 +108,7 @@ def locate(
     if FORM.streams == "one":
         fate += row.to(FORM.index) * FORM.shape[2] + target
 
-    # A sample with several faults goes to the first side bin, so that one is written last.
+    # A sample with several faults goes to the first side counter, so that one is written last.
     weight = tl.full(fate.shape, 1, tl.float64)
     if FORM.weights is not None:
         weight = values.widened(tiles.load(weights, tile, FORM.weights, FORM)).to(tl.float64)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from cmcore._inputs.values import integer_range, label_rules
-from cmcore._model.arrays import HostArray
-from cmcore._model.spec import Spec
+from cmcore._core.arrays import HostArray
+from cmcore._core.spec import Spec
+from cmcore._engine.values import integer_range, label_rules
 from cmcore_backends.kernels.layout import dense_table, even_density, rounded_cuts
 from cmcore_backends.kernels.triton.form import CutSearch, Labels, Private
 
@@ -64,9 +64,9 @@ def labels_of(spec: Spec, operand: int, dtype: str) -> tuple[Labels, Lookup | No
 
 
 def cuts_of(spec: Spec, is_narrow: bool) -> tuple[CutSearch, Lookup]:
-    table = rounded_cuts(spec.score_cuts or (), is_narrow)
+    table = rounded_cuts(spec.score_thresholds or (), is_narrow)
     number, is_flipped = table.size, spec.positive == 0
-    if number == 1 or spec.has_cut_for_each_label:
+    if number == 1 or spec.has_threshold_for_each_label:
         kind: Any = "one" if number == 1 else "by label"
     elif (density := even_density(table)) is not None:
         kind, table = "even", np.append(table, density)
@@ -78,15 +78,15 @@ def cuts_of(spec: Spec, is_narrow: bool) -> tuple[CutSearch, Lookup]:
 def private_counters(spec: Spec, has_few_samples: bool) -> tuple[Private, Lookup | None]:
     """And for a cache, the bins that hold a slot from the start."""
     item_size, room = (8, _WEIGHTED_BYTES) if spec.weighted else (4, _PLAIN_BYTES)
-    if spec.bins * item_size <= room:
-        copies = 1 << min(room // (spec.bins * item_size), 32).bit_length() - 1
-        return Private(spec.bins, False, copies if spec.weighted else 1, item_size), None
+    if spec.counters * item_size <= room:
+        copies = 1 << min(room // (spec.counters * item_size), 32).bit_length() - 1
+        return Private(spec.counters, False, copies if spec.weighted else 1, item_size), None
     most = _FEW_SLOTS if has_few_samples else room // (item_size + 4)
-    pinned = np.append(_cells_of_hits(spec, most // 2), np.arange(spec.cells, spec.bins))
+    pinned = np.append(_cells_of_hits(spec, most // 2), np.arange(spec.cells, spec.counters))
     primes = (n for n in range(most, 2, -1) if all(n % d for d in range(2, math.isqrt(n) + 1)))
     slots = max(itertools.islice(primes, _PRIMES_TO_TRY), key=lambda n: np.unique(pinned % n).size)
     tags = np.full(slots, -1, np.int32)
-    for bins in (pinned, np.arange(spec.cells, spec.bins)):  # the side bins must win
+    for bins in (pinned, np.arange(spec.cells, spec.counters)):  # the side counters must win
         tags[bins % slots] = bins
     return Private(slots, True, 1, item_size), _lookup(tags)
 
@@ -94,7 +94,7 @@ def private_counters(spec: Spec, has_few_samples: bool) -> tuple[Private, Lookup
 def _cells_of_hits(spec: Spec, most: int) -> HostArray:
     """The cells that right predictions go to, unless they are too many."""
     tables, rows, columns = spec.shape
-    if spec.asks or spec.is_sweep or tables * columns > most:
+    if spec.table_for_each or spec.is_sweep or tables * columns > most:
         return np.zeros(0, np.int64)
     step = 1 if spec.is_classwise or spec.most_rank else columns + 1
     return (np.arange(tables)[:, None] * (rows * columns) + np.arange(columns) * step).ravel()

@@ -6,7 +6,7 @@ A launch gives only integers, so that Triton has no tensors to look into.
 import triton
 import triton.language as tl
 
-from cmcore._model import spec
+from cmcore._core import spec
 from cmcore_backends.kernels.triton import counters, scans, tiles, values
 from cmcore_backends.kernels.triton.locate import locate
 
@@ -16,11 +16,7 @@ _SPARE = tl.constexpr(spec.SPARE)
 
 @triton.jit
 def _write(
-    record: tl.tuple,
-    place: tl.tensor,
-    is_inside: tl.tensor,
-    entry: tl.tuple,
-    FORM: tl.constexpr,
+    record: tl.tuple, place: tl.tensor, is_inside: tl.tensor, entry: tl.tuple, FORM: tl.constexpr
 ) -> None:
     code, weight, score = entry
     tl.store(tiles.pointer_to(record[0], tl.int64) + place, code, is_inside)
@@ -53,7 +49,7 @@ def _count_classwise(own: tl.tuple, located: tl.tuple, FORM: tl.constexpr) -> No
 def _sweep_classes(
     running: tl.tuple, chunk: tl.tensor, first: tl.tensor, given: tl.tuple, FORM: tl.constexpr
 ) -> tl.tuple:
-    """Each score adds to its class's table. Only a sample's first reaches its side bin."""
+    """Each score adds to its class's table. Only a sample's first reaches its side counter."""
     into, cuts, start, target, weight, place = given
     classes, score = scans.classes_from(first, FORM), chunk.to(FORM.cuts.real)
     row = values.cuts_reached(score, cuts, classes, FORM.cuts)

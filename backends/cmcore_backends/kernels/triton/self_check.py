@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from cmcore._inputs.locate import Record
-from cmcore._model.arrays import Array, Device, HostArray
-from cmcore._model.spec import INVALID_BINS, SPARE
-from cmcore._model.state import no_witness
+from cmcore._core.arrays import Array, Device, HostArray
+from cmcore._core.spec import INVALID_SIDES, SPARE
+from cmcore._core.tally import no_witness
+from cmcore._engine.locate import Record
 from cmcore_backends.kernels.triton.call import Call
 from cmcore_backends.kernels.triton.known_batch import KnownBatch, known_batch
 from cmcore_backends.torch_adapter.constants import current_stream, has_streams, send
@@ -103,7 +103,7 @@ def _run(variant: Variant, known: KnownBatch, device: Device) -> list[Array | No
 
 def _is_right(known: KnownBatch, *outputs: Any) -> bool:
     form, answer, found = known.call.form, known.answer, Record(*outputs)
-    is_used = np.isin(form.cells + np.array(INVALID_BINS), answer.codes)
+    is_used = np.isin(form.cells + np.array(INVALID_SIDES), answer.codes)
     if not np.array_equal(found.witness, np.where(is_used, answer.witness, -np.inf)):  # type: ignore[arg-type]
         return False
     if form.record is None:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import triton
 
-from cmcore._model.arrays import Device
+from cmcore._core.arrays import Device
 from cmcore_backends.kernels.triton import program, shared_memory
 from cmcore_backends.kernels.triton.call import Call
 from cmcore_backends.kernels.triton.form import Form

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from cmcore._backend.locks import new_lock
-from cmcore._model.errors import CmcoreWarning, warn
+from cmcore._core.errors import CmcoreWarning, warn
+from cmcore._core.threads import new_lock
 
 
 class KernelWarning(CmcoreWarning, RuntimeWarning):

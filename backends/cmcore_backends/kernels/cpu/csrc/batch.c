@@ -146,7 +146,7 @@ static int64_t count_by_indices(const Batch *batch, void *table, int strict) {
     return invalid;
 }
 
-static int64_t lanes_of(const Batch *batch) { return batch->plan->cells + SIDE_BINS > LANED_BINS ? 1 : LANES; }
+static int64_t lanes_of(const Batch *batch) { return batch->plan->cells + SIDE_COUNTERS > LANED_BINS ? 1 : LANES; }
 
 static int is_narrow(const Batch *batch) {
     const Plan *plan = batch->plan;
@@ -154,21 +154,21 @@ static int is_narrow(const Batch *batch) {
     return !is_weighted(batch) && lanes_of(batch) == 1 && has_few_carries;
 }
 
-/* How many counters a narrow table has after its side bins. */
+/* How many counters a narrow table has after its side counters. */
 static int64_t diagonal_counters(const Plan *plan) {
     return plan->store == DENSE ? plan->columns * LANES : 0;
 }
 
 /* The memory of one thread's table, in whole cache lines. */
 static int64_t table_bytes(const Batch *batch) {
-    const int64_t bins = batch->plan->cells + SIDE_BINS;
+    const int64_t bins = batch->plan->cells + SIDE_COUNTERS;
     const int64_t bytes = is_narrow(batch) ? bins + diagonal_counters(batch->plan) : 8 * bins;
     return lanes_of(batch) * (bytes / CACHE_LINE + 2) * CACHE_LINE;
 }
 
 /* Adds bins `begin` to `end` of a thread's table to `total`, which starts at bin `begin`. */
 static void add_table(const Batch *batch, const Sink *sink, int64_t begin, int64_t end, void *total) {
-    const int64_t bins = batch->plan->cells + SIDE_BINS, n = end - begin;
+    const int64_t bins = batch->plan->cells + SIDE_COUNTERS, n = end - begin;
     uint64_t *counts = total;
     if (is_weighted(batch)) {
         const double *own = sink->table;
@@ -212,7 +212,7 @@ static int64_t count_by_tables(const Batch *batch, void *table, int strict, int 
     EACH(t, threads) add_table(batch, &workers[t].sink, spare + BAD_TARGET, spare, &faults);
     EACH(i, -BAD_TARGET) invalid += is_weighted(batch) ? (int64_t)faults.sums[i] : (int64_t)faults.counts[i];
     if (!strict || !invalid)
-        EACH(t, threads) add_table(batch, &workers[t].sink, 0, plan->cells + SIDE_BINS, table);
+        EACH(t, threads) add_table(batch, &workers[t].sink, 0, plan->cells + SIDE_COUNTERS, table);
     free(memory);
     return invalid;
 }
@@ -221,7 +221,7 @@ int64_t count_batch(const Batch *batch, void *table, int strict) {
     const Plan *plan = batch->plan;
     const int64_t entries = plan->samples * plan->streams;
     if (entries <= FEW_ENTRIES && batch->threads == 1) return count_few(batch, table, strict);
-    const int64_t bins = plan->cells + SIDE_BINS;
+    const int64_t bins = plan->cells + SIDE_COUNTERS;
     const int64_t worthwhile = MAX(entries / (2 * bins), is_narrow(batch) && entries > bins / 2 && bins > CACHED_BINS);
     const int64_t affordable = MIN(TABLE_BUDGET / table_bytes(batch), worthwhile);
     /* An argmax is worth every thread even where each cannot have a table. */

@@ -75,7 +75,7 @@ LOOP int64_t sum_as_bytes(const Batch *batch, const Block *block, int32_t label,
         lowest = plan->checks_range ? 0 : (int16_t)-format.infinity;
         highest = plan->checks_range ? key_below(op, 1) + 1 : (int16_t)format.infinity;
     }
-    uint64_t found[4 + SIDE_BINS] = {0}, *table = sink->table;
+    uint64_t found[4 + SIDE_COUNTERS] = {0}, *table = sink->table;
     int64_t done = 0;
     for (int64_t summed = PIECE; summed == PIECE && n - done >= PIECE; done += summed) {
         _Alignas(CACHE_LINE) char said[PIECE];

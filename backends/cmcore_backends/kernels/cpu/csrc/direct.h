@@ -47,7 +47,7 @@ enum { BY_VALUE = 1, BY_MASK }; /* how samples are left out, if any are */
                 any_bits |= leaving == BY_VALUE && bits == target_bits ? wide & -(Pred)is_kept : wide; \
                 top = MAX(top, larger); \
                 uint32_t cell = p * columns + t; \
-                const uint32_t beside = cells + SIDE_BINS + (uint32_t)p * LANES + (i & (LANES - 1)); \
+                const uint32_t beside = cells + SIDE_COUNTERS + (uint32_t)p * LANES + (i & (LANES - 1)); \
                 if (narrow) cell = p == t ? beside : cell; \
                 index[i] = (int32_t)(kept ? cell : cells + SPARE + IGNORED); \
             } \

@@ -136,7 +136,7 @@ LOOP void count_block(const Batch *batch, const Block *block, Sink *sink) {
             record_codes(plan, (Places){table, step, pred, target, row, amount}, stream, n, sink);
             continue;
         }
-        /* Only a sample's first stream reaches its side bin. */
+        /* Only a sample's first stream reaches its side counter. */
 #define LOCATE(cell) \
     if (table) LOCATE_IN(table[i] * (int32_t)step + (cell)) else LOCATE_IN(cell)
 #define LOCATE_IN(cell) \

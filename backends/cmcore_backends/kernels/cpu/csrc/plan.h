@@ -12,9 +12,9 @@ enum { NO_CUTS, ONE_CUT, LABEL_CUTS, EVEN_CUTS, ANY_CUTS, GUIDED_CUTS };
 enum { DENSE, CLASSWISE, ONE_VS_REST };
 
 /* A sample that reaches no cell has a negative code, and the lowest code wins.
-   Its side bin is SPARE + code places after the last cell. */
+   Its side counter is SPARE + code places after the last cell. */
 enum { IGNORED = -5, BAD_TARGET, BAD_PRED, BAD_GROUP, BAD_WEIGHT };
-enum { SPARE = 5, SIDE_BINS = 6 };
+enum { SPARE = 5, SIDE_COUNTERS = 6 };
 
 typedef struct {
     int64_t type, size, swapped;

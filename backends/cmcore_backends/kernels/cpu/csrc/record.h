@@ -12,7 +12,7 @@ typedef struct {
     const double *amount;
 } Places;
 
-/* A sample's streams lie side by side, and only the first reaches its side bin. */
+/* A sample's streams lie side by side, and only the first reaches its side counter. */
 LOOP void record_codes(const Plan *plan, Places at, int32_t stream, int64_t n, Sink *sink) {
     const int64_t streams = plan->streams, columns = plan->columns, spare = plan->cells + SPARE;
     int64_t *restrict codes = sink->codes + sink->written + stream;

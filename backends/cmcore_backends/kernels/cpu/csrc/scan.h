@@ -21,7 +21,7 @@ typedef struct {
 
    A small table holds LANES copies of 64-bit counters, or of doubles with weights. A large one holds
    one copy: of doubles or, to stay in the cache, of narrow counters of 8 bits. One of those that wraps
-   appends its index to `carries`. After its side bins, a narrow table has LANES more counters for each diagonal
+   appends its index to `carries`. After its side counters, a narrow table has LANES more counters for each diagonal
    cell, side by side, since most samples land there. */
 typedef struct {
     void *table;
@@ -32,7 +32,7 @@ typedef struct {
     double *amounts;
     float *scores; /* beside the codes */
     int64_t written, carried;
-    int64_t invalid; /* counted only without a table; a table has side bins */
+    int64_t invalid; /* counted only without a table; a table has side counters */
 } Sink;
 
 enum { NARROW_BITS = 8 };

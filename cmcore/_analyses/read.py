@@ -1,0 +1,174 @@
+"""Opens saved counts, counts the predictions in users' files, and merges counts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias, TypeVar, Unpack, cast, overload
+
+from cmcore._core import stored
+from cmcore._core.arguments import DataOptions
+from cmcore._core.arrays import Device
+from cmcore._core.combining import first_difference, lined_up
+from cmcore._core.errors import Hint, InputError
+from cmcore._core.kind import Kind, Options
+from cmcore._core.options import FilePath, Framework
+from cmcore._core.pickling import exported_from
+from cmcore._core.spec import check_known
+from cmcore._engine.holder import Holder
+from cmcore._engine.sums import sum_of_tallies
+from cmcore._files.batches import open_files
+from cmcore._kinds.base import Accumulator, accumulator_over
+from cmcore._kinds.boxes.accumulator import BoxConfusionMatrix
+from cmcore._kinds.matrix.accumulator import ConfusionMatrix
+from cmcore._kinds.matrix.from_data import count_rows
+from cmcore._kinds.matrix.kind import MATRIX
+from cmcore._kinds.multilabel.accumulator import MultilabelConfusionMatrix
+from cmcore._kinds.multilabel.files import count_tags
+from cmcore._kinds.multilabel.kind import MULTILABEL
+from cmcore._kinds.spans.accumulator import SpanConfusionMatrix
+from cmcore._kinds.sweep.accumulator import ThresholdSweep
+from cmcore._kinds.sweep.from_data import count_scores
+from cmcore._kinds.sweep.kind import SWEEP
+from cmcore._kinds.top_k import TopK
+
+AnyAccumulator: TypeAlias = (
+    ConfusionMatrix
+    | MultilabelConfusionMatrix
+    | ThresholdSweep
+    | TopK
+    | BoxConfusionMatrix
+    | SpanConfusionMatrix
+)
+
+
+Paths: TypeAlias = FilePath | Iterable[FilePath]
+
+_A = TypeVar("_A", bound=Accumulator)
+
+
+@exported_from("cmcore")
+def load(
+    path: FilePath, *, framework: Framework | None = None, device: Device = None
+) -> AnyAccumulator:
+    """The accumulator that `save` wrote to `path`. `ConfusionMatrix.load` insists on its kind.
+
+    Without `framework`, the counts are read with NumPy, and move to wherever the next batch is.
+    """
+    return cast(AnyAccumulator, accumulator_over(Holder.of(stored.load(path), framework, device)))
+
+
+class ReadOptions(DataOptions, total=False):
+    group: str | Sequence[str] | None
+    count: str | None
+    id: str | None
+    encoding: str
+    sheet: str | None
+    truth: Paths | None
+    on: str | None
+
+
+@overload
+def read(
+    path: Paths, *, pred: str, true: str, **options: Unpack[ReadOptions]
+) -> ConfusionMatrix: ...
+@overload
+def read(
+    path: Paths, *, pred: str, true: str, multilabel: Literal[True], **options: Unpack[ReadOptions]
+) -> MultilabelConfusionMatrix: ...
+@overload
+def read(
+    path: Paths, *, score: str | Sequence[str], true: str, **options: Unpack[ReadOptions]
+) -> ThresholdSweep: ...
+
+
+@exported_from("cmcore")
+def read(
+    path: Paths,
+    *,
+    pred: str | None = None,
+    true: str,
+    score: str | Sequence[str] | None = None,
+    multilabel: bool = False,
+    group: str | Sequence[str] | None = None,
+    count: str | None = None,
+    id: str | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    truth: Paths | None = None,
+    on: str | None = None,
+    **options: Any,
+) -> ConfusionMatrix | MultilabelConfusionMatrix | ThresholdSweep:
+    """Counts files of predictions as `ConfusionMatrix.from_data` does. It needs the extra `files`.
+
+    Args:
+        path: files, folders or patterns: CSV, TSV, JSON Lines, Parquet or workbooks, which may be
+            compressed.
+        pred: the name of the column of predictions. "output.label" finds a nested field.
+        true: that of the targets.
+        score: in place of `pred`, that of the positive class's scores, or one for each class. The
+            result is then a `ThresholdSweep`.
+        multilabel: whether both columns hold lists of tags, for a `MultilabelConfusionMatrix`.
+        group: that of the groups, or several to cross.
+        count: that of how many samples each row stands for.
+        id: that of the samples' ids, which are then kept, in sorted order, for `examples`.
+        encoding: of text files: any of Python's, such as "cp1252" or "utf-16".
+        sheet: of a workbook, if several have these columns.
+        truth: other files, which hold the targets.
+        on: the column of ids that pairs their rows with the predictions.
+    """
+    if (pred is None) == (score is None):
+        raise TypeError(
+            "read takes the column of predictions as pred=, or that of scores as score="
+        )
+    if multilabel and (score is not None or options.get("threshold") is not None):
+        raise InputError(Hint("{} reads", "multilabel=True"), " lists of tags, not scores")
+    options = {
+        name: x for name, x in options.items() if x is not None or name not in MATRIX.defaults
+    }
+    roles = {"pred": pred, "score": score, "true": true, "group": group, "count": count, "id": id}
+    opened = open_files(path, roles, options, encoding, sheet, truth, on)
+    if score is not None:
+        _check_read_options(SWEEP, {n: x for n, x in options.items() if n != "threshold"}, "scores")
+        with opened as tables:
+            return ThresholdSweep._over(count_scores(tables, options, [tables.roles("score")])[0])
+    _check_read_options(MULTILABEL if multilabel else MATRIX, options, "tags")
+    with opened as tables:
+        if multilabel:
+            return MultilabelConfusionMatrix._over(count_tags(tables, options))
+        return ConfusionMatrix._over(count_rows(tables, options))
+
+
+def _check_read_options(kind: Kind, options: Options, noun: str) -> None:
+    if lacking := options.keys() & {"catch_all", "positive"} - kind.defaults.keys():
+        raise InputError(Hint("{}", min(lacking)), f" has no meaning for {noun}")
+    own = {name: x for name, x in options.items() if name not in ("framework", "device")}
+    check_known(kind, own, "read", ("thresholds",))
+
+
+@exported_from("cmcore")
+def merge(accumulators: Iterable[_A]) -> _A:
+    """The sum of accumulators, with their classes and groups lined up by label.
+
+    It has the options and the place of the first. Unlike with `+`, each may lack some classes or
+    have them in another order, and sweeps from `from_data` may have other thresholds.
+
+    >>> a = ConfusionMatrix.from_data(preds=["cat", "dog"], targets=["cat", "cat"])
+    >>> b = ConfusionMatrix.from_data(preds=["pig"], targets=["pig"])
+    >>> merge([a, b]).labels
+    ['cat', 'dog', 'pig']
+    """
+    if isinstance(accumulators, Accumulator):
+        raise TypeError("merge takes a list of accumulators, as in merge([a, b])")
+    parts = list(accumulators)
+    if not parts:
+        raise ValueError("merge needs at least one accumulator")
+    if not all(isinstance(part, Accumulator) and part._kind is parts[0]._kind for part in parts):
+        raise TypeError("merge takes accumulators of one kind")
+    holders = [part._holder for part in parts]
+    first, *others = (holder.spec for holder in holders)
+    if any(first_difference(first, spec) for spec in others):
+        home = next((holder for holder in holders if holder.is_placed), holders[0])
+        total = sum_of_tallies(lined_up([holder.tally() for holder in holders]))
+        return parts[0]._over(home.beside(total))
+    return parts[0]._over(functools.reduce(Holder.plus, holders[1:], holders[0].copy()))

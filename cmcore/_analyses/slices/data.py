@@ -1,0 +1,139 @@
+"""A frame or files as counts, with each sample's cell and its slice in each column."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cmcore._analyses.slices.columns import SlicedColumn, check_sliceable, sliced, values_of_cells
+from cmcore._analyses.slices.search import SlicedSamples
+from cmcore._core.arrays import HostArray
+from cmcore._core.kind import Options
+from cmcore._core.spec import changed
+from cmcore._core.tally import Tally
+from cmcore._data.columns import Frame, as_frame, encode_array, library_of, read_column
+from cmcore._data.crossing import compacted
+from cmcore._data.from_data import as_sample_counts
+from cmcore._data.named_axes import check_same_rows
+from cmcore._data.unpack import as_array, unpack
+from cmcore._engine.host_values import Coded
+from cmcore._engine.records import tally_of_codes
+from cmcore._engine.registry import on_host
+from cmcore._engine.shapes import Batch
+from cmcore._files.batches import batch_of
+from cmcore._files.cells import label_reader
+from cmcore._files.source import place_of_column
+from cmcore._files.tables import HEAD_ROWS, Tables
+from cmcore._kinds.matrix.from_data import counted_with_codes, matrix_from_data, read_labels
+
+_MANY_NUMBERS = 1000
+
+
+def is_table(data: Any) -> bool:
+    return isinstance(data, Mapping) or as_frame(data) is not None
+
+
+def of_frame(
+    data: Any, roles: Mapping[str, Any], by: Sequence[str], options: Options
+) -> tuple[Tally, SlicedSamples]:
+    frame = as_frame(data)
+    if frame is None:
+        frame = Frame(list(data), list(data.values()))
+    names, every = frame.names or range(len(frame.columns)), frame.columns
+
+    def column(name: Any) -> Any:
+        try:
+            return every[place_of_column(str(name), list(map(str, names)))]
+        except ValueError as error:
+            raise ValueError(f"cannot read the frame: {error}") from None
+
+    preds, targets, columns = column(roles["pred"]), column(roles["true"]), list(map(column, by))
+    if preds is targets:
+        raise ValueError(
+            f"the column {roles['true']!r} cannot be both the predictions and the truth"
+        )
+    if any(len(x) != len(targets) for x in columns):
+        raise ValueError("the columns differ in length")
+    check_same_rows(true=targets, by=dict(enumerate(columns)))
+    for name, x in zip(by, columns, strict=True) if len(targets) > HEAD_ROWS else ():
+        if isinstance(head := _plain(name, getattr(x, "iloc", x)[:HEAD_ROWS]), Coded):
+            check_sliceable(str(name), head, HEAD_ROWS)
+    repeats = None
+    if roles["count"] is not None:
+        repeats = as_sample_counts(as_array(unpack(column(roles["count"]))))
+    columns = [
+        sliced(str(name), _plain(name, x), repeats) for name, x in zip(by, columns, strict=True)
+    ]
+    with matrix_from_data(
+        Batch(preds, targets), options | {"keep_samples": True}
+    ).reading() as counted:
+        assert counted.samples is not None
+        return _together(
+            counted, counted.samples.ids, counted.samples.cells[:, 0], columns, repeats
+        )
+
+
+def _plain(name: str, given: Any) -> HostArray | Coded:
+    if getattr(getattr(given, "dtype", None), "tz", None) is not None:  # or each becomes an object
+        given = given.dt.tz_localize(None)
+    x = read_column(given) if library_of(given) else unpack(given)
+    x = x if isinstance(x, (Coded, list, tuple)) else on_host(x)
+    if isinstance(x, (list, tuple)) or len(x.shape) != 1:
+        raise ValueError(f"the column {name!r} must hold one value for each sample")
+    if isinstance(x, Coded):  # a categorical's numbers are no measurements
+        is_categorical = str(getattr(given, "dtype", "")) == "category"
+        are_few = len(x.categories) < HEAD_ROWS / 2
+        return replace(x, is_ordered=True) if is_categorical and are_few else x
+    return x if x.dtype.kind in "biufMm" else encode_array(x)
+
+
+def of_files(tables: Tables, options: Options) -> tuple[Tally, SlicedSamples]:
+    names = {role: tables.wanted[role].name for role in tables.roles("by")}
+
+    with tables.source(0) as source:
+        has_decimal_commas = source.has_decimal_commas
+
+    def values(name: str, cells: Any) -> Any:
+        if not isinstance(cells, Coded):
+            return cells
+        read = functools.partial(label_reader, cells.categories, None)
+        return values_of_cells(name, cells, read, has_decimal_commas)
+
+    if (head := tables.head()) is not None:
+        for role, name in names.items():
+            check_sliceable(name, first := values(name, head.columns[role]), int(head.counts.sum()))
+            if sum(type(x) is float for x in first.categories) > _MANY_NUMBERS:
+                tables.read_as_numbers(role)
+    rows = read_labels(tables, options)
+    batch = batch_of(tables, rows, options)
+    repeats = as_sample_counts(batch.counts)
+    columns = [
+        sliced(name, values(name, rows.columns[role]), repeats) for role, name in names.items()
+    ]
+    return _together(*counted_with_codes(batch, options), columns, repeats)
+
+
+def _together(
+    counted: Tally,
+    rows: HostArray,
+    codes: HostArray,
+    columns: list[SlicedColumn],
+    repeats: HostArray | None,
+) -> tuple[Tally, SlicedSamples]:
+    """`rows` are those that reached a cell, and `codes` their cells."""
+    spec, codes = changed(counted.spec, keep_samples=False, store="sparse"), codes.astype(np.int64)
+    if repeats is not None:
+        codes, rows = codes[repeats[rows] > 0], rows[repeats[rows] > 0]
+        repeats = repeats[rows]
+    if not rows.size:
+        raise ValueError("there are no samples to slice")
+    if rows.size < columns[0].codes.size:
+        columns = [x._replace(codes=x.codes[rows]) for x in columns]
+    cells = compacted(codes, spec.cells)[1]
+    return tally_of_codes(spec, codes, repeats).with_sides_of(counted), SlicedSamples(
+        columns, cells, repeats
+    )

@@ -1,1 +1,0 @@
-"""Turns lists, columns and frames into plain arrays, with no view on what they mean."""

@@ -1,1 +1,0 @@
-"""Drawing. matplotlib is imported only when one of these modules is."""

@@ -1,1 +1,0 @@
-"""The public functions that take or give accumulators."""

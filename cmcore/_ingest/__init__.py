@@ -1,1 +1,0 @@
-"""Data at hand, and files, as options and batches, for every kind."""

@@ -1,1 +1,0 @@
-"""The input rules: from a batch to checked counter indices."""

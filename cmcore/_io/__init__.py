@@ -1,1 +1,0 @@
-"""Files: cmcore's stored formats, and users' tables of predictions."""

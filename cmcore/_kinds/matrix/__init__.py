@@ -1,0 +1,1 @@
+"""The matrix of a classifier that picks one class for each sample."""

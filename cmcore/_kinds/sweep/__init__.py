@@ -1,0 +1,1 @@
+"""Scores, counted at many thresholds at once."""

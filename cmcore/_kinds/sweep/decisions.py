@@ -1,0 +1,197 @@
+"""Chooses a sweep's threshold, and gives its counts there."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from cmcore._core import limits
+from cmcore._core.arrays import HostArray
+from cmcore._core.cells import Cells, DenseCells
+from cmcore._core.errors import InputError
+from cmcore._core.rearranging import CARRIED_OPTIONS, moved
+from cmcore._core.spec import Spec, make_spec, matrix_spec
+from cmcore._core.tally import Tally, tables_of, tally_of_cells
+from cmcore._core.threads import side_by_side, threads_for
+from cmcore._core.thresholds import SAYING_THE_TYPE, are_auto
+from cmcore._engine.registry import on_host
+from cmcore._kinds.multilabel.kind import MULTILABEL
+from cmcore._kinds.sweep.resolution import check_ranking, is_exact
+from cmcore._stats.intervals import Bound
+from cmcore.metrics._calls import MetricCall, MetricReader, resolve
+
+
+def placed(tally: Tally, given: Any) -> tuple[HostArray, HostArray]:
+    """For each table: its threshold, and the first row that reaches it."""
+    spec, thresholds = tally.spec, np.asarray(tally.spec.thresholds)
+    wanted = np.asarray(on_host(given), np.float64).ravel()
+    if wanted.size not in (1, spec.tables):
+        several = (
+            f", or one for each of the {spec.tables} {spec.table_for_each}"
+            if spec.table_for_each
+            else ""
+        )
+        raise ValueError(f"give one threshold{several}")
+    if np.isnan(wanted).any():
+        raise ValueError(
+            "a threshold is NaN, as from best_threshold or threshold_at where none will do; give "
+            "math.inf there to flag nothing"
+        )
+    wanted = np.broadcast_to(wanted, spec.tables)
+    places = np.searchsorted(thresholds, wanted)
+    is_between = (thresholds.take(places, mode="clip") != wanted) & np.isfinite(wanted)
+    is_unclear = is_between & tables_of(spec, tally.cells)[np.arange(spec.tables), places].any(-1)
+    if is_unclear.any() and not is_exact(tally):
+        odd = wanted[is_unclear][0].item()
+        raise ValueError(
+            f"{odd!r} is not one of the sweep's thresholds, so its counts would not be exact; the "
+            f"nearest is {thresholds[abs(thresholds - odd).argmin()].item()!r}"
+        )
+    return wanted, np.where(wanted == -np.inf, 0, places + 1)
+
+
+def check_scale(tally: Tally, given: Any, chosen: Collection[float] = ()) -> None:
+    """Refuses a threshold that was meant as a probability, if the scores are none.
+
+    Thresholds that the sweep has `chosen` are on the scores' scale, and so are those with many
+    decimals, which nobody types.
+    """
+    spec, thresholds = tally.spec, np.asarray(tally.spec.thresholds)
+    wanted = np.asarray(on_host(given), np.float64).ravel()
+    is_typed = (
+        (wanted > 0) & (wanted < 1) & (wanted.round(3) == wanted) & ~np.isin(wanted, [*chosen])
+    )
+    if spec.arguments["score_type"] is not None or not is_typed.any():
+        return
+    if not spec.arguments["thresholds_are_scores"] and not are_auto(spec.thresholds):
+        return  # whoever listed the thresholds knew the scale
+    rows = np.flatnonzero(tables_of(spec, tally.cells).any(axis=(0, 2)))
+    lowest_scores = np.append(-np.inf, thresholds)[rows]
+    if ((lowest_scores < 0) | (lowest_scores > 1)).any():
+        raise InputError(
+            f"the threshold {wanted[is_typed][0]:g} is taken as a probability, and some scores are "
+            "outside 0 to 1",
+            *SAYING_THE_TYPE,
+        )
+
+
+def decided(tally: Tally, given: Any) -> Tally:
+    wanted, rows = placed(tally, given)
+    return decided_at(tally, rows, np.nan_to_num(wanted).tolist())
+
+
+def at_each_threshold(spec: Spec, cells: Cells, metric: MetricCall) -> HostArray:
+    """NaN where it is undefined. It goes a piece at a time, whose temporaries stay in the cache."""
+    found = spec.kind.adapted(spec, metric)
+    if found.definition is not None and not metric.options.keys() & {"average", "zero_division"}:
+        found = found.given(zero_division=math.nan)
+    tables = tables_of(spec, cells)
+    thresholds = tables.shape[1] - 1
+    goes_at_once = found.definition is None or spec.weighted
+    step = thresholds if goes_at_once else max(limits.THRESHOLDS_AT_ONCE // spec.tables, 64)
+    starts = range(0, thresholds, step)
+    up_to = np.add.reduceat(tables, starts, axis=1).cumsum(1)
+
+    def piece(start: int) -> HostArray:
+        own = tables[:, start : start + step + 1].copy()
+        if step < thresholds:  # its first and last rows take all the scores beyond them
+            own[:, 0] += up_to[:, start // step - 1] if start else 0
+            own[:, -1] += up_to[:, -1] - np.einsum("trc->tc", own)
+        values = np.asarray(MetricReader(found, False)(spec, DenseCells(own)), np.float64)
+        if found.is_of_scores or values.shape[:1] != (own.shape[1] - 1,):
+            raise ValueError("the metric must give a value for each threshold, on its first axis")
+        return values
+
+    return np.concatenate(
+        side_by_side(piece, starts, threads_for(thresholds) if step < thresholds else 1)
+    )
+
+
+def threshold_at(tally: Tally, rates: Mapping[str, float]) -> Bound:
+    if len(rates) != 1 or not all(0 <= rate <= 1 for rate in rates.values()):
+        raise ValueError("give one of recall, specificity and precision, between 0 and 1")
+    [(name, rate)], spec = rates.items(), tally.spec
+    step = -1 if name == "recall" else 1
+    check_ranking(tally)
+    is_enough = at_each_threshold(spec, tally.cells, resolve(name)) >= rate
+    found = np.asarray(spec.thresholds)[::step][np.argmax(is_enough[::step], axis=0)]
+    return _plain(np.where(is_enough.any(axis=0), found, np.nan))
+
+
+def best_threshold(tally: Tally, given: MetricCall, tries_ends: bool = True) -> Bound:
+    """With `tries_ends`, flagging everything or nothing may be best."""
+    spec = tally.spec
+    tables, sign = tables_of(spec, tally.cells), -1 if given.lower_is_better else 1
+    thresholds = np.asarray(spec.thresholds)
+    if (
+        spec.tables == 1
+        and thresholds.size > limits.THRESHOLDS_AT_ONCE
+        and _likes_fewer_errors(given)
+    ):
+        corners = _corners(tables[0])
+        tables, thresholds = (
+            np.add.reduceat(tables, np.r_[0, corners + 1], axis=1),
+            thresholds[corners],
+        )
+    values = at_each_threshold(spec, DenseCells(tables), given)
+    totals = np.einsum("trc->tc", tables)[:, None]
+    if tries_ends:  # which come last, so that they win only where they are better
+        ends = at_each_threshold(spec, DenseCells(np.pad(totals, ((0, 0), (1, 1), (0, 0)))), given)
+        values, thresholds = (
+            np.concatenate([values, ends]),
+            np.append(thresholds, [-np.inf, np.inf]),
+        )
+    is_undefined = np.isnan(values)
+    best = thresholds[np.argmax(np.where(is_undefined, -np.inf, sign * values), axis=0)]
+    has_none = is_undefined.all(axis=0)
+    if given.definition and given.definition.by_class and given.average in (None, "binary"):
+        has_none |= totals[..., 1].reshape(has_none.shape) == 0
+    return _plain(np.where(has_none, np.nan, best))
+
+
+def _likes_fewer_errors(metric: MetricCall) -> bool:
+    costs = metric.options.get("costs", {})
+    are_plain = (
+        isinstance(costs, dict) and costs.keys() <= {"fp", "fn"} and min([0, *costs.values()]) == 0
+    )
+    is_convex = metric.definition is not None and metric.definition.convex
+    return is_convex and metric.average is None and are_plain
+
+
+def _corners(histogram: HostArray) -> HostArray:
+    """The places of the thresholds that cannot move past a row to be rid of errors for free."""
+    has_negatives, has_positives = (histogram > 0).T
+    is_corner = has_negatives[:-1] & (has_positives[1:] | ~has_negatives[1:])
+    is_corner[0] = True
+    return np.flatnonzero(is_corner)
+
+
+def _plain(found: Any) -> Bound:
+    return found if found.ndim else float(found)
+
+
+def decided_at(tally: Tally, rows: HostArray, thresholds: list[float]) -> Tally:
+    """A sweep as the matrix, or the multilabel one. `rows` are each question's first to flag."""
+    old = tally.spec
+    given = {name: old.arguments[name] for name in (*CARRIED_OPTIONS, "labels", "store", "rows")}
+    if old.table_for_each != "classes":  # whose ignored values are classes, not answers
+        given["ignore_index"] = old.arguments["ignore_index"]
+        given["score_type"] = old.arguments["score_type"]
+    if old.table_for_each is None:
+        spec = matrix_spec(2, threshold=thresholds[0], positive=old.classes.value(1), **given)
+    else:
+        spec = make_spec(MULTILABEL, num_labels=old.tables, threshold=thresholds, **given)
+    turn = int(spec.positive == 0)
+    if (
+        old.shape[1] > limits.LARGE_MATRIX and old.shape[0] == 1 and tally.samples is None
+    ):  # a quicker way
+        sides = np.split(tally.cells.dense()[0], rows)
+        cells = np.array([np.einsum("rc->c", side) for side in sides])
+        whole = tally_of_cells(spec, cells[::-1, ::-1] if turn else cells)
+        return whole.with_sides_of(tally).under(spec)
+    return moved(
+        tally, spec, cell=lambda asked, row, true: ((row >= rows[asked]) ^ turn, true ^ turn)
+    )

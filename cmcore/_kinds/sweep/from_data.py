@@ -1,0 +1,200 @@
+"""A sweep of scores that are all at hand or in files, and which classes they are about."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cmcore._core import limits
+from cmcore._core.arguments import Thresholds, parse_thresholds
+from cmcore._core.arrays import HostArray
+from cmcore._core.classes import Classes
+from cmcore._core.errors import Hint, InputError
+from cmcore._core.kind import Options
+from cmcore._core.positive import class_named_by
+from cmcore._core.samples import check_room
+from cmcore._core.spec import changed
+from cmcore._data.columns import Frame
+from cmcore._data.discovery import holds_scores
+from cmcore._data.from_data import (
+    DataAtHand,
+    PlaceOfRow,
+    as_sample_counts,
+    classes_so_far,
+    tags_of,
+    with_positive,
+)
+from cmcore._data.misuse import check_entries_are_samples
+from cmcore._data.unpack import as_array
+from cmcore._engine.class_scores import with_swept_scores
+from cmcore._engine.holder import Holder
+from cmcore._engine.host_values import Coded
+from cmcore._engine.shapes import GROUP, TARGETS, Batch
+from cmcore._files.batches import FileBatch, batch_of, ids_of, read_rows
+from cmcore._files.tables import Tables
+from cmcore._kinds.sweep.exact import can_count_by_sorting, counted_by_sorting, distinct_scores
+from cmcore._kinds.sweep.kind import SWEEP
+from cmcore._kinds.sweep.resolution import scored
+
+_ROUNDING = 0.005  # of a probability that was written with two decimals
+_ROWS_LOOKED_AT = 1000
+
+
+def sweep_from_data(
+    batch: Batch,
+    options: Options,
+    ids: Any = None,
+    counts: Any = None,
+    place_of: PlaceOfRow | None = None,
+    thresholds: Thresholds | None = None,
+) -> Holder:
+    """Without `thresholds`, it is exact."""
+    tags = tags_of(batch, options, "num_classes") if options.get("multilabel") else None
+    data = DataAtHand(SWEEP, batch, options, ids, counts, place_of, tags)
+    is_unsaid = options.get("one_hot") is None and options.get("multilabel") is None
+    if is_unsaid and not data.has_classes:
+        check_entries_are_samples(data.batch, True, "give multilabel=True")
+    data.find_groups()
+    if tags is None:
+        _settle_classes(data)
+    else:
+        data.options["num_classes"] = tags.size
+    spec, plain = data.plain()
+    if thresholds is not None:
+        return data.counted(changed(spec, thresholds=thresholds), plain)
+    if counts is None and can_count_by_sorting(spec, plain):
+        tally = counted_by_sorting(spec, plain)
+        exact = changed(tally.spec, exact_for=scored(tally), store=options.get("store", "dense"))
+        holder = data.holding(tally.under(exact))
+        holder.is_placed = True
+        return holder
+    ascending = distinct_scores(with_swept_scores(spec, plain, lambda: None)[0].preds)
+    holder = data.counted(changed(spec, thresholds=ascending, thresholds_are_scores=True), plain)
+    with holder.reading(checked=False) as tally:
+        total = scored(tally)
+    return holder.copy(exact_for=total)
+
+
+def _settle_classes(data: DataAtHand) -> None:
+    """Finds the classes, and whether the scores are about each of them or about one."""
+    has_class_axis = holds_scores(data.batch, data.options)
+    data.options["threshold"] = (
+        None if has_class_axis else 0
+    )  # so that no score is taken for a label
+    data.find_classes()
+    del data.options["threshold"]
+    classes = classes_so_far(data.options)
+    if has_class_axis:
+        _check_one_model(data.batch.preds, classes, data.options)
+        if data.options.get("positive") is None:
+            data.options["num_classes"] = classes.size
+            return
+    if classes.size != 2:
+        raise InputError(
+            "one score for each sample is about one of 2 classes, and the targets have "
+            f"{classes.describe()}",
+            Hint("; name both with {}", "labels=[...]") if classes.size == 1 else "",
+        )
+    options = data.options = with_positive(data.options, data.score_column)
+    options |= {"num_classes": None, "labels": classes.as_argument()}
+    if has_class_axis:
+        scores = with_swept_scores(*data.plain(), lambda: None)[0].preds
+        data.batch = data.batch._replace(preds=scores)
+    targets = data.batch.targets
+    is_text = isinstance(targets, Coded) and all(isinstance(x, str) for x in targets.categories)
+    has_fixed_values = options.get("one_hot") or (classes.names and (classes.values or not is_text))
+    if classes.position(options["positive"]) == 0 and not has_fixed_values:
+        turned = (classes.values or classes.names or (0, 1))[::-1]
+        options |= {"labels": turned, "positive": turned[1]}
+
+
+def _check_one_model(scores: Any, classes: Classes, options: Options) -> None:
+    """Refuses named columns that are more likely the scores of several models."""
+    if not isinstance(scores, Frame) or not scores.names or options.get("score_type"):
+        return
+    if all(class_named_by(str(name), classes) is not None for name in scores.names):
+        return
+    sums = np.asarray(as_array(scores)[:_ROWS_LOOKED_AT], np.float64).sum(axis=1)
+    if (abs(sums - 1) > _ROUNDING * (len(scores.names) + 1)).any():
+        raise InputError(
+            f"the columns {scores.names[:6]} do not add up to 1, so they are not one model's "
+            "probabilities; if each is a model, use compare",
+            Hint(", and if each is a class, give {}", 'score_type="logit"', "logit"),
+            Hint(" or {}", 'score_type="raw"', "raw"),
+        )
+
+
+def count_scores(tables: Tables, options: Options, models: Sequence[Sequence[str]]) -> list[Holder]:
+    """A sweep for each model, from the roles of its columns: one, or one for each class.
+
+    It is exact unless that would be too large, and then still exact at any threshold in `options`.
+    """
+    options = dict(options)
+    asked = {options.pop("threshold", None)} - {None}
+    rows = read_rows(tables, options)
+    batch = batch_of(tables, rows, options)
+    for roles in models:
+        _check_rows(batch, roles, options)
+    ids, counts, repeats, operands = ids_of(tables, rows), batch.counts, None, list(batch.operands)
+    scores = {role: rows.columns[role] for roles in models for role in roles}
+    if ids is None:
+        scores, lengths, repeats = tables.listed_scores()
+        if "count" in rows.columns:
+            each = np.repeat(as_sample_counts(counts) // rows.counts, lengths)
+            repeats = each if repeats is None else each * repeats
+        for side in (TARGETS, GROUP):
+            if (x := operands[side]) is not None:
+                codes = x.codes.astype(np.min_scalar_type(len(x.categories)))
+                operands[side] = replace(x, codes=np.repeat(codes, lengths))
+    if ids is None and options.get("keep_samples"):
+        scores, operands, repeats = *_as_single_samples(scores, operands, repeats), None
+    holders = []
+    for roles in models:
+        own, group = [scores[role] for role in roles], operands[GROUP]
+        size = len(roles) * (1 if group is None or len(models) > 1 else len(group.categories))
+        stays_exact = size == 1 or 2 * size * len(roles) * own[0].size <= limits.EXACT_CELLS
+        stays_exact = stays_exact or 2 * size * np.unique(own).size <= limits.EXACT_CELLS
+        given = Batch(_as_preds(tables, roles, own), *operands[1:])
+        score_type = options.get("score_type") or ("probability" if len(roles) > 1 else "raw")
+        auto = parse_thresholds("auto", are_probabilities=score_type != "raw")
+        thresholds = None if stays_exact else sorted({*auto, *filter(math.isfinite, asked)})
+        holders.append(sweep_from_data(given, options, ids, repeats, thresholds=thresholds))
+    return holders
+
+
+def _as_preds(tables: Tables, roles: Sequence[str], columns: list[HostArray]) -> Any:
+    return Frame([tables.wanted[x].name for x in roles], columns)
+
+
+def _check_rows(batch: FileBatch, roles: Sequence[str], options: Options) -> None:
+    """On the few kinds of row, whose places in the files can be found."""
+    tables, rows = batch.tables, batch.rows
+    scores = _as_preds(tables, roles, [rows.columns[x] for x in roles])
+    sweep_from_data(
+        batch.operands._replace(preds=scores),
+        options | {"keep_samples": False, "score_type": "raw"},
+        counts=batch.counts,
+        place_of=lambda row: tables.place_of(rows, row),
+        thresholds=[0],
+    )
+
+
+def _as_single_samples(
+    scores: dict[str, HostArray], operands: list[Any], repeats: HostArray | None
+) -> tuple[dict[str, HostArray], list[Any]]:
+    """In one order however threads have read them, since a bootstrap's draws depend on it."""
+    labels = [x for x in operands[1:] if x is not None]
+    keys = [x.translate(np.argsort(np.argsort(list(map(repr, x.categories))))) for x in labels]
+    first = next(iter(scores.values()))
+    order = np.argsort(first)
+    if (np.diff(first[order]) == 0).any():
+        order = np.lexsort([*keys, *scores.values()])
+    if repeats is not None:
+        check_room(int(repeats.sum()))
+        order = np.repeat(order, repeats[order])
+    ordered = [x and replace(x, codes=x.codes[order]) for x in operands[1:]]
+    return {role: x[order] for role, x in scores.items()}, [None, *ordered]

@@ -1,0 +1,164 @@
+"""What a sweep loses by knowing only which thresholds each score reached."""
+
+from __future__ import annotations
+
+import math
+from typing import cast
+
+import numpy as np
+
+from cmcore._core.arrays import HOST_OPS, Array, HostArray
+from cmcore._core.errors import Hint, InputError, warn
+from cmcore._core.spec import Spec
+from cmcore._core.tally import Tally, tables_of
+from cmcore._core.thresholds import are_auto
+from cmcore._data.misuse import FirstLook
+from cmcore.metrics._calls import MetricCall, resolve
+from cmcore.metrics._of_scores import ScoreDefinition, sums_in_bins
+from cmcore.metrics._outcomes import summary_of
+
+_NOTED_ERROR, _REFUSED_ERROR = 0.005, 0.05  # of an area
+_WELL_BELOW_CHANCE, _SURE = 0.4, 3.0  # an AUC, and how many standard errors it is below a half
+
+_MOST_ERROR, _MOST_SHARE_OF_VALUE, _LEAST_ERROR = 0.005, 0.1, 1e-6
+_CURE = 'give thresholds="auto", or for an exact figure use ThresholdSweep.from_data'
+
+
+def scored(tally: Tally) -> float:
+    """The total of a sweep's first table, which is what `exact_for` is held against."""
+    return float(tally.cells.pooled(tally.spec.tables).dense()[0].sum())
+
+
+def is_exact(tally: Tally) -> bool:
+    """Whether each score is known to be one of the thresholds."""
+    exact_for = tally.spec.arguments["exact_for"]
+    return exact_for is not None and math.isclose(scored(tally), exact_for)
+
+
+def check_ranking(tally: Tally) -> None:
+    """For a figure that rests on the order of a sweep's scores."""
+    spec, tables = tally.spec, tables_of(tally.spec, tally.cells)
+    if are_auto(spec.thresholds) and not is_exact(tally):
+        _check_resolved(spec, tables)
+    is_outgrown = spec.arguments["thresholds_are_scores"] and not is_exact(tally)
+    if is_outgrown and _tie_bound(tables).max() > _NOTED_ERROR:
+        raise InputError(
+            "this sweep's thresholds are the scores that from_data had, and say too little of "
+            'those that came later; merge sweeps from from_data, or count with thresholds="auto"'
+        )
+    if (first_look := spec.derived(FirstLook, "area")).is_due:
+        first_look.is_due = not _has_judged_area(tally)
+
+
+def _check_resolved(spec: Spec, tables: HostArray) -> None:
+    """Refuses scores that lie closer together than the "auto" thresholds do.
+
+    Such scores fill neighbouring rows, where those that are truly tied leave gaps between theirs.
+    """
+    pooled = tables.sum(axis=0)
+    rows = np.flatnonzero(pooled.any(axis=1))
+    if rows.size == 1:  # which among probabilities is a tie to a thousandth
+        thresholds = np.asarray(spec.thresholds)
+        crowded = rows if not 0 <= thresholds[max(rows[0] - 1, 0)] <= 1 else rows[:0]
+    else:
+        crowded = rows[np.isin(rows + 1, rows) | np.isin(rows - 1, rows)]
+    ties = (pooled[crowded, 0] * 1.0) @ pooled[crowded, 1]
+    if ties > 2 * _REFUSED_ERROR * pooled.sum(axis=0, dtype=np.float64).prod():
+        raise InputError(
+            'the scores lie closer together than the "auto" thresholds, so their order is not '
+            "known; give thresholds= that suit them, or use ThresholdSweep.from_data"
+        )
+
+
+def _has_judged_area(tally: Tally) -> bool:
+    """Warns of an AUC clearly below chance. False while there are too few samples to tell."""
+    outcomes = summary_of(tally)
+    area = float(resolve("roc_auc", average="macro").of(outcomes))
+    positives, negatives = float(outcomes.tp.sum()), float(outcomes.tn.max())
+    if math.isnan(area):
+        return False
+    by_chance = math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
+    if area < min(_WELL_BELOW_CHANCE, 0.5 - _SURE * by_chance):
+        warn(
+            f"the ROC AUC is {area:.3f}, clearly below chance; a higher score must mean the "
+            "positive class, so distances need a minus sign, and the confidence in a predicted "
+            "label is no such score"
+        )
+        return True
+    return area > 0.5 + _SURE * by_chance
+
+
+def note_on_thresholds(tally: Tally) -> list[str]:
+    """For a report of a sweep whose thresholds leave the order of many scores open."""
+    if is_exact(tally):
+        return []
+    bound = _tie_bound(tables_of(tally.spec, tally.cells)).max()
+    if bound <= _NOTED_ERROR:
+        return []
+    return [
+        f"Scores between two of the {len(tally.spec.thresholds or ()):,} thresholds count as ties, "
+        f"which can move an ROC AUC by up to {bound:.3f}."
+    ]
+
+
+def _tie_bound(histogram: HostArray) -> Array:
+    """How far any order of the scores within their rows could move the ROC AUC."""
+    negatives, positives = np.moveaxis(histogram.astype(np.float64), -1, 0)
+    pairs = 2 * negatives.sum(-1) * positives.sum(-1)
+    return HOST_OPS.quotient((negatives * positives).sum(-1), pairs, 0.0)
+
+
+def _bounds(tally: Tally) -> tuple[HostArray, HostArray]:
+    """Of the scores in each row."""
+    edges = np.concatenate([[-np.inf], np.asarray(tally.spec.thresholds), [np.inf]])
+    return edges[:-1], edges[:-1] if is_exact(tally) else np.nextafter(edges[1:], -np.inf)
+
+
+def scores_of_rows(tally: Tally) -> HostArray:
+    """In ascending order. It refuses scores that are no probabilities."""
+    (low, high), tables = _bounds(tally), tables_of(tally.spec, tally.cells)
+    kept = np.zeros(0) if tally.samples is None or tally.spec.has_logits else tally.samples.scores
+    for words, is_outside in (
+        ("below 0", tables[:, high < 0].any() or (kept < 0).any()),
+        ("above 1", tables[:, low > 1].any() or (kept > 1).any()),
+    ):
+        if is_outside:
+            raise InputError(
+                f"calibration is of probabilities, and some scores are {words}",
+                Hint("; for logits, which need a sigmoid, give {}", 'score_type="logit"', "logit"),
+            )
+    middles: HostArray = (low.clip(0, 1) + high.clip(0, 1)) / 2
+    return middles
+
+
+def check_scores_are_known(tally: Tally, metric: MetricCall) -> None:
+    """Each score is taken to lie midway between two thresholds. It raises where that matters."""
+    tables = tables_of(tally.spec, tally.cells)
+    if is_exact(tally) or are_auto(tally.spec.thresholds) or not tables.any():
+        return
+    (low, high), scores = _bounds(tally), metric.options["scores"]
+    tables = tables[is_used := tables.any(axis=(1, 2))]
+    slope = cast(ScoreDefinition, metric.definition).slope
+    shares = tables / tables.sum(axis=(1, 2), keepdims=True)
+    slopes = 1 if slope is None else slope(scores)
+    errors = (shares * slopes).sum(-1) * (high.clip(0, 1) - low.clip(0, 1)) / 2
+    # Errors of rows mostly cancel, unless a few rows hold most of the samples.
+    likely = np.sqrt((errors**2).sum(-1))
+    values = metric.given(average=None, exclude=()).of(summary_of(tally))[is_used]
+    is_doubtful = (errors.sum(-1) > _MOST_ERROR) | (
+        likely > np.maximum(_MOST_SHARE_OF_VALUE * values, _LEAST_ERROR)
+    )
+    if is_doubtful.any():
+        raise InputError(
+            f"{metric.name} could be off by up to {errors.sum(-1).max():.2g}, since the "
+            f"thresholds say only roughly what the scores were; {_CURE}"
+        )
+
+
+def reliability(histograms: HostArray, scores: HostArray, bins: int) -> HostArray:
+    """Stacked: each bin's mean score, share of positives and samples. Empty bins have NaN."""
+    samples = histograms.sum(-1)
+    sums = sums_in_bins(np.stack([samples * scores, histograms[..., 1], samples]), scores, bins)
+    with np.errstate(invalid="ignore"):
+        sums[:2] /= sums[2]
+    return sums

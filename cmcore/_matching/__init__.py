@@ -1,1 +1,0 @@
-"""Turns boxes and spans into pairs of classes, on the host."""

@@ -1,1 +1,0 @@
-"""Every inference: the classes, their order, the positive one, a table's axes, likely misuse."""

@@ -1,1 +1,0 @@
-"""What a count is: kinds, classes, cells, samples and errors."""

@@ -1,0 +1,1 @@
+"""Intervals, bootstraps and tests that any kind of count can use."""

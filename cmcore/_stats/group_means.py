@@ -1,0 +1,104 @@
+"""A metric's mean over groups, such as cases or images, in which each group counts alike."""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from cmcore._core.arrays import HOST_OPS, Array, HostArray
+from cmcore._core.options import check_choice
+from cmcore._core.tally import Tally
+from cmcore._stats import doubts
+from cmcore._stats.intervals import Interval, Request, bounded, of_draws
+from cmcore._stats.resampling import Drawn, dealt
+from cmcore.metrics._calls import MetricCall, MetricLike, resolve_for
+from cmcore.metrics._define import (
+    averaged_classes,
+    excluded_positions,
+    positive_position,
+    weighted_mean,
+)
+from cmcore.metrics._outcomes import summary_of
+
+Skip: TypeAlias = Literal["undefined", "absent"] | None
+
+
+class GroupMean:
+    """Each class's mean over the groups that count for it, and then any average over classes."""
+
+    def __init__(
+        self, tally: Tally, given: MetricLike, skip: Skip, options: dict[str, object]
+    ) -> None:
+        check_choice("skip", skip, ("undefined", "absent", None))
+        if tally.spec.groups is None:
+            raise ValueError(
+                'a mean over groups needs groups="auto" in the constructor, and group= in update'
+            )
+        kind, metric = tally.spec.kind, resolve_for(tally.spec, given, **options)
+        metric.check_origin(kind.origin)
+        tally = kind.evaluated(tally)
+        self._metric = metric = kind.prepared(tally, metric)
+        self._whole, outcomes = summary_of(tally), summary_of(tally, True)
+        self._average = metric.average if metric.definition and metric.average != "micro" else None
+        if self._average is not None:
+            metric.of(self._whole)  # which refuses an average that it cannot have
+            metric = metric.given(average=None)
+        values = np.asarray(metric.of(outcomes), np.float64)
+        if values.shape not in (outcomes.tp.shape, outcomes.tp.shape[:1]):
+            raise ValueError(
+                f"{metric.name} must give a number for each group, or each group and class"
+            )
+        counted = outcomes.support if skip == "absent" else outcomes.support + outcomes.fp
+        if values.ndim == 1:
+            counted = counted[:, self._included(metric) if metric.average else slice(None)].sum(-1)
+        self._is_kept = ~np.isnan(values)
+        if skip is not None:
+            self._is_kept &= counted > 0
+        if skip == "undefined":
+            self._is_kept &= ~metric.is_undefined(outcomes)
+        self._values = np.where(self._is_kept, values, 0)
+
+    def _included(self, metric: MetricCall) -> HostArray:
+        excluded = excluded_positions(self._whole, metric.options.get("exclude"))
+        found: HostArray = averaged_classes(self._whole, excluded)
+        return found
+
+    def _mean(self, sums: HostArray, groups: HostArray) -> Array:
+        means = HOST_OPS.quotient(sums, groups, math.nan)
+        if self._average is None:
+            return means
+        if self._average == "binary":
+            return means[..., positive_position(self._whole)]
+        weights = self._included(self._metric) * (
+            self._whole.support if self._average == "weighted" else 1.0
+        )
+        return weighted_mean(HOST_OPS, means, weights, math.nan)
+
+    def value(self) -> Array:
+        return np.asarray(self._mean(self._values.sum(0), self._is_kept.sum(0)))[()]
+
+    def interval(self, request: Request) -> Interval:
+        is_used = self._is_kept.reshape(len(self._is_kept), -1).any(axis=1)
+        values, is_kept = self._values[is_used], self._is_kept[is_used]
+        block, times = dealt(len(values), request.draws, np.random.default_rng(request.seed))
+        by_block = np.zeros((2, times.shape[1], *values.shape[1:]))
+        np.add.at(by_block[0], block, values)
+        np.add.at(by_block[1], block, is_kept)
+        # A case that fails outright may have gone unseen, and so may a perfect one.
+        seen = values.min(initial=0), values.max(initial=0)
+        ends = [
+            x if math.isfinite(x) else own for x, own in zip(self._metric.limits, seen, strict=True)
+        ]
+        sums, groups = by_block.sum(1)
+        with np.errstate(invalid="ignore"):
+            nudged = np.stack(
+                [self._mean(sums + x * (groups > 0), groups + (groups > 0)) for x in ends]
+            )
+            drawn = Drawn(self._mean(*(times @ x for x in by_block)), nudged, times.shape[1])
+        found = of_draws(drawn, self._metric, self.value(), request)
+        rarest = groups if self._average is None else self._mean(groups * 1.0, (groups > 0) * 1.0)
+        fewest = int(np.min(rarest, initial=len(values), where=np.nan_to_num(rarest) > 0))
+        found = found._replace(doubt=doubts.of_few_groups(fewest) or found.doubt)
+        return bounded(found, self._metric.limits, self.value())

@@ -1,0 +1,210 @@
+"""A metric with its options, from the name, function or `functools.partial` that a user gave."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from cmcore._core.arrays import Array
+from cmcore._core.cells import Cells
+from cmcore._core.kind import COUNTS, Origin
+from cmcore._core.options import check_choice, check_options, nearest
+from cmcore._core.spec import Spec
+from cmcore._core.tracing import python_is_traced
+from cmcore.metrics._define import (
+    DEFINITIONS,
+    OF_OVERLAP,
+    Average,
+    Definition,
+    Fraction,
+    undefined_for,
+)
+from cmcore.metrics._of_scores import ScoreDefinition
+from cmcore.metrics._outcomes import Outcomes
+
+MetricLike: TypeAlias = str | Callable[..., Any]
+Metrics: TypeAlias = MetricLike | Iterable[MetricLike] | Mapping[str, MetricLike]
+
+
+class MetricCall(NamedTuple):
+    """A function of `Outcomes`, with options."""
+
+    function: Callable[..., Array]
+    definition: Definition | None  # None for a user's own function
+    options: Mapping[str, Any]
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    @property
+    def average(self) -> Average:
+        return self.options.get("average")
+
+    @property
+    def is_of_scores(self) -> bool:
+        return isinstance(self.definition, ScoreDefinition)
+
+    @property
+    def lower_is_better(self) -> bool:
+        return self.definition is not None and self.definition.lower_is_better
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        if self.definition is None:
+            return -math.inf, math.inf
+        most = math.inf if self.definition.unbounded else 1.0
+        return -most if self.definition.signed else 0.0, most
+
+    @property
+    def needs_matrix(self) -> bool:
+        if self.definition is None:
+            return True
+        return self.definition.needs_matrix or bool(self.options.get("weights"))
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The options that its fraction takes."""
+        shared = ("average", "exclude", "zero_division")
+        return {name: x for name, x in self.options.items() if name not in shared}
+
+    def given(self, **options: Any) -> MetricCall:
+        return self._replace(options={**self.options, **options})
+
+    def of(self, outcomes: Outcomes) -> Array:
+        return self.function(outcomes, **self.options)
+
+    def is_undefined(self, outcomes: Outcomes) -> Array:
+        """Where its value stands for 0/0, unless the user has said what that is."""
+        if self.average == "samples":  # of which each group has some
+            return np.zeros(outcomes.tp.shape[:-1], bool)
+        can_tell = self.definition is not None and "zero_division" not in self.options
+        return np.isnan((self.given(zero_division=math.nan) if can_tell else self).of(outcomes))
+
+    @property
+    def held_rate(self) -> float | None:
+        """The value of an option such as `at_specificity`."""
+        return next((x for name, x in self.options.items() if name.startswith("at_")), None)
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The counts that it takes, with those that an average needs."""
+        if self.definition is None:
+            return COUNTS
+        is_averaged = self.average not in (None, "binary")
+        return (*self.definition.uses, *(OF_OVERLAP if is_averaged else ()))
+
+    def checked(self, like: Outcomes) -> Callable[[Outcomes], Array]:
+        """As `of`, but its options are checked once, for all outcomes like these."""
+        return self.of if self.definition is None else self.definition.checked(like, **self.options)
+
+    def terms(self, outcomes: Outcomes) -> Fraction:
+        assert self.definition is not None
+        return self.definition.checked(outcomes, **self.options).terms(outcomes)
+
+    def check_origin(self, origin: Origin | None) -> None:
+        if self.definition is not None:
+            self.definition.check_origin(origin)
+        elif origin == "scores":
+            raise undefined_for(origin, self.name)
+
+    def outcomes(self, spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
+        """What it takes of some counts."""
+        return (spec.kind.summary if self.is_of_scores else spec.kind.outcomes)(
+            spec, cells, by_group
+        )
+
+
+def resolve(metric: MetricLike, /, **options: Any) -> MetricCall:
+    """cmcore's own functions are known by identity, since a wrapper can copy any attribute."""
+    while isinstance(metric, functools.partial) and not metric.args:
+        options, metric = {**metric.keywords, **options}, metric.func
+    if isinstance(metric, str):
+        if metric not in DEFINITIONS:
+            raise ValueError(
+                f"there is no metric {metric!r}{nearest(metric, DEFINITIONS)}; choose from "
+                f"{', '.join(DEFINITIONS)}"
+            )
+        metric = DEFINITIONS[metric].function
+    if not callable(metric):
+        raise TypeError(f"a metric is a name or a function of Outcomes, not {metric!r}")
+    definition = DEFINITIONS.get(getattr(metric, "__name__", ""))
+    if definition is None or definition.function is not metric:
+        return MetricCall(metric, None, options)
+    if options.get("zero_division", 0) is None:  # which is the default
+        del options["zero_division"]
+    if definition.at_a_rate and any(name.startswith("at_") for name in options):
+        return resolve(definition.at_a_rate, **options)
+    check_options(definition.name, options, sorted(definition.options))
+    return MetricCall(metric, definition, options)
+
+
+def resolve_for(spec: Spec, metric: MetricLike, /, **options: Any) -> MetricCall:
+    return spec.kind.adapted(spec, resolve(metric, **options))
+
+
+def as_list(metrics: MetricLike | Iterable[MetricLike]) -> list[MetricLike]:
+    return [metrics] if isinstance(metrics, str) or callable(metrics) else list(metrics)
+
+
+class MetricReader:
+    """Reads a metric from cells again and again. It checks the options at the first read only."""
+
+    def __init__(self, metric: MetricCall, by_group: bool) -> None:
+        self._metric, self._by_group, self._needed = metric, by_group, metric.needed
+        self._checked: Callable[[Outcomes], Array] | None = None
+
+    def outcomes(self, spec: Spec, cells: Cells) -> Outcomes:
+        if self._metric.is_of_scores:
+            return spec.kind.summary(spec, cells, self._by_group)
+        return spec.kind.outcomes(spec, cells, self._by_group, self._needed)
+
+    def __call__(self, spec: Spec, cells: Cells) -> Array:
+        outcomes = self.outcomes(spec, cells)
+        if self._checked is None:
+            self._checked = self._metric.checked(outcomes)
+        return self._checked(outcomes)
+
+
+class LoggedMetrics:
+    """Metrics as a training loop logs them: one number each, from counts of any kind.
+
+    `average` is for those by class that have none of their own.
+    """
+
+    def __init__(self, spec: Spec, metrics: Metrics, average: Average) -> None:
+        check_choice("average", average, ("micro", "macro", "weighted", "binary"))
+        if not isinstance(metrics, Mapping):
+            several = as_list(metrics)
+            metrics = {resolve(metric).name: metric for metric in several}
+            if len(metrics) < len(several):
+                raise ValueError("two metrics have one name; name them with a mapping")
+        self.calls = {key: _as_one_number(spec, x, average) for key, x in metrics.items()}
+        self._checked: list[Callable[[Outcomes], Array]] = []
+
+    def figures(self, spec: Spec, cells: Cells) -> list[Array]:
+        outcomes = spec.kind.summary(spec, cells)
+        checked = self._checked or [call.checked(outcomes) for call in self.calls.values()]
+        figures = [metric(outcomes) for metric in checked]
+        for key, figure in zip(self.calls, figures, strict=True):
+            if len(getattr(figure, "shape", ())):
+                raise ValueError(
+                    f"{key} must give one number, not an array of {tuple(figure.shape)}"
+                )
+        if not python_is_traced():
+            self._checked = checked
+        return figures
+
+
+def _as_one_number(spec: Spec, given: MetricLike, average: Average) -> MetricCall:
+    metric = resolve(given)
+    metric.check_origin(spec.kind.origin)
+    if metric.definition is None:
+        return metric
+    if metric.average is None and (metric.definition.by_class or spec.is_multilabel):
+        metric = metric.given(average=average)
+    return spec.kind.adapted(spec, metric)
