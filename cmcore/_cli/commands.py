@@ -209,7 +209,7 @@ def _write_files(counts: Any, shown: Any, arguments: Namespace) -> None:
 
 
 def _metrics(arguments: Namespace) -> list[str]:
-    names = [name.strip() for given in arguments.metrics or () for name in given.split(",")]
+    names = list(arguments.metrics or ())
     for name in set(names) - {"support", *COUNTS}:
         resolve(name)  # so that a wrong name is told before a long read
     return names

@@ -23,7 +23,7 @@ def predictions(tmp_path):
 
 
 def test_report(run, tmp_path):
-    options = [*COLUMNS, "--count", "n", "--catch-all", "other", "--metrics", "f1,recall", "mcc"]
+    options = [*COLUMNS, "--count", "n", "--catch-all", "other", "--metrics", "f1", "recall", "mcc"]
     more = ["--intervals", "--format", "json", "--plot", "a.png", "--save", "a.cmcore"]
     figures = json.loads(run("report", "a.csv", *options, *more))
     assert (figures["accuracy"], figures["coverage"], figures["recall/cat"]) == (5 / 8, 0.75, 0.75)

@@ -2,12 +2,17 @@
 
 import importlib
 
-ARRAYS = {"torch": "TorchArrays", "jax": "JaxArrays", "tensorflow": "TensorFlowArrays"}
+ARRAYS = {
+    "torch": ("ops", "TorchArrays"),
+    "jax": ("arrays", "JaxArrays"),
+    "tensorflow": ("arrays", "TensorFlowArrays"),
+}
 
 
 def play_accelerator(framework, monkeypatch):
-    module = importlib.import_module(f"cmcore_backends.{framework}_adapter.arrays")
-    arrays = getattr(module, ARRAYS[framework])
+    file, name = ARRAYS[framework]
+    module = importlib.import_module(f"cmcore_backends.{framework}_adapter.{file}")
+    arrays = getattr(module, name)
     real = arrays.place
 
     def place(self, x):

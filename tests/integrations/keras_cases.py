@@ -102,9 +102,7 @@ def check_multilabel_and_top_k():
             model.predict(scores, **QUIET),
         )
         if y is tags:
-            expected = dict.fromkeys(
-                ("f1", "f1/micro"), sk.f1_score(y, predicted >= 0.1, average="micro")
-            )
+            expected = {"f1": sk.f1_score(y, predicted >= 0.1, average="micro")}
         else:
             expected = {"top_3_accuracy": sk.top_k_accuracy_score(TARGETS, predicted, k=3)}
         assert logs == pytest.approx(expected | {"loss": logs["loss"]})

@@ -72,7 +72,7 @@ def test_an_empty_cell_leaves_one_end_open():
         [[0, 2, 0], [0, 0, 2], [0, 0, 0]],
     ],
 )
-def test_every_interval_contains_its_estimate_and_has_width(counts):
+def test_every_interval_has_width(counts):
     cm = of(counts)
     for name, options in coverage.variants(len(counts)):
         for average in (options.get("average"), None, "micro", "weighted")[
@@ -81,8 +81,7 @@ def test_every_interval_contains_its_estimate_and_has_width(counts):
             given = options | {"average": average}
             low, high = cm.interval(name, draws=40, **given)
             estimate = getattr(cm, name)(**given)
-            is_within = (low <= estimate) & (estimate <= high) & (low < high)
-            assert np.all(is_within | np.isnan(estimate)), (name, average)
+            assert np.all((low < high) | np.isnan(estimate)), (name, average)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -107,10 +107,10 @@ def _by_image(path: FilePath, noun: str, entries: Any, ids: list[Any], last: str
     }
     for number, (image_id, *values) in enumerate(zip(*columns, strict=True)):
         if image_id not in images:
-            raise ValueError(
-                f"{path}: {noun} {number} is in the image {image_id!r}, which the truth lacks"
-                + "; one file has its ids as text" * (str(image_id) in map(str, images))
-            )
+            cause = f"{path}: {noun} {number} is in the image {image_id!r}, which the truth lacks"
+            if str(image_id) in map(str, images):
+                cause += "; one file has its ids as text"
+            raise ValueError(cause)
         for listed, value in zip(images[image_id].values(), values, strict=True):
             listed.append(value)
     return list(images.values())
@@ -156,12 +156,9 @@ def read_yolo(
 
     def boxes(path: Path | None, is_truth: bool) -> Iterator[list[float]]:
         for number, fields in numbered_fields(path, encoding) if path else ():
+            width = 5 if is_truth else next(iter(widths), None)
             try:
-                numbers = (
-                    _numbers(fields, size, 5 if is_truth else widths[0] if widths else None)
-                    if fields
-                    else None
-                )
+                numbers = _numbers(fields, size, width) if fields else None
             except ValueError as error:
                 if not skips:
                     raise bad_line(path, number, *parts_of(error)) from None
@@ -205,8 +202,10 @@ def _hits(tables: list[list[HostArray]], fields: slice) -> int:
 
 def _numbers(fields: list[str], classes: int, width: int | None) -> list[float]:
     if len(fields) not in ((5, 6) if width is None else (width,)):
-        wanted = "a class, a centre, a width and a height" + " and a score" * (width != 5)
-        order = "; the truth's folder comes first" * (len(fields) == 6)
+        wanted = "a class, a centre, a width and a height"
+        if width != 5:
+            wanted += " and a score"
+        order = "; the truth's folder comes first" if len(fields) == 6 else ""
         raise ValueError(f"it has {len(fields)} fields, and not {wanted}{order}")
     try:
         label, *box = numbers = [float(x) for x in fields]
