@@ -50,6 +50,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "binary": neighbours.two_classes,
     "sweeps": neighbours.sweeps,
     "steps": whole_jobs.steps,
+    "logged-steps": whole_jobs.logged_steps,
     "exact-areas": whole_jobs.exact_areas,
     "compare-scores": decisions.two_models,
     "slices": slices.slicing,

@@ -81,6 +81,55 @@ def steps(settings: Settings) -> Iterator[Race]:
         yield _steps(settings, f"{title}, K=10", (scores, truth), *calls)
 
 
+def logged_steps(settings: Settings) -> Iterator[Race]:
+    """What a Lightning step asks of a collection: the batch's figures, and at last the epoch's."""
+    if not (settings.has("torch") and settings.has("torchmetrics")):
+        return
+    import torchmetrics
+    from torchmetrics import classification as peers
+
+    from cmcore.integrations.torchmetrics import as_torchmetrics
+
+    def ours(classes: int) -> Any:
+        sweep = cmcore.ThresholdSweep(num_classes=classes, score_type="logit")
+        metrics = as_torchmetrics(cmcore.ConfusionMatrix(classes), ["accuracy", "f1"])
+        metrics.add_metrics(as_torchmetrics(sweep, ["roc_auc"], average="macro"))
+        return metrics
+
+    def theirs(classes: int, thresholds: int | None) -> Any:
+        members = {
+            "accuracy": peers.MulticlassAccuracy(classes, average="micro", validate_args=False),
+            "f1": peers.MulticlassF1Score(classes, validate_args=False),
+            "roc_auc": peers.MulticlassAUROC(classes, thresholds=thresholds, validate_args=False),
+        }
+        return torchmetrics.MetricCollection(members)
+
+    def run(batch: list[Any], metrics: Any) -> float:
+        for _ in range(max(300 // settings.shrink, 3)):
+            metrics(*batch)
+        return float(metrics.compute()["roc_auc"])
+
+    rng = np.random.default_rng(0)
+    for classes in (2, 10, 100):
+        targets = rng.permutation(_ROWS) % classes
+        logits = rng.normal(np.eye(classes)[targets]).astype(np.float32)
+        epoch = functools.partial(run, [settings.native("torch", x) for x in (logits, targets)])
+        makers = {
+            "cmcore": functools.partial(ours, classes),
+            "torchmetrics, unchecked": functools.partial(theirs, classes, None),
+            "torchmetrics, 200 thresholds": functools.partial(theirs, classes, 200),
+        }
+        expected = epoch(theirs(classes, None))
+        yield Race(
+            f"300 logged steps of {_ROWS} rows, with accuracy, F1 and ROC AUC, K={classes}",
+            [
+                Contender(x, epoch, expected, set_up=make, tolerance=0.05)
+                for x, make in makers.items()
+            ],
+            targets=[Target("cmcore", peer, 2) for peer in list(makers)[1:]],
+        )
+
+
 def _steps(
     settings: Settings,
     title: str,

@@ -15,7 +15,7 @@ from cmcore._core.kind import Kind, Options
 from cmcore._core.options import FilePath, Framework
 from cmcore._core.pickling import exported_from
 from cmcore._core.spec import check_known
-from cmcore._engine.holder import Holder
+from cmcore._engine.holder import Holder, share_of_sum
 from cmcore._engine.sums import sum_of_tallies
 from cmcore._files.batches import open_files
 from cmcore._kinds.base import Accumulator, accumulator_over
@@ -170,5 +170,7 @@ def merge(accumulators: Iterable[_A]) -> _A:
     if any(first_difference(first, spec) for spec in others):
         home = next((holder for holder in holders if holder.is_placed), holders[0])
         total = sum_of_tallies(lined_up([holder.tally() for holder in holders]))
-        return parts[0]._over(home.beside(total))
+        merged = home.beside(total)
+        merged.share = share_of_sum(holders)
+        return parts[0]._over(merged)
     return parts[0]._over(functools.reduce(Holder.plus, holders[1:], holders[0].copy()))

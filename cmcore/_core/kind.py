@@ -137,6 +137,10 @@ class Kind(ABC):
         """Where one figure must stand for all classes."""
         return "binary" if spec.reported.proper == 2 else "macro"
 
+    def key_prefix(self, spec: Spec) -> str:
+        """What goes before a metric's name in a training log."""
+        return ""
+
     # Reports
 
     def headline(self, tally: Tally) -> list[Measure]:

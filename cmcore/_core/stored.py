@@ -49,6 +49,7 @@ Fetch: TypeAlias = Callable[[str, int, np.dtype[Any]], HostArray]  # by name, le
 MAX_HEADER_BYTES = 2**27
 _HEADER = "header.json"
 _CHUNK_BYTES = 2**22
+_WITNESS_BYTES = 128  # padded to this, since a checkpoint may be loaded into one of a fixed size
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
 
@@ -234,9 +235,9 @@ def load(path: FilePath) -> Tally:
             raise FormatError(f"cannot load {path}: {error}", file=path) from None
 
 
-def to_bytes(tally: Tally) -> bytes:
+def to_bytes(tally: Tally, is_compressed: bool = True) -> bytes:
     buffer = io.BytesIO()
-    _write(tally, buffer)
+    _write(tally, buffer, is_compressed)
     return buffer.getvalue()
 
 
@@ -281,12 +282,14 @@ def _scattered(indices: Any, values: Any, counts: HostArray) -> HostArray:
     return counts
 
 
-def _write(tally: Tally, file: IO[bytes]) -> None:
+def _write(tally: Tally, file: IO[bytes], is_compressed: bool = True) -> None:
     fields, arrays = encode(tally)
     header = json.dumps(fields, allow_nan=False).encode()
+    header += b" " * (_WITNESS_BYTES - len(json.dumps(fields["witness"])))
     if len(header) > MAX_HEADER_BYTES:
         raise ValueError(f"the names take more than the limit of {MAX_HEADER_BYTES:,} bytes")
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    method = zipfile.ZIP_DEFLATED if is_compressed else zipfile.ZIP_STORED
+    with zipfile.ZipFile(file, "w", method, compresslevel=1) as archive:
         with archive.open(_HEADER, "w") as member:
             member.write(header)
         for name, parts in arrays.items():

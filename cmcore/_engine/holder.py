@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -39,6 +39,13 @@ from cmcore._engine.sums import add_up, is_summed_on_host, sum_of_tallies
 Read: TypeAlias = Callable[[Spec, Cells], Array]
 
 
+class Share(NamedTuple):
+    """Says that counts hold a sum over processes, which the others in that sum hold too."""
+
+    number: int  # random, and the same in all of them
+    is_all: bool = True  # whether they hold nothing else
+
+
 class Holder:
     def __init__(
         self, spec: Spec, framework: Framework | None = None, device: Device = None
@@ -46,6 +53,8 @@ class Holder:
         self.options = spec  # which is `spec`, but for any groups that have been found since
         self.router = Router(consume=True)
         self.reads: dict[Hashable, Read] = {}  # for its accumulator to keep those that recur
+        self.logged: dict[Hashable, Any] = {}  # and likewise its sets of logged metrics
+        self.share: Share | None = None
         self._may_overflow = False  # only counts that came from elsewhere can be so large
         self.store: Store = NoStore(spec, self.router)
         self.is_placed = framework is not None  # or else the next batch says where the counts live
@@ -79,7 +88,7 @@ class Holder:
             new = Holder.of(counts, backend.name, device)
         else:
             new = Holder.around(counts)
-        new.is_placed = self.is_placed
+        new.is_placed, new.share = self.is_placed, self.share
         new.router.learn(self.router.known_axis())
         return new
 
@@ -108,6 +117,8 @@ class Holder:
         self, batch: Batch, notes: Notes | None, as_plain: Callable[[Spec, Batch], Batch]
     ) -> None:
         """`as_plain` takes operands out of containers, unless the batch is like the last."""
+        if self.share is not None:
+            self.share = Share(self.share.number, is_all=False)
         if python_is_traced():
             self._count(batch, notes)
             return
@@ -148,7 +159,7 @@ class Holder:
 
     def reset(self) -> None:
         with self.guard():
-            lapsing = self.options.kind.lapsing_options
+            self.share, lapsing = None, self.options.kind.lapsing_options
             if all(self.options.arguments[name] is None for name in lapsing):
                 self.store.replace(None)
             else:
@@ -172,7 +183,7 @@ class Holder:
         if stored.spec.weighted and not spec.weighted:
             raise ValueError("the stored counts are weighted; create this with weighted=True")
         with self.guard():
-            self._may_overflow = True
+            self._may_overflow, self.share = True, None
             if options is not self.options or isinstance(self.store, NoStore):
                 self._start_anew(options, stored.under(spec))
             else:
@@ -304,7 +315,16 @@ class Holder:
                 other.check_total()
                 total = home.beside(add_up(mine, other._state(), *location))
         total.router.learn(self.router.known_axis())
+        total.share = share_of_sum([self, other])
         return total
+
+
+def share_of_sum(holders: Sequence[Holder]) -> Share | None:
+    shares = [x.share for x in holders if not isinstance(x.store, NoStore)]
+    if not any(shares):
+        return None
+    number = sum(x.number for x in shares if x) % 2**64
+    return Share(number, all(x is not None and x.is_all for x in shares))
 
 
 @contextlib.contextmanager

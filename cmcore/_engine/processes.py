@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 from typing import Any
 
 from cmcore._core import stored
@@ -10,7 +11,7 @@ from cmcore._core.combining import Traits, meaning, spec_of_sum
 from cmcore._core.spec import Spec, changed
 from cmcore._core.tally import State, Tally
 from cmcore._engine.backend import Backend, Place, Transport
-from cmcore._engine.holder import Holder
+from cmcore._engine.holder import Holder, Share
 from cmcore._engine.reads import check, check_tally
 from cmcore._engine.registry import backend_named, backend_of, imported_frameworks, place_of
 from cmcore._engine.stores import anchor
@@ -27,16 +28,47 @@ def all_reduce(holder: Holder, group: Any) -> Holder:
     spec = holder.options
     place = place_of(anchor(spec, *holder.location()))
     traits, any_grows = _exchange_options(spec, place, transport, group)
-    if not any_grows:
-        state = _sum_of_states(holder, traits, carrier, transport, group)
-        return holder.beside(state)
+    share, is_repeated = _exchange_shares(holder, place, transport, group)
+    if is_repeated:
+        holder = holder.copy()
+        holder.reset()
+    if any_grows:
+        total = holder.beside(_sum_of_gathered(holder, place, transport, group))
+    else:
+        total = holder.beside(_sum_of_states(holder, traits, carrier, transport, group))
+    total.share = None if place.spans_processes else share
+    return total
+
+
+def _exchange_shares(
+    holder: Holder, place: Place, transport: Transport, group: Any
+) -> tuple[Share, bool]:
+    """That of the new sum, and whether an earlier rank brings the same sum as this one has."""
+    token, number, content = os.urandom(8), bytes(8), bytes(8)
+    if holder.share is not None:
+        number = holder.share.number.to_bytes(8)
+        cells = b"".join(x.tobytes() for x in holder.tally().cells.gathered())
+        content = hashlib.sha256(cells).digest()[:8] if holder.share.is_all else token
+    answers = transport.gather_bytes(token + number + content, group, place)
+    first_with: dict[bytes, bytes] = {}
+    for answer in answers:
+        if any(answer[8:16]) and first_with.setdefault(answer[8:16], answer)[16:] != answer[16:]:
+            raise ValueError(
+                "these counts came from all_reduce and have changed since, so another sum would "
+                "hold their samples once for each rank; go on counting in the original"
+            )
+    is_repeated = number in first_with and not first_with[number].startswith(token)
+    return Share(int.from_bytes(answers[0][:8])), is_repeated
+
+
+def _sum_of_gathered(holder: Holder, place: Place, transport: Transport, group: Any) -> Tally:
     parts = [holder.tally()]
     if not place.spans_processes:  # counts of global arrays already are the sum
         gathered = _gather(stored.to_bytes(parts[0]), transport, group, place)
         parts = list(map(stored.from_bytes, gathered))
-    total = sum_of_tallies(parts, spec)
+    total = sum_of_tallies(parts, holder.options)
     check_tally(total)
-    return holder.beside(total)
+    return total
 
 
 def _sum_of_states(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, cast
 
 import numpy as np
 
@@ -30,9 +30,10 @@ from cmcore._engine.processes import all_reduce
 from cmcore._engine.reads import cells_for_algebra
 from cmcore._engine.registry import backend_of, imported_frameworks, tensorflow_trace_type
 from cmcore._engine.shapes import Batch
+from cmcore._kinds.logged import LoggedAverage, LoggedMetrics
 from cmcore._stats.group_means import GroupMean, Skip
 from cmcore._stats.intervals import Bound, Interval, Method, Request, interval
-from cmcore.metrics._calls import MetricLike, MetricReader, Metrics, resolve_for
+from cmcore.metrics._calls import MetricLike, MetricReader, Metrics, as_list, resolve_for
 from cmcore.metrics._define import Average, Exclude
 from cmcore.metrics._outcomes import Outcomes, outcomes_of, with_arrays
 
@@ -63,6 +64,9 @@ def interval_ends(
 class Accumulator(PickledByName):
     _kind: ClassVar[Kind]
     _holder: Holder
+    _of_batch: tuple[LoggedMetrics, Spec, Self] | None = (
+        None  # for `step`, and what it was made for
+    )
 
     def __init_subclass__(cls) -> None:
         if "_kind" in vars(cls):
@@ -100,6 +104,11 @@ class Accumulator(PickledByName):
     def groups(self) -> list[Label] | None:
         """The groups' labels, in the order of results with `by_group=True`."""
         return None if (groups := self._spec.groups) is None else groups.labels()
+
+    @property
+    def device(self) -> Device:
+        """Where the counts live, as their framework names it."""
+        return self._holder.location()[1]
 
     @property
     def total(self) -> float:
@@ -162,6 +171,74 @@ class Accumulator(PickledByName):
                 reads.clear()
             reads[key] = make()
         return self._holder.measure(reads[key])
+
+    def figures(
+        self, metrics: Metrics | None = None, *, average: LoggedAverage = "auto"
+    ) -> dict[str, Array]:
+        """Several metrics for a log, as one number for each key.
+
+        Args:
+            metrics: names, functions of `Outcomes`, or a mapping from keys to those. By default
+                accuracy and F1, or what suits the kind of count.
+            average: for metrics by class. "auto" is the positive class's of two classes, micro for
+                boxes and spans, and otherwise macro. None gives each class a key, as in "f1/cat".
+
+        >>> cm = ConfusionMatrix.from_data(preds=["cat", "cat"], targets=["cat", "dog"])
+        >>> {key: float(x) for key, x in cm.figures("recall", average=None).items()}
+        {'recall/cat': 1.0, 'recall/dog': 0.0}
+        """
+        return self._logged(metrics, average).read(self._holder)
+
+    def step(
+        self,
+        preds: Any,
+        targets: Any,
+        metrics: Metrics | None = None,
+        *,
+        average: LoggedAverage = "auto",
+        **batch: Any,
+    ) -> dict[str, Array]:
+        """Counts a batch as `update` does, and gives the `figures` of that batch alone.
+
+        It does not wait for a GPU, so there the figures of a batch with invalid samples are NaN.
+        """
+        logged = self._logged(metrics, average)
+        cast(Any, self).update(preds, targets, **batch)
+        if not logged.keys:
+            return {}
+        with self._holder.guard():
+            alone: Any = self._for_one_batch(logged)
+            batch.pop("ids", None)
+            if alone._holder.options.groups is None:
+                batch.pop("group", None)
+            alone.update(preds, targets, **batch)
+            return logged.read(alone._holder, waits=False)
+
+    def _logged(self, metrics: Metrics | None, average: LoggedAverage) -> LoggedMetrics:
+        listed: Hashable = None
+        if isinstance(metrics, Mapping):
+            listed = tuple(metrics.items())
+        elif metrics is not None:
+            listed = metrics = tuple(as_list(metrics))
+        key, known = (listed, average), self._holder.logged
+        if key not in known:
+            if len(known) >= _MOST_READS:
+                known.clear()
+            known[key] = LoggedMetrics(self._holder.options, metrics, average)
+        return cast(LoggedMetrics, known[key])
+
+    def _for_one_batch(self, logged: LoggedMetrics) -> Self:
+        """Empty counts beside these, which are kept from step to step."""
+        holder, kept = self._holder, self._of_batch
+        if kept is None or kept[0] is not logged or kept[1] is not holder.options:
+            backend, device = holder.location()
+            alone = self._over(Holder(logged.batch_spec(holder.options), backend.name, device))
+            self._of_batch = logged, holder.options, alone
+        else:
+            alone = kept[2]
+            alone.reset()
+        alone._holder.router.learn(holder.router.known_axis())
+        return alone
 
     def _count_by_class(self, name: str) -> Array:
         return self._holder.exact(
@@ -306,6 +383,7 @@ class Accumulator(PickledByName):
         """A copy whose counts live in `framework`, on `device` or its default device."""
         new = Holder.of(self._holder.tally(), framework, device)
         new.router.learn(self._holder.router.known_axis())
+        new.share = self._holder.share
         return self._over(new)
 
     def to_state(self) -> State:
@@ -350,7 +428,7 @@ class Accumulator(PickledByName):
         """A new accumulator with the sum over all processes, each of which must call this.
 
         It uses torch.distributed (`group` is a process group) or multi-process JAX, whichever
-        is initialised. In a single process it returns a copy.
+        is initialised. In a single process it returns a copy, and so it does of such a sum.
         """
         return self._over(all_reduce(self._holder, group))
 
@@ -378,12 +456,20 @@ class Accumulator(PickledByName):
         with self._holder.reading(checked=False) as tally:
             return stored.to_dict(tally)
 
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Replaces the counts with stored ones of the same classes.
+    def to_bytes(self) -> bytes:
+        """What `save` writes, uncompressed. Unless the counts grow, its length never changes."""
+        with self._holder.reading(checked=False) as tally:
+            return stored.to_bytes(tally, is_compressed=False)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any] | bytes) -> None:
+        """Replaces the counts with those of the same classes from `state_dict` or `to_bytes`.
 
         The options stay, but counts from an earlier release bring the defaults that they had.
         """
-        self._holder.replace(stored.from_dict(state_dict))
+        if isinstance(state_dict, bytes):
+            self._holder.replace(stored.from_bytes(state_dict))
+        else:
+            self._holder.replace(stored.from_dict(state_dict))
 
     def __getstate__(self) -> dict[str, Any]:
         holder = self._holder

@@ -87,6 +87,9 @@ class TopKKind(Kind):
     def usual_average(self, spec: Spec) -> Literal["macro"]:
         return "macro"
 
+    def key_prefix(self, spec: Spec) -> str:
+        return f"top_{spec.most_rank}_"
+
     def headline(self, tally: Tally) -> list[Measure]:
         title = f"Top-{tally.spec.most_rank} accuracy"
         return [Measure(Column("accuracy", title), resolve("accuracy"))]

@@ -1,4 +1,4 @@
-"""scikit-learn's confusion matrix functions, for native tensors and at cmcore's speed.
+"""A scorer, and scikit-learn's confusion matrix functions for native tensors.
 
 cmcore condenses the samples, where they are, to one for each pair of labels that occurs, weighted
 by its count. scikit-learn makes its result from those, so layouts, warnings and errors are its own.
@@ -20,8 +20,9 @@ from cmcore._data.unpack import Pieces, unpack
 from cmcore._engine.host_values import Coded
 from cmcore._engine.registry import backend_for, holds_numbers, on_host
 from cmcore._kinds.matrix.accumulator import ConfusionMatrix
+from cmcore.integrations._scorer import scorer
 
-__all__ = ["classification_report", "confusion_matrix", "multilabel_confusion_matrix"]
+__all__ = ["classification_report", "confusion_matrix", "multilabel_confusion_matrix", "scorer"]
 
 _FIRST_GUESS = 32  # most label sets fit, and then no pass is spent on finding them
 _MOST_CLASSES = 4096

@@ -12,9 +12,8 @@ import numpy as np
 from cmcore._core.arrays import Array
 from cmcore._core.cells import Cells
 from cmcore._core.kind import COUNTS, Origin
-from cmcore._core.options import check_choice, check_options, nearest
+from cmcore._core.options import check_options, nearest
 from cmcore._core.spec import Spec
-from cmcore._core.tracing import python_is_traced
 from cmcore.metrics._define import (
     DEFINITIONS,
     OF_OVERLAP,
@@ -168,43 +167,3 @@ class MetricReader:
         if self._checked is None:
             self._checked = self._metric.checked(outcomes)
         return self._checked(outcomes)
-
-
-class LoggedMetrics:
-    """Metrics as a training loop logs them: one number each, from counts of any kind.
-
-    `average` is for those by class that have none of their own.
-    """
-
-    def __init__(self, spec: Spec, metrics: Metrics, average: Average) -> None:
-        check_choice("average", average, ("micro", "macro", "weighted", "binary"))
-        if not isinstance(metrics, Mapping):
-            several = as_list(metrics)
-            metrics = {resolve(metric).name: metric for metric in several}
-            if len(metrics) < len(several):
-                raise ValueError("two metrics have one name; name them with a mapping")
-        self.calls = {key: _as_one_number(spec, x, average) for key, x in metrics.items()}
-        self._checked: list[Callable[[Outcomes], Array]] = []
-
-    def figures(self, spec: Spec, cells: Cells) -> list[Array]:
-        outcomes = spec.kind.summary(spec, cells)
-        checked = self._checked or [call.checked(outcomes) for call in self.calls.values()]
-        figures = [metric(outcomes) for metric in checked]
-        for key, figure in zip(self.calls, figures, strict=True):
-            if len(getattr(figure, "shape", ())):
-                raise ValueError(
-                    f"{key} must give one number, not an array of {tuple(figure.shape)}"
-                )
-        if not python_is_traced():
-            self._checked = checked
-        return figures
-
-
-def _as_one_number(spec: Spec, given: MetricLike, average: Average) -> MetricCall:
-    metric = resolve(given)
-    metric.check_origin(spec.kind.origin)
-    if metric.definition is None:
-        return metric
-    if metric.average is None and (metric.definition.by_class or spec.is_multilabel):
-        metric = metric.given(average=average)
-    return spec.kind.adapted(spec, metric)

@@ -111,6 +111,66 @@ def check_multilabel_and_top_k():
         assert again.confusion_matrix() == metric.confusion_matrix()
 
 
+def check_areas_and_each_class():
+    rng = np.random.default_rng(0)
+    scores, tags = rng.random((100, 10), np.float32), rng.random((100, 10)) < 0.4
+    for size, width, y, options in (
+        (2, 1, tags[:, 0] * 1, {}),
+        (2, 2, tags[:, 0] * 1, {}),
+        (2, 2, np.eye(2)[tags[:, 0] * 1], {}),
+        (10, 10, np.eye(10)[TARGETS], {}),
+        (10, 10, tags * 1.0, {"multilabel": True}),
+    ):
+        metric = Metric(size, metrics=["recall", "roc_auc", "average_precision"], **options)
+        x = scores[:, :width] / (1 if options or width == 1 else scores[:, :width].sum(1)[:, None])
+        metric = Metric.from_config(metric.get_config())
+        metric.update_state(y, x)
+        decided = x >= 0.5 if options or width == 1 else np.eye(width)[x.argmax(1)]
+        if size == 2:
+            y, x, decided = tags[:, 0], x[:, -1], decided[:, -1]
+        expected = {
+            "recall": sk.recall_score(y, decided, average="binary" if size == 2 else "macro"),
+            "roc_auc": sk.roc_auc_score(y, x),
+            "average_precision": sk.average_precision_score(y, x),
+        }
+        found = {key: float(value) for key, value in metric.result().items()}
+        assert found == pytest.approx(expected, abs=3e-3), (size, width)
+        assert float(np.mean(metric.sweep().to("numpy").roc_auc())) == pytest.approx(
+            found["roc_auc"]
+        )
+
+    metric = Metric(10, metrics=["roc_auc", "recall"], average=None)
+    model = copying_model(loss="sparse_categorical_crossentropy", metrics=[metric])
+    logs = model.evaluate(X, TARGETS, return_dict=True, **QUIET)
+    for name, expected in {
+        "recall": sk.recall_score(TARGETS, PREDS, average=None),
+        "roc_auc": sk.roc_auc_score(np.eye(10)[TARGETS], X, average=None),
+    }.items():
+        assert [logs[f"{name}/{x}"] for x in range(10)] == pytest.approx(expected)
+
+
+def check_callbacks_go_the_right_way():
+    metrics = [Metric(10, metrics=["f1", "mcc"]), Metric(10, metrics=["fnr"]), Metric(10, k=3)]
+    model = copying_model(loss="sparse_categorical_crossentropy", metrics=metrics)
+    model.evaluate(X[:32], TARGETS[:32], **QUIET)
+
+    def best(key):
+        with tempfile.TemporaryDirectory() as folder:
+            only = {"save_best_only": True, "save_weights_only": True}
+            saving = keras.callbacks.ModelCheckpoint(f"{folder}/a.weights.h5", key, **only)
+            callbacks = [saving, keras.callbacks.EarlyStopping(key, patience=9)]
+            run = keras.callbacks.CallbackList(callbacks, model=model)
+            run.on_train_begin()
+            for epoch, value in enumerate([0.5, 0.9, 0.1]):
+                run.on_epoch_end(epoch, {key: value})
+        [value] = {float(callback.best) for callback in callbacks}
+        return value
+
+    assert [best(x) for x in ("val_f1", "fnr", "val_top_3_accuracy")] == [0.9, 0.1, 0.9]
+    with pytest.raises(ValueError, match="mode='max'"):
+        best("val_mcc")
+
+
 def check_direct_calls():
     metric = Metric(10, weighted=True)
     metric.update_state(TARGETS.reshape(4, 5, 5), X.reshape(4, 5, 5, 10), [1.0, 0.0, 0.0, 0.5])
@@ -160,6 +220,8 @@ if __name__ == "__main__":
     check_invalid_samples_and_thresholds()
     check_padding()
     check_multilabel_and_top_k()
+    check_areas_and_each_class()
+    check_callbacks_go_the_right_way()
     check_direct_calls()
     check_released_models()
     if keras.backend.backend() == "torch":

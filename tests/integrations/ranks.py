@@ -33,6 +33,18 @@ def check_all_reduce(rank, ranks, native, compiled_update, framework):
     assert (summed.to_numpy("pred").tolist(), summed.ignored) == (EXPECTED, ranks)
     assert (cm.total, summed.rows, type(summed.tp)) == (own, cm.rows, type(cm.tp))
 
+    for again in (summed, summed.copy(), summed.all_reduce(), summed.to("numpy")):
+        assert again.all_reduce() == summed
+    assert (summed + cm.all_reduce()).all_reduce().total == 2 * 499
+    mixed, grown = summed + cm, summed.copy()
+    grown.update([0], [0])
+    for changed in (mixed, grown):
+        with pytest.raises(ValueError, match="came from all_reduce"):
+            changed.all_reduce()
+    grown.reset()
+    grown.update([0], [0])
+    assert grown.all_reduce().total == ranks
+
     only_last = ConfusionMatrix(4)
     if rank == ranks - 1:
         only_last.update(native(PREDS), native(TARGETS))
@@ -45,7 +57,7 @@ def check_all_reduce(rank, ranks, native, compiled_update, framework):
     whole = ConfusionMatrix.from_data(
         preds=PREDS[others], targets=TARGETS[others], ids=[f"é{i}" for i in others]
     )
-    assert kept.all_reduce() == whole
+    assert kept.all_reduce() == whole == kept.all_reduce().all_reduce()
     assert cmcore.compare(kept.all_reduce(), whole, ["accuracy"], draws=2).to_dict()["broken"] == 0
 
     for stores in (("dense", "sparse"), ("dense", "classwise"), ("classwise", "sparse")):
@@ -134,6 +146,12 @@ def gloo(rank, ranks, port):
         model(*batch).backward()  # each step broadcasts rank 0's buffers
     summed = model.module.counts.all_reduce()
     assert (summed.total, summed.to_numpy().tolist()) == (499, EXPECTED)
+
+    kept = ConfusionMatrix(4, keep_samples=True)
+    for batch in torch.utils.data.DataLoader(dataset, 50, sampler=EvalSampler(dataset)):
+        kept.update(*batch)
+    behind = np.flatnonzero((PREDS == 1) & (TARGETS == 1)).tolist()
+    assert sorted(kept.all_reduce().examples(true=1, predicted=1, n=None)) == behind
     dist.destroy_process_group()
 
 
@@ -182,7 +200,7 @@ def resume(rank, ranks, port):
         ):
             module(True, first, **options)
     assert module(False, first).cm.total == (0 if rank else 6)
-    unsaid = module(True, {"cm": own["cm"]})
+    unsaid = module(True, {"cm": module(True).cm.state_dict()})
     with pytest.raises(RuntimeError, match="which rank"):
         unsaid.compute()
     assert unsaid.cm.all_reduce().total == 6 * ranks
@@ -226,11 +244,18 @@ def lightning_validation(rank, ranks, port):
     import torch
 
     from tests import manual
+    from tests.integrations import lightning_runs
 
     join_gloo(rank, ranks, port)
     os.environ.update(LOCAL_RANK=str(rank), MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+    lightning_runs.check_validation(ranks)
+    with tempfile.TemporaryDirectory() as own:
+        torch.distributed.broadcast_object_list(folders := [own])
+        lightning_runs.check_resumes(rank, ranks, Path(folders[0]))
+        torch.distributed.barrier()
+
     dataset = torch.utils.data.TensorDataset(torch.eye(10)[PREDS], torch.as_tensor(TARGETS))
-    names = manual.run_section("recipes", "Lightning", {})
+    names = manual.run_section(manual.released("recipes")[-1], "Lightning", {})
     module = names["Classifier"](torch.nn.Linear(10, 10), dataset)
     module.model.load_state_dict({"weight": torch.eye(10), "bias": torch.zeros(10)})
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}

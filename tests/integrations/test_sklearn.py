@@ -1,5 +1,7 @@
 import inspect
+import pickle
 import warnings
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmcore.integrations import sklearn as ours
+from cmcore.integrations.sklearn import scorer
 from tests import oracle, seeded
 
 POOLS = [
@@ -134,3 +137,50 @@ def test_integer_weights_past_the_precision_of_floats():
     weights = np.array([2**62 + 1, 2**53 + 1, 3])
     found = ours.confusion_matrix([0, 1, 1], [0, 1, 1], sample_weight=weights)
     assert found.tolist() == [[2**62 + 1, 0], [0, 2**53 + 4]]
+
+
+@pytest.mark.parametrize("task", ["binary", "first is positive", "multiclass", "multilabel"])
+def test_scorer_gives_scikit_learns_figures(task):
+    from sklearn.linear_model import LogisticRegression, RidgeClassifier
+    from sklearn.metrics import get_scorer, make_scorer, recall_score
+    from sklearn.model_selection import cross_validate
+    from sklearn.neighbors import KNeighborsClassifier
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 3))
+    noisy = x + rng.normal(size=x.shape)
+    y, model, area, options = noisy[:, 0] > 0, LogisticRegression(), "roc_auc", {}
+    if task == "first is positive":
+        y, model, options = (
+            np.where(y, "abnormal", "normal"),
+            RidgeClassifier(),
+            {"pos_label": "abnormal"},
+        )
+    elif task == "multiclass":
+        y, area, options = noisy.argmax(1), "roc_auc_ovr", {"average": "macro"}
+    elif task == "multilabel":
+        y, model, options = noisy > 0, KNeighborsClassifier(), {"average": "macro"}
+    peers = {"recall": make_scorer(recall_score, **options), "roc_auc": get_scorer(area)}
+    expected = cross_validate(model, x, y, scoring=peers, error_score="raise")
+    scoring = pickle.loads(pickle.dumps(scorer(["recall", "fnr", "roc_auc"])))
+    found = cross_validate(model, x, y, scoring=scoring, error_score="raise")
+    assert found["test_recall"] == pytest.approx(expected["test_recall"])
+    assert found["test_neg_fnr"] == pytest.approx(expected["test_recall"] - 1)
+    assert found["test_roc_auc"] == pytest.approx(expected["test_roc_auc"])
+
+
+def test_scorer_predicts_once_and_guesses_no_positive_class():
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.tree import DecisionTreeClassifier
+
+    x, y = np.arange(40)[:, None] % 4, np.array(["cat", "dog"] * 20)
+    scoring = scorer(["f1", "fpr"], positive="cat")
+    grid = GridSearchCV(DecisionTreeClassifier(), {"max_depth": [1, 3]}, scoring=scoring)
+    model = grid.set_params(refit="f1").fit(x, y).best_estimator_
+    assert grid.best_params_ == {"max_depth": 3}
+    with mock.patch.object(model, "predict", wraps=model.predict) as predict:
+        assert scoring(model, x, y) == {"f1": 1, "neg_fpr": 0}
+    assert predict.call_count == 1
+    assert scorer("accuracy")(model, x, y) == 1
+    with pytest.raises(ValueError, match="positive="):
+        scorer("f1")(model, x, y)

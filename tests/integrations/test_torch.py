@@ -15,7 +15,8 @@ from tests.gpu.stand_in import play_accelerator
 @pytest.mark.parametrize("size", [499, 2, 0])
 def test_sampler_gives_each_sample_once(size):
     samplers = [EvalSampler(range(size), 3, rank) for rank in range(3)]
-    assert sorted(index for sampler in samplers for index in sampler) == list(range(size))
+    assert [index for sampler in samplers for index in sampler] == list(range(size))
+    assert max(map(len, samplers)) - min(map(len, samplers)) <= 1
     assert sum(map(len, samplers)) == size
     assert list(EvalSampler(range(size))) == list(range(size))
 
@@ -104,7 +105,7 @@ KINDS = {
         tagged,
         OF_MATRIX | {"accuracy": MACRO},
     ),
-    "top-k": (lambda: cmcore.TopK(5, 2), functools.partial(scored, 5), {"accuracy": {}}),
+    "top-k": (lambda: cmcore.TopK(5, 2), functools.partial(scored, 5), {"top_2_accuracy": {}}),
     "sweep": (lambda: cmcore.ThresholdSweep("auto"), binary, {name: {} for name in AREAS}),
     "sweeps": (
         lambda: cmcore.ThresholdSweep("auto", 4, multilabel=True),
@@ -125,7 +126,9 @@ def test_a_call_gives_the_batchs_figures_and_compute_the_epochs(kind, is_acceler
         cm = make()
         for seed in seeds:
             cm.update(*batch(seed))
-        return {name: float(getattr(cm, name)(**options)) for name, options in metrics.items()}
+        return {
+            key: float(getattr(cm, key.removeprefix("top_2_"))(**x)) for key, x in metrics.items()
+        }
 
     expected = [figures(0), figures(1), figures(0, 1)]
     if is_accelerated:
@@ -199,3 +202,54 @@ def test_what_cannot_be_logged_is_refused():
         MetricModule(10)
     with pytest.raises(ValueError, match="must give one number"):
         MetricModule(ConfusionMatrix(3), [lambda outcomes: outcomes.tp])([0], [0])
+
+
+def test_counts_follow_the_first_batch():
+    """As under FSDP, which moves the parameters alone."""
+    module = MetricModule(ConfusionMatrix(2))
+    module.update(torch.zeros(3, 2, device="meta"), torch.zeros(3, dtype=int, device="meta"))
+    assert module.cm.matrix.is_meta
+
+
+@pytest.mark.parametrize("persistent", [True, "sum"])
+def test_a_checkpoint_is_tensors_of_a_fixed_size(persistent, tmp_path, monkeypatch):
+    import safetensors.torch
+    from torch.distributed import checkpoint
+    from torch.distributed.checkpoint.state_dict import get_model_state_dict, set_model_state_dict
+
+    saved = model(persistent=persistent)
+    saved.counts.update([1, 1, 0], [0, 1, 0])
+    safetensors.torch.save_file({k: v.cpu() for k, v in saved.state_dict().items()}, tmp_path / "a")
+    restored = model(persistent=persistent)
+    restored.load_state_dict(safetensors.torch.load_file(tmp_path / "a"))
+    assert restored.counts.cm == saved.counts.cm
+
+    play_accelerator("torch", monkeypatch)
+    saved.counts.update(torch.tensor([0]), torch.tensor([7]))  # which must not stop the saving
+    checkpoint.save(get_model_state_dict(saved), checkpoint_id=tmp_path / "b", no_dist=True)
+    state = get_model_state_dict(restored := model(persistent=persistent))
+    checkpoint.load(state, checkpoint_id=tmp_path / "b", no_dist=True)
+    set_model_state_dict(restored, state)
+    assert restored.counts.cm.copy(on_invalid="skip").total == 3
+    with pytest.raises(InvalidLabelError, match="such as 7"):
+        restored.counts.compute()
+
+
+def test_each_class_is_logged_on_request():
+    cm = ConfusionMatrix(labels=["St. Bernard", "cat", "void"], ignore_index=2)
+    batch, expected = ([0, 0, 1], [0, 1, 1]), {"recall/St_Bernard": 1, "recall/cat": 0.5}
+    assert MetricModule(cm, ["recall"], average=None)(*batch) == expected
+    by_class = functools.partial(cmcore.metrics.recall, average=None)
+    module = MetricModule(cm, [by_class, "precision"])
+    module.update(*batch)
+    assert module.compute() == expected | {"precision": 0.75}
+
+
+def test_box_ap_and_calibration_are_logged():
+    module = MetricModule(cmcore.BoxConfusionMatrix(2, keep_samples=True), ["average_precision"])
+    assert [float(module(*boxed(seed))["average_precision"]) for seed in (0, 1)] == [0.5, 1]
+    assert module.compute()["average_precision"] == module.cm.average_precision(average="macro")
+    with pytest.raises(ValueError, match="keep_samples=True"):
+        MetricModule(cmcore.BoxConfusionMatrix(2), ["average_precision"])
+    figures = MetricModule(cmcore.ThresholdSweep(), ["brier"])([0.2, 0.9], [0, 1])
+    assert float(figures["brier"]) == pytest.approx(0.025, abs=1e-3)
