@@ -19,6 +19,7 @@ from tqdm import tqdm
 
 from benchmarks import (
     columns,
+    compiled,
     counting,
     coverage,
     decisions,
@@ -59,6 +60,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "other-labels": neighbours.other_labels,
     "other-scores": neighbours.other_scores,
     "frameworks": counting.other_frameworks,
+    "compiled": compiled.compiled_steps,
     "everyone": counting.everyone,
     "multilabel": other_jobs.multilabel,
     "sweep": other_jobs.sweep,
@@ -90,7 +92,7 @@ _SIMULATIONS = {  # which run only when they are named
     "slice-search": (slices.searches, slices.searches_text),
     "false-alarms": (false_alarms.false_alarms, false_alarms.false_alarms_text),
 }
-_ON_GPU = ("gpu", "small", "gpu-reads", "gpu-neighbours", "gpu-skewed")
+_ON_GPU = ("gpu", "small", "compiled", "gpu-reads", "gpu-neighbours", "gpu-skewed")
 _BATCH_OPTIONS = ("size", "classes", "dtype", "distribution")
 _DTYPES = ("uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
 _VERSIONED = {*FRAMEWORKS, "triton", "torchmetrics", "torcheval", "sklearn", "keras", "matplotlib"}
@@ -229,6 +231,8 @@ def main() -> None:
     if results["races"]:
         output.save_chart(results["races"], arguments.out / "benchmarks.png")
     print(f"\nThe results are in {arguments.out}")
+    if any(race["failures"] for race in results["races"]):
+        sys.exit("the Triton kernel failed in some races")
 
 
 if __name__ == "__main__":

@@ -86,20 +86,6 @@ class Field:
         if self.settings.has_triton:
             yield self.cmcore("torch", "portable")
 
-    def functional(self) -> Contender:
-        import jax
-
-        step, batch = jax.jit(cmcore.functional.update, donate_argnums=0), self.batch("jax")
-        return Contender(
-            "cmcore, F.update under jax.jit",
-            lambda state: jax.block_until_ready(step(state, *batch)),
-            self.expected,
-            lambda state: cmcore.ConfusionMatrix.from_state(state).to_numpy("true"),
-            lambda: cmcore.functional.empty(
-                self.classes, framework="jax", device=device_name("jax", self.settings.device)
-            ),
-        )
-
     def eager_functional(self) -> Contender:
         def run(state: Any) -> Any:
             batch = self.batch("numpy")

@@ -100,13 +100,9 @@ def scores(settings: Settings) -> Iterator[Race]:
 
 
 def other_frameworks(settings: Settings) -> Iterator[Race]:
-    size = 2**24 // settings.shrink
-    field = Field(settings, *labels(size, 10), 10)
-    if settings.has("jax"):
-        contenders = [field.functional(), *field.one_liners(["jax"])]
-        target = Target(contenders[0].name, "jnp.bincount", 1 / 1.5)
-        yield _race(f"{size:,} labels under jax.jit, K=10", field, contenders, target)
     if settings.has("tensorflow"):
+        size = 2**24 // settings.shrink
+        field = Field(settings, *labels(size, 10), 10)
         targets = [Target("cmcore, tensorflow", peer, 20) for peer in ("tf.math", "Keras")]
         contenders = [field.cmcore("tensorflow"), *field.tensorflow()]
         yield _race(f"{size:,} labels in eager TensorFlow, K=10", field, contenders, *targets)

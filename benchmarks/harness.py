@@ -6,6 +6,7 @@ import gc
 import os
 import statistics
 import time
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -67,10 +68,19 @@ def run_race(
     race: Race, rounds: int, pause: float, on_turn: Callable[[str], Any]
 ) -> dict[str, Any]:
     times: dict[str, list[float]] = {contender.name: [] for contender in race.contenders}
+    failures: dict[str, str] = {}
     for _ in range(1 + rounds):
         for contender in race.contenders:
             on_turn(contender.name)
-            times[contender.name].append(time_once(contender, pause))
+            try:
+                if contender.name not in failures:
+                    times[contender.name].append(time_once(contender, pause))
+            except (AssertionError, RuntimeError) as error:
+                if contender.environment.get("CMCORE_KERNEL") != "triton":
+                    raise
+                # A GPU is hard to come by, so the portable path and the peers are still timed.
+                failures[contender.name] = "".join(traceback.format_exception(error))
+                del times[contender.name]
     # The first round compiles and warms up.
     seconds = {name: statistics.median(taken[1:]) for name, taken in times.items()}
     return {
@@ -79,6 +89,7 @@ def run_race(
         "input_bytes": race.input_bytes,
         "axis": race.axis,
         "seconds": seconds,
+        "failures": failures,
         "ratios": [ratio for target in race.targets if (ratio := _ratio(target, seconds))],
     }
 

@@ -20,7 +20,9 @@ def race_text(race: dict[str, Any], read_speed: float) -> str:
         is_comparable = race["input_bytes"] and "jax" not in name and "jnp" not in name
         share = f"{race['input_bytes'] / seconds / read_speed:.0%}" if is_comparable else ""
         table.add_row([name, f"{1000 * seconds:,.2f}", rate, share])
-    return "\n".join([f"\n{race['title']}", table.get_string(), *map(_ratio_text, race["ratios"])])
+    lines = [f"\n{race['title']}", table.get_string(), *map(_ratio_text, race["ratios"])]
+    lines += [f"  {name} FAILED:\n{cause}" for name, cause in race["failures"].items()]
+    return "\n".join(lines)
 
 
 def _ratio_text(ratio: dict[str, Any]) -> str:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar, Unpack, cast, overload
 
 from cmcore._core import stored
 from cmcore._core.arguments import DataOptions
 from cmcore._core.arrays import Device
-from cmcore._core.combining import first_difference, lined_up
+from cmcore._core.combining import first_difference, lined_up, spec_of_union, under_union
 from cmcore._core.errors import Hint, InputError
 from cmcore._core.kind import Kind, Options
 from cmcore._core.options import FilePath, Framework
 from cmcore._core.pickling import exported_from
 from cmcore._core.spec import check_known
+from cmcore._core.tally import Tally
 from cmcore._engine.holder import Holder, share_of_sum
-from cmcore._engine.sums import sum_of_tallies
+from cmcore._engine.sums import is_summed_on_host, sum_of_tallies
 from cmcore._files.batches import open_files
 from cmcore._kinds.base import Accumulator, accumulator_over
 from cmcore._kinds.boxes.accumulator import BoxConfusionMatrix
@@ -45,6 +46,7 @@ AnyAccumulator: TypeAlias = (
 Paths: TypeAlias = FilePath | Iterable[FilePath]
 
 _A = TypeVar("_A", bound=Accumulator)
+_AT_ONCE = 8  # parts that are merged in one stage
 
 
 @exported_from("cmcore")
@@ -167,10 +169,23 @@ def merge(accumulators: Iterable[_A]) -> _A:
         raise TypeError("merge takes accumulators of one kind")
     holders = [part._holder for part in parts]
     first, *others = (holder.spec for holder in holders)
-    if any(first_difference(first, spec) for spec in others):
-        home = next((holder for holder in holders if holder.is_placed), holders[0])
-        total = sum_of_tallies(lined_up([holder.tally() for holder in holders]))
-        merged = home.beside(total)
-        merged.share = share_of_sum(holders)
-        return parts[0]._over(merged)
-    return parts[0]._over(functools.reduce(Holder.plus, holders[1:], holders[0].copy()))
+    differ = any(first_difference(first, spec) for spec in others)
+    if not (differ or is_summed_on_host(first)):
+        return parts[0]._over(functools.reduce(Holder.plus, holders[1:], holders[0].copy()))
+    tallies = [holder.tally() for holder in holders]
+    if not differ:
+        total = _sum_in_stages(tallies, sum_of_tallies)
+    else:
+        total = _sum_in_stages(tallies, lambda few: sum_of_tallies(lined_up(few)))
+        if len(tallies) > _AT_ONCE:  # the order of the classes must not depend on the stages
+            total = under_union(total, spec_of_union(tallies))
+    merged = next((holder for holder in holders if holder.is_placed), holders[0]).beside(total)
+    merged.share = share_of_sum(holders)
+    return parts[0]._over(merged)
+
+
+def _sum_in_stages(parts: list[Tally], add: Callable[[list[Tally]], Tally]) -> Tally:
+    """Adding each part to the whole would take time in the square of their number."""
+    while len(parts) > _AT_ONCE:
+        parts = [add(parts[at : at + _AT_ONCE]) for at in range(0, len(parts), _AT_ONCE)]
+    return add(parts)

@@ -120,7 +120,7 @@ def decided(
         held: dict[str, Any] = {f"at_{rate.key}": rate.bound}
         own.append(functools.partial(other, **held))
     scores = sweep.report(own, average=None if is_binary else average, **options)
-    if sweep._spec.arguments["exact_for"] is None:
+    if not sweep._spec.arguments["thresholds_are_scores"]:
         note = f"Scores were counted at {sweep.thresholds.size:,} thresholds, not at each of them."
         scores = replace(scores, _notes=[note, *scores._notes])
     if matrix is sweep:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,13 @@ class Chunk(NamedTuple):
         return (self.table * shape[1] + self.pred) * shape[2] + self.true
 
 
+class Histogram(NamedTuple):
+    """Negatives and positives by row. It may lack empty rows, but for the first and last."""
+
+    rows: HostArray  # ascending
+    counts: HostArray  # of shape (rows, 2)
+
+
 class Cells(ABC):
     shape: tuple[int, ...]  # tables, rows and columns
     dtype: np.dtype[Any]
@@ -43,6 +50,22 @@ class Cells(ABC):
     @abstractmethod
     def dense(self) -> Array:
         """It may be their own memory."""
+
+    @abstractmethod
+    def histogram(self, tables: Sequence[int] | HostArray) -> Histogram:
+        """The sum of some tables of two columns."""
+
+    @abstractmethod
+    def column_totals(self) -> Array:
+        """Of shape (tables, 2), for tables of two columns."""
+
+    def with_rows_joined(self, starts: HostArray) -> HostArray:
+        """A dense array with a row for each run of rows. The runs' `starts` ascend from 0."""
+        joined = np.zeros((self.shape[0], starts.size, self.shape[2]), self.dtype)
+        for table, row, true, amount in self.chunks():
+            chunk = Chunk(table, np.searchsorted(starts, row, "right") - 1, true, amount)
+            np.add.at(joined.reshape(-1), chunk.codes(joined.shape), amount)
+        return joined
 
     def gathered(self) -> Chunk:
         none = Chunk(*[np.zeros(0, np.int64)] * 3, np.zeros(0, self.dtype))  # type: ignore[call-arg]
@@ -101,6 +124,13 @@ class DenseCells(Cells):
     def dense(self) -> Array:
         return self.amounts
 
+    def histogram(self, tables: Sequence[int] | HostArray) -> Histogram:
+        counts = self.amounts[tables[0]] if len(tables) == 1 else self.amounts[tables].sum(0)
+        return Histogram(np.arange(self.shape[1]), counts)
+
+    def column_totals(self) -> Array:
+        return np.einsum("trc->tc", self.amounts)
+
     def corner(self, tables: int, side: int) -> Array:
         return self.amounts[:tables, :side, :side]
 
@@ -128,10 +158,35 @@ class SparseCells(Cells):
         array.reshape(-1)[self.codes] = self.amounts
         return array
 
-    def table(self, number: int) -> SparseCells:
+    def tables(self, first: int, count: int = 1) -> SparseCells:
         size = math.prod(self.shape[1:])
-        part = slice(*np.searchsorted(self.codes, [number * size, (number + 1) * size]))
-        return SparseCells((1, *self.shape[1:]), self.codes[part] % size, self.amounts[part])
+        part = slice(*np.searchsorted(self.codes, [first * size, (first + count) * size]))
+        codes = self.codes[part] - first * size
+        return SparseCells((count, *self.shape[1:]), codes, self.amounts[part])
+
+    def histogram(self, tables: Sequence[int] | HostArray) -> Histogram:
+        if len(tables) == 1:
+            own = self.tables(tables[0])
+        else:
+            parts = [self.tables(x) for x in tables]
+            codes = np.concatenate([self.codes[:0], *(x.codes for x in parts)])
+            amounts = np.concatenate([self.amounts[:0], *(x.amounts for x in parts)])
+            own = summed((1, *self.shape[1:]), codes, amounts)
+        rows = np.concatenate([[0], own.codes >> 1, [self.shape[1] - 1]])
+        is_new = np.concatenate([[True], rows[1:] != rows[:-1]])
+        places = np.cumsum(is_new)[1:-1] - 1
+        counts = np.zeros((np.count_nonzero(is_new), 2), self.dtype)
+        counts.reshape(-1)[2 * places + (own.codes & 1)] = own.amounts
+        return Histogram(rows[is_new], counts)
+
+    def column_totals(self) -> Array:
+        totals = np.zeros((self.shape[0], 2), self.dtype)
+        bounds = np.searchsorted(self.codes, np.arange(self.shape[0] + 1) * (2 * self.shape[1]))
+        for table in np.flatnonzero(np.diff(bounds)):
+            part = slice(bounds[table], bounds[table + 1])
+            true, amounts = self.codes[part] & 1, self.amounts[part]
+            totals[table] = amounts @ (1 - true), amounts @ true
+        return totals
 
     def plus(self, other: SparseCells) -> SparseCells:
         if not (self.codes.size and other.codes.size):
@@ -158,8 +213,11 @@ class SparseCells(Cells):
 
 def summed(shape: tuple[int, ...], codes: HostArray, amounts: HostArray | None) -> SparseCells:
     """From codes in any order, which may repeat. Without amounts, each is 1 and they are sorted."""
-    if math.prod(shape) <= codes.size and (amounts is None or amounts.dtype.kind == "f"):
-        totals = np.bincount(codes, amounts)
+    if math.prod(shape) <= codes.size * (1 if amounts is None else 4):
+        if amounts is None:
+            totals = np.bincount(codes)
+        else:
+            np.add.at(totals := np.zeros(math.prod(shape), amounts.dtype), codes, amounts)
         return SparseCells(shape, np.flatnonzero(totals), totals[totals != 0])
     if amounts is None:
         sort_in_place(codes)
@@ -169,6 +227,8 @@ def summed(shape: tuple[int, ...], codes: HostArray, amounts: HostArray | None) 
         del order
     is_bound = np.ones(codes.size + 1, bool)
     np.not_equal(codes[1:], codes[:-1], out=is_bound[1:-1])
+    if amounts is None and is_bound.all():
+        return SparseCells(shape, codes, np.ones(codes.size, np.int64))
     bounds = np.flatnonzero(is_bound)
     if amounts is None:
         return SparseCells(shape, codes[bounds[:-1]], np.diff(bounds))

@@ -96,6 +96,11 @@ def spec_of_sum(first: Spec, parts: Sequence[Traits]) -> Spec:
 
 def lined_up(parts: Sequence[Tally]) -> list[Tally]:
     """Each with the classes and groups of them all, and otherwise the options of the first."""
+    whole = spec_of_union(parts)
+    return [under_union(part, whole) for part in parts]
+
+
+def spec_of_union(parts: Sequence[Tally]) -> Spec:
     specs = [part.spec for part in parts]
     first = specs[0]
     for spec in specs:
@@ -104,7 +109,7 @@ def lined_up(parts: Sequence[Tally]) -> list[Tally]:
     changes = _groups(specs) | first.kind.united(parts)
     whole = changed_where_known(first, changes | {"store": "sparse"})
     is_sparse = any(spec.is_sparse for spec in specs) or whole.cells > limits.MAX_CELLS
-    return [_under_union(part, whole, "sparse" if is_sparse else "dense") for part in parts]
+    return whole if is_sparse else changed(whole, store="dense")
 
 
 def with_groups_lined_up(parts: Sequence[Tally]) -> list[Tally]:
@@ -122,7 +127,7 @@ def with_classes_lined_up(parts: list[Tally]) -> list[Tally]:
     if len({spec.reported for spec in specs}) == 1 or len({spec.kind for spec in specs}) > 1:
         return parts
     changes = specs[0].kind.united(parts) | {"store": "sparse"}
-    return [_under_union(x, changed_where_known(x.spec, changes), "sparse") for x in parts]
+    return [under_union(x, changed_where_known(x.spec, changes)) for x in parts]
 
 
 def unmergeable(cause: str) -> ValueError:
@@ -203,10 +208,12 @@ def group_places(old: Spec, new: Spec) -> list[int] | None:
     return places_among(old.groups, new.groups) if old.groups and new.groups else None
 
 
-def _under_union(tally: Tally, whole: Spec, store: str) -> Tally:
+def under_union(tally: Tally, whole: Spec) -> Tally:
     old = tally.spec
     own = {"weighted": old.weighted, "on_invalid": old.on_invalid}
-    spec = changed_where_known(whole, own | {"store": old.store if old.is_classwise else store})
+    spec = changed_where_known(
+        whole, own | {"store": old.store if old.is_classwise else whole.store}
+    )
     return spec.kind.moved_under(tally, spec)
 
 

@@ -6,6 +6,7 @@ Other modules read them as `limits.NAME` at each use, so a test can reach any pa
 # Refused beyond these.
 MAX_CELLS = 2**30  # of dense counts
 MAX_SAMPLES = 2**28  # that keep_samples=True records
+SWEEP_TABLE = 2**27  # thresholds times classes or groups, for a figure at each
 MAX_DISTINCT_ROWS = 5_000_000  # of a file
 
 # How much is worked on at once: enough to hide Python's share, and little enough for the cache.
@@ -21,7 +22,6 @@ ALWAYS_DENSE = 2**16  # cells that are kept densely, whatever `store=` says
 STAGED_SAMPLES = 2**22  # that a sparse store collects before it sorts them in
 LARGE_MATRIX = 2**20  # cells; a larger matrix is read in chunks
 LARGE_FILE = 2**19  # bytes; the first rows of a larger file are checked before it is read
-EXACT_CELLS = 2**25  # of the command's sweep over several classes; more would take gigabytes
 BOX_SWEEP_CELLS = 2**23  # thresholds times classes; beyond, thresholds are thinned
 BOX_PAIRS_OF_AN_IMAGE = 2**10  # overlapping pairs that are kept for matching again,
 BOX_PAIRS_OF_A_DETECTION = 64  # and so many more for each detection

@@ -199,6 +199,8 @@ def tables_of(spec: Spec, cells: Cells, by_group: bool = False) -> Array:
 def total_of(spec: Spec, cells: Cells) -> Array:
     """How many samples, or entries of multilabel data, are in the cells."""
     if spec.table_for_each == "classes":  # each of whose tables holds every sample
+        if isinstance(cells, SparseCells):
+            return cells.column_totals()[:: spec.tables].sum()
         return cells.ops.xp.sum(tables_of(spec, cells)[0])
     return cells.ops.xp.sum(cells.amounts[:, ::2, :] if spec.is_classwise else cells.amounts)
 

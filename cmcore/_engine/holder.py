@@ -192,12 +192,12 @@ class Holder:
     # Reading them
 
     @contextlib.contextmanager
-    def reading(self, checked: bool = True) -> Iterator[Tally]:
+    def reading(self, checked: bool = True, pools: bool = False) -> Iterator[Tally]:
         """The counts on the host, where possible without a copy. Updates wait meanwhile."""
         with self.guard():
             self._check_eager()
             self.check_total()
-            tally = self.store.view()
+            tally = self.store.view_for_pooling() if pools else self.store.view()
             if checked:
                 check_tally(tally)
             counts = tally.counts.view()
@@ -250,7 +250,7 @@ class Holder:
             else:
                 check(self._state())
 
-    def measure(self, read: Read, waits: bool = True) -> Array:
+    def measure(self, read: Read, waits: bool = True, by_group: bool = False) -> Array:
         """A figure, as an array where the counts live. On the host, NumPy computes it.
 
         Invalid samples raise. Unless it `waits` for a device, they make a figure there NaN.
@@ -262,7 +262,7 @@ class Holder:
             if (cells := self.store.live_cells()) is not None:
                 return self.native(read(self.options, cells))
             if self.store.is_read_on_host():
-                with self.reading() as tally:
+                with self.reading(pools=not by_group) as tally:
                     return self.native(read(tally.spec, tally.cells))
             figure = figure_of if waits else unchecked_figure
             return figure(self._state(), functools.partial(read, self.options))

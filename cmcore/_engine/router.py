@@ -45,9 +45,12 @@ class Router:
         if state.spec.is_sweep:
             batch, lesson = with_swept_scores(state.spec, batch, self.known_axis)
             self.learn(lesson)
-        return self._count(state, batch, may_move, records)
+        return self.count_swept(state, batch, may_move, records)
 
-    def _count(self, state: State, batch: Batch, may_move: bool, records: bool) -> Counted | None:
+    def count_swept(
+        self, state: State, batch: Batch, may_move: bool = True, records: bool = False
+    ) -> Counted | None:
+        """As `count`, for a batch whose scores are already those that meet the thresholds."""
         layouts: list[Any] = [None, None, None, None, None]
         memory: list[Any] = [None, None, None, None, None]
         is_traced = python_is_traced()
@@ -55,7 +58,7 @@ class Router:
             route = self._choose(state, batch, (), may_move, records)
         else:
             route = self._look_up(state, batch, layouts, memory, may_move, records)
-        new = route.count(state, batch, memory, self._count)
+        new = route.count(state, batch, memory, self.count_swept)
         if route.arrangement.lesson:
             self.learn(route.arrangement.lesson)
         if not is_traced:

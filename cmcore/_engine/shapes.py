@@ -51,6 +51,12 @@ class Arrangement:
         return cast(Placement, self.placements[PREDS])
 
     @property
+    def known_axis(self) -> int:
+        """1 or -1: what a router must have learnt to arrange such shapes in this way."""
+        axes = self.pred.class_axis, self.target.class_axis, self.label_axis
+        return 1 if any(axis == 1 for axis in axes) else -1
+
+    @property
     def target(self) -> Placement:
         return cast(Placement, self.placements[TARGETS])
 

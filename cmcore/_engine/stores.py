@@ -62,6 +62,10 @@ class Store(ABC):
     def replace(self, tally: Tally | None) -> None:
         """Takes other counts under its own spec, or none."""
 
+    def view_for_pooling(self) -> Tally:
+        """As `view`, but its groups may have any names and order."""
+        return self.view()
+
     def live_cells(self) -> Cells | None:
         """The cells on the host that `shortcut` adds to, if any, while no sample is invalid."""
         return None
@@ -382,7 +386,7 @@ def _tiny_spec() -> Spec:
 class GroupFinder(Store):
     """Its groups are read in sorted order, so that the order of batches does not show."""
 
-    _order: tuple[Spec, list[int]] | None
+    _order: tuple[Spec, HostArray] | None
 
     def __init__(
         self, spec: Spec, router: Router, backend: Backend, device: Device, tally: Tally | None
@@ -446,24 +450,30 @@ class GroupFinder(Store):
         is_whole = (table[used] >= 0).all()
         return coded.translate(table if is_whole else np.where(table < 0, np.nan, table))
 
-    def found(self) -> tuple[Spec, list[int]]:
+    def found(self) -> tuple[Spec, HostArray]:
         """The spec with the groups that have samples, and each number's position there or -1."""
         if self._order is None:
             has_samples = np.arange(len(self._numbers)) < self._sure
             for chunk in () if has_samples.all() else self._inner.view().cells.chunks():
                 has_samples[chunk.table // self.spec.tables] = True
             labels = list(itertools.compress(self._numbers, has_samples))
-            spelt = list(map(one_spelling(labels), labels))
-            places = {label: place for place, label in enumerate(sorted(set(spelt)))}
+            if len(set(map(type, labels))) > 1:
+                labels = list(map(one_spelling(labels), labels))
+            order = sorted(range(len(labels)), key=labels.__getitem__)
+            ascending = np.array(labels, object)[order]
+            is_new = np.concatenate([[True], ascending[1:] != ascending[:-1]])[: len(order)]
             positions = np.full(has_samples.size, -1)
-            positions[has_samples] = [places[label] for label in spelt]
-            self._order = changed(self.spec, groups=FoundGroups(places)), positions.tolist()
+            positions[np.flatnonzero(has_samples)[order]] = np.cumsum(is_new) - 1
+            self._order = changed(self.spec, groups=FoundGroups(ascending[is_new])), positions
         return self._order
 
     def view(self) -> Tally:
         (spec, places), tally = self.found(), self._inner.view()
         room = tally.spec.shape[0] // spec.tables
-        return moved(tally, spec, [*places, *[-1] * room][:room])
+        return moved(tally, spec, np.append(places, np.full(room, -1))[:room])
+
+    def view_for_pooling(self) -> Tally:
+        return self._inner.view()
 
     def replace(self, tally: Tally | None) -> None:
         self._start(tally, *self.location())

@@ -6,7 +6,14 @@ import functools
 from collections.abc import Sequence
 
 from cmcore._core.arrays import Device
-from cmcore._core.combining import Traits, check_combinable, spec_of_sum, with_groups_lined_up
+from cmcore._core.combining import (
+    Traits,
+    check_combinable,
+    first_difference,
+    lined_up,
+    spec_of_sum,
+    with_groups_lined_up,
+)
 from cmcore._core.spec import Spec, changed
 from cmcore._core.tally import NEAR_LIMIT, State, Tally, check_total
 from cmcore._engine.backend import Backend
@@ -62,6 +69,11 @@ def sum_of_tallies(parts: Sequence[Tally], options: Spec | None = None) -> Tally
     if parts[0].spec.finds_groups and all(part.spec.groups for part in parts):
         parts = with_groups_lined_up(parts)
     first = parts[0].spec
+    if any(first_difference(first, x.spec) for x in parts) and not any(
+        first_difference(first, x.spec, ("thresholds",)) for x in parts
+    ):
+        parts = lined_up(parts)  # which exact sweeps can be, since they know their scores
+        first, options = parts[0].spec, None
     for part in parts:
         check_combinable(first, part.spec)
     first = first if options is None else changed(options, groups=first.arguments["groups"])

@@ -157,20 +157,21 @@ class Accumulator(PickledByName):
         def make() -> Read:
             return MetricReader(resolve_for(self._holder.options, metric, **options), by_group)
 
-        return self._read(make, metric, by_group, *options, *options.values())
+        return self._read(make, by_group, metric, *options, *options.values())
 
-    def _read(self, make: Callable[[], Read], *key: Any) -> Array:
+    def _read(self, make: Callable[[], Read], by_group: bool, *others: Any) -> Array:
         """Keeps what `make` gives for the next call with this key, if all of that is constant."""
+        key = by_group, *others
         if python_is_traced() or not all(
             type(x) in _CONSTANT or (type(x) is tuple and not x) for x in key
         ):
-            return self._holder.measure(make())
+            return self._holder.measure(make(), by_group=by_group)
         reads = self._holder.reads
         if key not in reads:
             if len(reads) >= _MOST_READS:
                 reads.clear()
             reads[key] = make()
-        return self._holder.measure(reads[key])
+        return self._holder.measure(reads[key], by_group=by_group)
 
     def figures(
         self, metrics: Metrics | None = None, *, average: LoggedAverage = "auto"

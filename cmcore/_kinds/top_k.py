@@ -292,7 +292,7 @@ class TopK(ArrayAccumulator):
         def make() -> Read:
             return _ReaderAtRank(resolve(metric, **options), by_group, rank)
 
-        return self._read(make, metric, rank, by_group, *options.values())
+        return self._read(make, by_group, metric, rank, *options.values())
 
     def to_pandas(self) -> pandas.DataFrame:
         """A DataFrame with a row for each k and class, and the columns "tp" and "fn"."""

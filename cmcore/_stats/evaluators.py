@@ -158,7 +158,8 @@ def one_table(outcomes: Outcomes, index: tuple[int, ...]) -> Outcomes:
     fields = {name: getattr(outcomes, name)[index] for name in ("tp", "fp", "fn", "tn")}
     matrix = outcomes.matrix
     if isinstance(matrix, SparseCells) and index:
-        matrix = matrix.table(index[0])
+        tables = matrix.shape[0] // len(outcomes.tp)
+        matrix = matrix.tables(index[0] * tables, tables)
     elif isinstance(matrix, np.ndarray):
         matrix = matrix[index]
     return with_fields(outcomes, **fields, matrix=matrix)

@@ -11,8 +11,10 @@ import numpy as np
 
 from cmcore._core import limits
 from cmcore._core.arrays import Array, HostArray
+from cmcore._core.cells import Cells, SparseCells, as_cells
 from cmcore._core.kind import Origin
 from cmcore._core.options import as_count
+from cmcore._core.threads import side_by_side, threads_for
 from cmcore._engine.registry import ops_for
 from cmcore.metrics._define import (
     DEFINITIONS,
@@ -30,7 +32,8 @@ _MOST_BINS = 2**16
 class ScoreDefinition(Definition):
     """Its `fraction` takes how many negatives and positives lie in each row, in any dtype.
 
-    Its outcomes have each class's histogram as their `matrix`, and its totals as `tp` and `tn`.
+    Its outcomes have the classes' histograms as their `matrix`, which may be sparse, and their
+    totals as `tp` and `tn`.
     """
 
     held: int | None = None  # the side, 0 or 1, whose rate its option `at_...` holds
@@ -55,8 +58,29 @@ class ScoreDefinition(Definition):
 
 class CheckedScoreMetric(CheckedMetric):
     def terms(self, outcomes: Outcomes) -> Fraction:
+        if isinstance(outcomes.matrix, SparseCells):
+            return self._terms_of_each(outcomes, outcomes.matrix)
         negatives, positives = (self._side(outcomes, true) for true in (0, 1))
         return self.definition.fraction(negatives, positives, **self.parameters)
+
+    def _terms_of_each(self, outcomes: Outcomes, cells: SparseCells) -> Fraction:
+        """A table at a time, on its own scores, so that the cost follows the samples."""
+        tables = np.arange(outcomes.tp.size).reshape(outcomes.tp.shape)
+        if self.positive is not None:
+            tables = tables[..., self.positive, None]
+        elif self.average != "micro":
+            tables = tables[..., None]
+        elif tables.shape[-1] > 1 or not outcomes.exclusive:
+            tables = np.where(self.included(outcomes), tables, -1)
+
+        def terms(pooled: HostArray) -> Fraction:
+            rows, counts = cells.histogram(pooled[pooled >= 0])
+            return self.definition.fraction(*counts.T, **for_rows(self.parameters, rows))
+
+        pools = list(tables.reshape(-1, tables.shape[-1]))
+        found = np.array(side_by_side(terms, pools, threads_for(cells.codes.size)), np.float64)
+        numerators, denominators = found.T.reshape(2, *tables.shape[:-1])
+        return numerators, denominators
 
     def _side(self, outcomes: Outcomes, true: int) -> Array:
         ops, counts = ops_for(outcomes.tp), cast(Any, outcomes.matrix)[..., true]
@@ -73,6 +97,17 @@ class CheckedScoreMetric(CheckedMetric):
         # A label that is never true still adds its negatives to a micro average.
         is_pool = self.average == "micro" and not outcomes.exclusive
         return averaged_classes(outcomes, self.excluded, unseen_too=is_pool)
+
+
+def for_rows(parameters: dict[str, Any], rows: HostArray) -> dict[str, Any]:
+    """A metric's parameters for a histogram that has only these rows."""
+    scores = parameters.get("scores")
+    return parameters if scores is None else parameters | {"scores": scores[rows]}
+
+
+def histograms_of(outcomes: Outcomes) -> Cells:
+    """The tables of all groups and classes in turn, of outcomes on the host."""
+    return as_cells(cast(Any, outcomes.matrix), "pred")
 
 
 AREAS = ("roc_auc", "average_precision")
@@ -126,6 +161,9 @@ def roc_auc(negatives: Array, positives: Array) -> Fraction:
 @of_scores("Average precision", only_positives=True)
 def average_precision(negatives: Array, positives: Array) -> Fraction:
     ops, area, flagged = ops_for(positives), 0.0, None
+    is_one_table = isinstance(positives, np.ndarray) and positives.ndim == 1
+    if is_one_table and (hits := np.flatnonzero(positives > 0)).size:  # only those rows add to it
+        negatives, positives = np.add.reduceat(negatives, hits), positives[hits]
     tp: Array = None
     for negative, positive in _from_the_top(negatives, positives):
         tp, flagged = _reached(positive, tp), _reached(positive + negative, flagged)

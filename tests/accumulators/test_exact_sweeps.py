@@ -1,104 +1,100 @@
-"""Exact sweeps of binary scores are counted by sorting, and may have very many thresholds."""
+"""Exact sweeps of many classes or groups, whose cells are sparse."""
 
-import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
+import sklearn.metrics as sk
 
 import cmcore
-from cmcore import FormatError, InvalidLabelError, ThresholdSweep
-from cmcore._core import limits
-from cmcore._core.threads import sort_in_place
-from tests.backends.kernels.kernel_cases import spoilt
-
-SIZE = 40_000
+from cmcore import ConfusionMatrix, ThresholdSweep
 
 
-def sample(dtype="f8", seed=0):
+def tagged(rows, labels, dtype=np.float32, seed=0):
     rng = np.random.default_rng(seed)
-    targets = rng.integers(2, size=SIZE)
-    return (100 * (rng.standard_normal(SIZE) + targets)).astype(dtype), targets
+    targets = rng.random((rows, labels)) < 0.3
+    return (rng.normal(targets) * 3).astype(dtype), targets
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", ">f4", "i8"])
-@pytest.mark.parametrize("options", [{}, {"positive": 0}, {"store": "sparse"}, {"ignore_index": 9}])
-@pytest.mark.parametrize("piece", [100, SIZE])
-def test_sorting_equals_counting(dtype, options, piece, monkeypatch):
-    monkeypatch.setattr(limits, "SCORES_AT_ONCE", piece)
-    rng, (scores, targets) = np.random.default_rng(1), sample(dtype)
-    if "f" in dtype:
-        scores = spoilt(rng, scores, [np.nan, np.inf, -np.inf, 0.0, -0.0]).astype(dtype)
-    scores, targets = (x.reshape(200, -1).T for x in (scores, spoilt(rng, targets, [9])))
-    options, mask = options | {"on_invalid": "skip", "labels": [0, 1]}, rng.random((200, 1)) < 0.9
-    found = ThresholdSweep.from_data(scores=scores, targets=targets, mask=mask, **options)
-    counted = ThresholdSweep(found.thresholds, **options)
-    counted.update(scores, targets, mask=mask)
-    assert (found, found.ignored, found.invalid) == (counted, counted.ignored, counted.invalid)
-    finite = np.unique(scores[np.isfinite(scores)])
-    assert np.array_equal(found.thresholds[: finite.size], finite)
+def of(scores, targets, **options):
+    return ThresholdSweep.from_data(scores=scores, targets=targets, multilabel=True, **options)
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
-def test_areas_of_many_thresholds(framework):
-    scores, targets = sample("f4")
-    sweep = ThresholdSweep.from_data(scores=framework(scores), targets=framework(targets))
-    assert framework.owns(sweep.roc_auc())
-    positives, negatives = (np.sort(scores[targets == x]) for x in (1, 0))
-    below, not_above = (np.searchsorted(negatives, positives, side) for side in ("left", "right"))
-    wins = (below + not_above).mean() / 2 / negatives.size
-    assert float(sweep.roc_auc()) == pytest.approx(wins)
-    hits = positives.size - np.searchsorted(positives, positives)
-    precisions = hits / (hits + negatives.size - below)
-    assert float(sweep.average_precision()) == pytest.approx(precisions.mean())
-    cells = np.bincount(2 * targets + (scores >= 0)).reshape(2, 2)
-    assert sweep.at(0).to_numpy("true").tolist() == cells.tolist()
-
-
-@pytest.mark.parametrize("average", [None, "micro", "macro"])
-@pytest.mark.parametrize("area", ["roc_auc", "average_precision"])
-def test_areas_do_not_depend_on_their_pieces(area, average, monkeypatch):
-    rng = np.random.default_rng(0)
-    sweep = ThresholdSweep.from_data(
-        scores=rng.random((50, 3)), targets=np.arange(50) % 3, group=np.arange(50) % 2
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+@pytest.mark.parametrize("average", [None, "micro", "macro", "weighted"])
+def test_areas_are_scikit_learns(dtype, average):
+    scores, targets = tagged(300, 200, dtype)
+    sweep = of(scores, targets, store="sparse")
+    assert sweep.roc_auc(average=average) == pytest.approx(
+        sk.roc_auc_score(targets, scores, average=average)
     )
-    whole = getattr(sweep.copy(), area)(average=average, by_group=True)
-    monkeypatch.setattr(limits, "SCORES_AT_ONCE", 7)
-    assert getattr(sweep, area)(average=average, by_group=True) == pytest.approx(whole)
+    assert sweep.average_precision(average=average) == pytest.approx(
+        sk.average_precision_score(targets, scores, average=average)
+    )
 
 
-@pytest.mark.parametrize("share", [0, 0.9])
-def test_threads_do_not_partition_at_a_common_value(share):
-    class Watched(np.ndarray):
-        def partition(self, *arguments):
-            partitioned.append(self.size)
-            super().partition(*arguments)
+def test_sparse_counts_give_what_dense_ones_do():
+    scores, targets = tagged(200, 30)
+    scores[0, :4], group = [np.inf, -np.inf, 0.0, -0.0], np.arange(200) % 3
+    scores[5, 5], mask = scores[6, 6], np.arange(scores.size).reshape(scores.shape) != 155
+    given = {"group": group, "mask": mask, "score_type": "logit"}
+    sparse = of(scores, targets, **given, store="sparse")
+    dense = of(scores, targets, **given, store="dense", weights=np.ones(200))
+    assert sparse == dense
+    for read in (
+        lambda x: x.roc_auc(by_group=True),
+        lambda x: x.brier(by_group=True, average="micro"),
+        lambda x: x.calibration_error(),
+        lambda x: x.calibration_curve(5),
+        lambda x: x.best_threshold("f1"),
+        lambda x: x.best_threshold("expected_cost", costs={"fp": 1, "fn": 3}),
+        lambda x: x.best_threshold("f1", average="macro"),
+        lambda x: x.threshold_at(recall=0.8),
+        lambda x: x.threshold_at(specificity=0.8),
+        lambda x: x.at(0.4).tp,
+        lambda x: x.plot_thresholds(label=2).lines[0].get_ydata()[-1],
+    ):
+        np.testing.assert_allclose(read(sparse), read(dense))
 
-    partitioned, scores = [], np.random.default_rng(0).random(SIZE)
-    scores[scores < share] = 0
-    sort_in_place(found := scores.copy().view(Watched), threads=2)
-    assert found.tolist() == sorted(scores)
-    assert partitioned == ([] if share else [SIZE])
+
+def test_memory_follows_the_scores():
+    scores, targets = tagged(2000, 500)
+    tracemalloc.start()
+    sweep = of(scores, targets)
+    sweep.report()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 60 * scores.size
+    with pytest.raises(ValueError, match="past the limit"):
+        sweep.recall()
 
 
-def test_scores_that_reach_nothing_and_invalid_ones():
-    assert ThresholdSweep.from_data(scores=[-np.inf] * 2, targets=[0, 1]).roc_auc() == 0.5
-    with pytest.raises(InvalidLabelError, match="NaN"):
-        ThresholdSweep.from_data(scores=[0.5, np.nan], targets=[0, 1])
+def test_auc_of_many_groups():
+    (scores, targets), group = tagged(20_000, 1), np.arange(20_000) % 200
+    sweep = ThresholdSweep.from_data(scores=scores[:, 0], targets=targets[:, 0], group=group)
+    expected = [sk.roc_auc_score(targets[x::200, 0], scores[x::200, 0]) for x in range(0, 200, 40)]
+    assert sweep.roc_auc(by_group=True)[::40] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("most_listed", [100, 2**22])
-def test_many_thresholds_are_stored_and_merged(most_listed, monkeypatch, tmp_path):
-    monkeypatch.setattr(limits, "THRESHOLDS_IN_A_HEADER", most_listed)
-    parts = [sample(seed=seed) for seed in (0, 1)]
-    a, b = (ThresholdSweep.from_data(scores=x, targets=y) for x, y in parts)
-    a.save(tmp_path / "a.cmcore")
-    (restored := a.copy()).load_state_dict(stored := a.state_dict())
-    assert cmcore.load(tmp_path / "a.cmcore") == pickle.loads(pickle.dumps(a)) == restored == a != b
-    scores, targets = np.concatenate(parts, axis=1)
-    merged = cmcore.merge([cmcore.load(tmp_path / "a.cmcore"), b])
-    assert merged == ThresholdSweep.from_data(scores=scores, targets=targets)
-    assert ("threshold_values" in stored) == (most_listed == 100)
-    if most_listed == 100:
-        stored["threshold_values"][1] = stored["threshold_values"][0]
-        with pytest.raises(FormatError, match="more than once"):
-            a.load_state_dict(stored)
+def test_exactness_survives_sums_and_is_of_every_label():
+    scores, targets = tagged(60, 3)
+    a, b = (of(scores[x], targets[x], score_type="raw") for x in (slice(30), slice(30, None)))
+    expected = (targets & (scores >= 0.123456)).sum(0).tolist()
+    for total in (a + b, cmcore.merge([a, b])):
+        assert total.at(0.123456).tp.tolist() == expected
+        total.update([[0, 0.123457, 0]], [[0, 1, 0]], mask=[[False, True, False]])
+        with pytest.raises(ValueError, match="would not be exact"):
+            total.at(0.123456)
+
+
+def test_a_merge_of_many_parts_is_that_of_the_whole():
+    rng = np.random.default_rng(0)
+    data = {"targets": rng.integers(40, size=700)}
+    data["preds"] = rng.permuted(data["targets"].reshape(-1, 10), axis=1).ravel()
+    data |= {"group": np.arange(700) // 7, "ids": np.arange(700)}
+    parts = [
+        ConfusionMatrix.from_data(**{name: x[at : at + 10] for name, x in data.items()})
+        for at in range(0, 700, 10)
+    ]
+    merged, whole = cmcore.merge(parts), ConfusionMatrix.from_data(**data)
+    assert (merged, merged.examples(n=None)) == (whole, whole.examples(n=None))

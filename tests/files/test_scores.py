@@ -88,10 +88,8 @@ def test_several_columns_are_several_classes(figures, monkeypatch):
     assert found["roc_auc_low/macro"] < found["roc_auc/macro"] == pytest.approx(area)
     best = cmcore.ThresholdSweep.from_data(scores=WIDE[:, 1], targets=PET == 1).best_threshold()
     assert found["threshold/dog"] == best
-    monkeypatch.setattr(limits, "EXACT_CELLS", 100)
-    on_a_grid = figures("report", "run.csv", *PETS, "--threshold", "0.31234")
-    assert on_a_grid["roc_auc/macro"] == pytest.approx(area, abs=1e-3)
-    assert on_a_grid["recall/dog"] == (WIDE[PET == 1, 1] >= 0.31234).mean()
+    fixed = figures("report", "run.csv", *PETS, "--threshold", "0.31234")
+    assert fixed["recall/dog"] == (WIDE[PET == 1, 1] >= 0.31234).mean()
 
 
 @pytest.mark.parametrize("more", [[], ["--group", "patient"], ["--count", "n"]])

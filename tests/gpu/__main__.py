@@ -29,7 +29,7 @@ OPTIONAL = {
     "xdist": "the tests run one at a time (pytest-xdist)",
 }
 PROBE = "import sys; from benchmarks.devices import {0}; sys.exit(not {0}(sys.argv[1]))"
-SHORT_BENCHMARK = "--device cuda --rounds 5 --only gpu small"
+SHORT_BENCHMARK = "--device cuda --rounds 5 --only gpu small compiled"
 # The interpreter takes about a second for each variant, and 20 ms for each 2,048 samples.
 REHEARSED_CONTRACT = "tests/contract/test_known_answers.py"
 REHEARSED_BENCHMARK = "--only gpu gpu-reads small --quick --shrink 65536 --rounds 1"

@@ -22,7 +22,9 @@ from cmcore._core.spec import Spec, spec_from_text
 from cmcore._core.tally import State, Tally, no_witness
 from cmcore._engine.backend import Count, Counted, Counters, Keeper, Readout, Task
 from cmcore._engine.locate import Located, Locator, Record, has_invalid, witness_of
-from cmcore_backends.jax_adapter import wide
+from cmcore._engine.shapes import PREDS
+from cmcore_backends.compiled_steps import fewest_values
+from cmcore_backends.jax_adapter import kernel_call, wide
 from cmcore_backends.jax_adapter.arrays import OPS, mesh_of, on_any_mesh
 from cmcore_backends.spread import spread_for
 
@@ -68,9 +70,14 @@ class JaxCounters(Counters):
                 is_spoilt = _has_invalid(task, operands)
                 if self.arrays.is_readable(is_spoilt) and is_spoilt:
                     return None
-            new: Counted = (
-                _record(task, operands) if task.records else _count(task, state, operands)
-            )
+            new: Counted
+            if task.records:
+                new = _record(task, operands)
+            elif _suits_kernel(task, state, operands):
+                *words, witness = kernel_call.totals(task, operands, _totals)
+                new = _merge(state, tuple(words), witness)
+            else:
+                new = _count(task, state, operands)
             return new
 
         def record(state: State, operands: Sequence[Any]) -> Counted | None:
@@ -132,6 +139,19 @@ class JaxKeeper(Keeper):
                 "an accumulator cannot change under jax.jit or another JAX transformation; "
                 "carry a state through the step with cmcore.functional"
             )
+
+
+def _suits_kernel(task: Task, state: State, operands: Sequence[Any]) -> bool:
+    fewest, size = fewest_values(task), operands[PREDS].size if task.dtypes[PREDS] else None
+    if fewest is None or not task.is_traced or jax.default_backend() != "cpu":
+        return False
+    is_large = isinstance(size, int) and fewest <= size <= wide.MAX_BATCH  # a symbol is exported
+    return is_large and mesh_of((state, operands)).empty
+
+
+def _totals(task: Task, operands: Sequence[Any]) -> list[Array]:
+    alone = _count(task, _empty(task.spec), operands)
+    return [*alone.words, alone.witness]
 
 
 def _locate(task: Task, operands: Sequence[Any]) -> Located:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from cmcore._core.arrays import Array, Device
 from cmcore._engine.backend import Arrays, Glance, Place
 from cmcore._engine.shapes import PREDS, TARGETS
-from cmcore._engine.values import BatchOps, Reading
+from cmcore._engine.values import BatchOps, Reading, along_axis
 
 
 class TensorFlowOps(BatchOps):
@@ -28,9 +28,16 @@ class TensorFlowOps(BatchOps):
     def argmax(self, scores: Array, axis: int) -> tuple[Array, Array | None]:
         if not scores.dtype.is_floating:
             return super().argmax(scores, axis)
-        # tf.argmax cannot tell -inf from the lowest finite score.
+        # tf.argmax cannot tell -inf from the lowest finite score, and outside XLA it is slow. So
+        # the first class has the highest mark, a NaN a still higher, and one maximum finds both.
+        size, rank = scores.shape[axis], len(scores.shape)
+        dtype = tf.uint8 if size < 255 else tf.int32
+        marks = along_axis(self, tf.cast(size - tf.range(size), dtype), axis % rank, rank)
         is_top = scores == tf.reduce_max(scores, axis, keepdims=True)
-        return tf.argmax(is_top, axis), tf.reduce_any(tf.math.is_nan(scores), axis)
+        of_nan = tf.cast(tf.math.is_nan(scores), dtype) * (size + 1)
+        best = tf.reduce_max(tf.maximum(tf.cast(is_top, dtype) * marks, of_nan), axis)
+        best = tf.cast(best, tf.int64)
+        return tf.maximum(size - best, 0), best > size
 
     def gather(self, table: Array, index: Array) -> Array:
         return tf.gather(table, index)

@@ -13,14 +13,14 @@ import tensorflow as tf
 from cmcore._core.arrays import Array
 from cmcore._core.options import Framework
 from cmcore._core.spec import Spec, spec_from_text
-from cmcore._core.tally import State
+from cmcore._core.tally import State, no_witness
 from cmcore._engine.backend import Counters, Keeper
-from cmcore._engine.locate import Located, witness_of
+from cmcore._engine.locate import Located, has_invalid, witness_of
 from cmcore_backends.spread import Spread, spread_for
 from cmcore_backends.tensorflow_adapter.arrays import local_part, parts
 
 _SMALL_TABLE = 2**12  # where a graph does not know its batch size, this many bins are cheap to add
-_USUAL_BATCH = 2**18
+_USUAL_BATCH, _WORTH_A_BRANCH = 2**18, 2**14
 _spec_from_text = functools.lru_cache(maxsize=256)(spec_from_text)
 
 
@@ -78,21 +78,38 @@ class TensorFlowCounters(Counters):
         is_held = isinstance(counts, tf.Variable)
         spread = spread_for(state.spec, size or _USUAL_BATCH) if _sees_gpu() else None
         if bins <= (_SMALL_TABLE if size is None else size if spread else size // 8):
-            totals = self._totals(index, amounts, bins, spread)
+            totals = self._totals(index, amounts if state.spec.weighted else None, bins, spread)
             counts = counts.assign_add(totals, read_value=False) if is_held else counts + totals
         elif is_held:  # of the scatters, only this one locks out other threads
             tf.raw_ops.ResourceScatterNdAdd(ref=counts.handle, indices=index, updates=amounts)
         else:
             counts = tf.tensor_scatter_nd_add(counts, index, amounts)
-        seen = witness_of(self.ops, state.spec, located) if located.suspects else None
-        return self._with(state, counts, seen)
+        return self._with(state, counts, self._witness(state.spec, located, size))
+
+    def _witness(self, spec: Spec, located: Located, size: int | None) -> Array | None:
+        if not located.suspects:
+            return None
+        search = functools.partial(witness_of, self.ops, spec, located)
+        if _sees_gpu() or (size or _USUAL_BATCH) < _WORTH_A_BRANCH:  # a GPU would wait for the host
+            return search()
+        # Outside XLA each step of the search makes a float64 copy of the batch.
+        return tf.cond(
+            has_invalid(self.ops, spec, located), search, lambda: tf.constant(no_witness())
+        )
 
     def _totals(self, index: Array, amounts: Array, bins: int, spread: Spread | None) -> Array:
-        if not _sees_gpu():  # where a segment sum of int64 has no kernel
-            return tf.math.unsorted_segment_sum(amounts, index[:, 0], bins)
-        if spread is None:
-            return tf.scatter_nd(index, amounts, [bins])
         xp, index = self.ops.xp, tf.cast(index, tf.int64)
+        is_compiled = tf.__internal__.get_enclosing_xla_context() is not None
+        if amounts is None and not (_sees_gpu() or is_compiled):  # the only sum with threads
+            flat, none = tf.reshape(index, [-1]), tf.zeros(0, tf.int64)
+            return tf.raw_ops.DenseBincount(
+                input=flat, size=tf.constant(bins, tf.int64), weights=none
+            )
+        amounts = tf.ones_like(index[:, 0]) if amounts is None else amounts
+        if not _sees_gpu():
+            return tf.math.unsorted_segment_sum(amounts, index[:, 0], bins)
+        if spread is None:  # on a GPU, a segment sum of int64 has no kernel
+            return tf.scatter_nd(index, amounts, [bins])
         position = tf.range(tf.size(index, tf.int64))[:, None]
         scratch = tf.scatter_nd(spread.place(xp, index, position), amounts, [spread.length])
         return spread.totals(xp, scratch)

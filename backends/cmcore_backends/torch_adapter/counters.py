@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +15,9 @@ from torch.compiler import is_compiling
 from cmcore._core.arrays import Array, Device
 from cmcore._core.spec import BAD_TARGET, INVALID_SIDES, Spec
 from cmcore._core.tally import WITNESS_NAN, State, Tally
-from cmcore._engine.backend import Count, Counters, Keeper, Task
+from cmcore._engine.backend import Count, Counted, Counters, Keeper, Task
 from cmcore._engine.locate import Located, quotable, witness_of
-from cmcore_backends.torch_adapter import ops
+from cmcore_backends.torch_adapter import kernel_op, ops
 from cmcore_backends.torch_adapter.ops import EagerOps, widest_float
 
 # On an accelerator, samples are spread over copies of the counters, so that few of them
@@ -33,6 +33,8 @@ class TorchState(State):
 
 class TorchCounters(Counters):
     def wrap(self, spec: Spec, words: tuple[Array, ...], witness: Array) -> State:
+        if not is_compiling() and isinstance(spec.thresholds or (), tuple):
+            _ = spec.text  # for `kernel_op`: the compiler can read it, but cannot work it out
         return TorchState(spec, words, witness)
 
     def empty(self, spec: Spec, device: Device) -> State:
@@ -54,9 +56,22 @@ class TorchCounters(Counters):
 
     def plan(self, task: Task) -> Count:
         if task.is_traced:
-            return super().plan(task)
+            return self._traced(task)
         count = Counters.plan(self._eager, replace(task, consume=True))
         return count if task.consume else lambda state, operands: count(self.copy(state), operands)
+
+    def _traced(self, task: Task) -> Count:
+        portably = Counters.plan(self, task)
+
+        def count(state: State, operands: Sequence[Any]) -> Counted | None:
+            if not kernel_op.suits(task, state.words[0], operands):
+                return portably(state, operands)
+            counts, witness = kernel_op.totals(
+                task.spec.text, task.arrangement.known_axis, operands
+            )
+            return self.merge(state, self.wrap(state.spec, (counts,), witness), consume=False)
+
+        return count
 
     @functools.cached_property
     def _eager(self) -> TorchCounters:

@@ -15,7 +15,7 @@ from cmcore._core import limits
 from cmcore._core.arrays import HostArray
 from cmcore._core.rearranging import one_group
 from cmcore._core.samples import unpacked_cells
-from cmcore._core.tally import Tally, tables_of
+from cmcore._core.tally import Tally
 from cmcore._core.thresholds import sigmoid
 from cmcore._display.explorer.examples import Candidates, PageSamples, most_confident
 from cmcore._display.explorer.views import check_size, shown_names, view_numbers, worst_groups
@@ -42,8 +42,7 @@ def label_data(
     groups = worst_groups(tally, lambda row, true: (row >= starts[start]) != true, room)
 
     def view(counts: Tally, name: str) -> dict[str, Any]:
-        tables = tables_of(counts.spec, counts.cells)
-        joined = np.add.reduceat(tables, starts[starts < spec.shape[1]], axis=1)
+        joined = counts.cells.pooled(spec.tables).with_rows_joined(starts[starts < spec.shape[1]])
         negatives, positives = joined[..., 0].tolist(), joined[..., 1].tolist()
         return {"name": name, "negatives": negatives, "positives": positives, **figures_of(counts)}
 

@@ -162,7 +162,7 @@ def _tables(tally: Tally, groups: HostArray) -> list[SparseCells]:
         return of_chunks(source.shape, source.dtype, chunks)
 
     pooled, each = gathered(cells.pooled(), np.arange(1)), gathered(cells, groups)
-    return [pooled, *map(each.table, groups.tolist())]
+    return [pooled, *map(each.tables, groups.tolist())]
 
 
 def _view(

@@ -171,7 +171,7 @@ class BoxSweep(PickledByName):
         curves = Curves(
             PRECISION_RECALL,
             self._tally.spec,
-            self._sweep.cells.dense(),
+            self._sweep.cells,
             figures=average_precisions(self._tally)[:-1],
             names=lambda place: [str(self.labels[place])],
             plural="classes",

@@ -13,7 +13,6 @@ from cmcore._core.arrays import Array, Device
 from cmcore._core.classes import Label, Labels
 from cmcore._core.kind import COUNTS
 from cmcore._core.options import FilePath, Framework, OnInvalid, Rows, ScoreType
-from cmcore._core.tally import tables_of
 from cmcore._core.tracing import runs_as_written
 from cmcore._display.explorer import PREVIEW_BYTES, Preview
 from cmcore._display.explorer.page import PageOptions
@@ -36,7 +35,7 @@ from cmcore._kinds.sweep.curves import (
 from cmcore._kinds.sweep.decisions import best_threshold, check_scale, decided, threshold_at
 from cmcore._kinds.sweep.from_data import sweep_from_data
 from cmcore._kinds.sweep.kind import SWEEP
-from cmcore._kinds.sweep.resolution import check_ranking, reliability
+from cmcore._kinds.sweep.resolution import check_ranking, each_table, reliability
 from cmcore._stats.intervals import Bound
 from cmcore.metrics._by_class import ClassMetrics
 from cmcore.metrics._calls import MetricCall, MetricLike, Metrics, resolve, resolve_for
@@ -343,8 +342,8 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         """
         with self._holder.reading() as tally:
             metric = SWEEP.prepared(tally, resolve("calibration_error", bins=bins))
-            curve = reliability(tables_of(tally.spec, tally.cells), **metric.parameters)
-        score, share, samples = curve.mT if self._spec.table_for_each else curve[:, 0]
+            curves = [reliability(x, **metric.parameters) for x in each_table(tally)]
+        score, share, samples = np.stack(curves, -1) if self._spec.table_for_each else curves[0]
         return score, share, samples
 
     def to_html(

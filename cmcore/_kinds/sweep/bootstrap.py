@@ -18,7 +18,7 @@ from cmcore._stats import doubts
 from cmcore._stats.resampling import Drawn, Draws, count_of_groups, dealt, nudges
 from cmcore.metrics._calls import MetricCall
 from cmcore.metrics._define import CheckedMetric, positive_position, weighted_mean
-from cmcore.metrics._of_scores import ScoreDefinition
+from cmcore.metrics._of_scores import ScoreDefinition, for_rows, histograms_of
 from cmcore.metrics._outcomes import Outcomes
 
 _QUANTILES, _FEWEST_QUANTILES, _QUANTILES_OF_ALL = 128, 32, 2**12  # of each side of a table
@@ -77,10 +77,10 @@ class _Question:
     def __init__(
         self, outcomes: Outcomes, tables: HostArray, metric: MetricCall, quantiles: int
     ) -> None:
-        histograms = cast(HostArray, outcomes.matrix)
-        fine = histograms[tables[0]] if tables.size == 1 else histograms[tables].sum(0)
+        self._rows, fine = histograms_of(outcomes).histogram(tables)
         self._definition = cast(ScoreDefinition, metric.definition)
-        self.tables, self._metric, self._parameters = tables, metric, metric.parameters
+        self.tables, self._metric = tables, metric
+        self._parameters = for_rows(metric.parameters, self._rows)
         self.exact, self._starts = self.value(fine), self._first_rows(fine, quantiles)
         # The first and the last row stay empty, for samples beyond all that were seen.
         self.histogram = np.pad(np.add.reduceat(fine, self._starts), ((1, 1), (0, 0)))
@@ -113,11 +113,8 @@ class _Question:
 
     def by_block(self, entries: Entries, blocks: int) -> HostArray:
         (block, cell, amount), size = entries(self.tables), self.histogram.size
-        row = np.repeat(
-            np.arange(self._starts.size, dtype=np.int32) + 1,
-            np.diff(self._starts, append=self._starts[-1] + 1),
-        )
-        place = block * size + 2 * row.take(cell >> 1, mode="clip") + (cell & 1)
+        row = np.searchsorted(self._rows[self._starts], cell >> 1, "right")
+        place = block * size + 2 * row + (cell & 1)
         return np.bincount(place, amount, blocks * size).reshape(blocks, size).astype(np.float32)
 
     def nudged(self, tail: float, share: float) -> Array:

@@ -10,22 +10,23 @@ import numpy as np
 
 from cmcore._core import limits
 from cmcore._core.arrays import HostArray
+from cmcore._core.cells import Cells, DenseCells
 from cmcore._core.classes import Label
 from cmcore._core.options import FilePath
 from cmcore._core.spec import Spec
-from cmcore._core.tally import Tally, tables_of
+from cmcore._core.tally import Tally
 from cmcore._display.explorer.labels import FEWEST_STOPS, Slider
 from cmcore._display.explorer.page import Page, PageOptions, labels_page
 from cmcore._display.explorer.views import listed_rates
 from cmcore._display.figures import parse_metrics
 from cmcore._display.text import number_text
 from cmcore._kinds.sweep.decisions import at_each_threshold, placed
-from cmcore._kinds.sweep.resolution import check_ranking, is_exact
+from cmcore._kinds.sweep.resolution import all_scores, check_ranking, is_exact
 from cmcore.metrics._calls import MetricCall, Metrics, resolve
-from cmcore.metrics._of_scores import AREAS
+from cmcore.metrics._of_scores import AREAS, histograms_of
 from cmcore.metrics._outcomes import summary_of
 
-_MOST_STOPS = 1000
+_MOST_STOPS, _MOST_DRAWN = 1000, 10_000
 
 
 class CurveType(NamedTuple):
@@ -52,7 +53,7 @@ class CurveOptions(NamedTuple):
 class Curves(NamedTuple):
     form: CurveType
     spec: Spec  # whose assumptions go below the plot
-    histograms: HostArray  # of shape (curves, rows, 2)
+    cells: Cells  # a table for each curve
     figures: HostArray  # for the legend; NaN where there is no curve
     names: Callable[[int], list[str]]
     plural: str  # what there is a curve for
@@ -76,10 +77,11 @@ def curves_of(
         )
 
     figures = np.ravel(metric.of(outcomes))
-    histograms = np.reshape(np.asarray(outcomes.matrix), (figures.size, -1, 2))
     plural = "curves" if figures.size > spec.tables else spec.table_for_each or "classes"
     marks = None if threshold is None else placed(tally, threshold)
-    return Curves(form, spec, histograms, figures, names, plural, marks, metric.parameters)
+    return Curves(
+        form, spec, histograms_of(outcomes), figures, names, plural, marks, metric.parameters
+    )
 
 
 def lines_by_threshold(
@@ -90,17 +92,23 @@ def lines_by_threshold(
     if label is not None and spec.table_for_each is None:
         raise ValueError("binary scores are about one class; leave label out")
     table = slice(None) if label is None else spec.reported.position(label, "label")
-    tables = tables_of(spec, tally.cells)[table].reshape(-1, spec.shape[1], 2)
-    rows = np.flatnonzero(tables.any(axis=(0, 2)))
-    if not rows.size:
+    cells, thresholds = tally.cells.pooled(spec.tables), np.asarray(spec.thresholds)
+    rows, counts = cells.histogram(np.atleast_1d(np.arange(spec.tables)[table]))
+    if not (rows := rows[counts.any(axis=1)]).size:
         raise ValueError("there are no samples to draw")
-    shown = slice(max(rows[0] - 1, 0), rows[-1] + 1)
+    places = np.arange(max(rows[0] - 1, 0), min(rows[-1] + 1, thresholds.size))
+    if spec.tables > 1 and places.size > _MOST_DRAWN:
+        places = places[np.linspace(0, places.size - 1, _MOST_DRAWN).astype(int)]
+    if spec.tables > 1:
+        cells, shown = DenseCells(cells.with_rows_joined(np.r_[0, places + 1])), slice(None)
+    else:
+        shown = slice(places[0], places[-1] + 1)
     for measure in parse_metrics(metrics):
         if spec.table_for_each and label is None and measure.metric.average is None:
             measure = measure.averaged(average, ())
-        found = at_each_threshold(spec, tally.cells, measure.metric)[shown]
+        found = at_each_threshold(spec, cells, measure.metric)[shown]
         values[measure.column.title] = found if found.ndim == 1 else found[:, table]
-    return np.asarray(spec.thresholds)[shown], values
+    return thresholds[places], values
 
 
 def sweep_page(
@@ -117,7 +125,7 @@ def _areas(tally: Tally) -> dict[str, Any]:
 
 def _slider(tally: Tally, threshold: float | None) -> Slider:
     thresholds = np.asarray(tally.spec.thresholds)
-    up_to = np.einsum("trc->cr", tables_of(tally.spec, tally.cells)).cumsum(1)
+    up_to = all_scores(tally).T.cumsum(1)
     most = max(min(_MOST_STOPS, limits.PAGE_CELLS // (20 * tally.spec.tables)), FEWEST_STOPS)
     rows = np.arange(1, thresholds.size + 1)
     if rows.size > most:  # even steps among the negatives, and among the positives

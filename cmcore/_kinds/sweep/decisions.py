@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,13 @@ from cmcore._core.threads import side_by_side, threads_for
 from cmcore._core.thresholds import SAYING_THE_TYPE, are_auto
 from cmcore._engine.registry import on_host
 from cmcore._kinds.multilabel.kind import MULTILABEL
-from cmcore._kinds.sweep.resolution import check_ranking, is_exact
+from cmcore._kinds.sweep.resolution import (
+    all_scores,
+    check_has_room,
+    check_ranking,
+    each_table,
+    is_exact,
+)
 from cmcore._stats.intervals import Bound
 from cmcore.metrics._calls import MetricCall, MetricReader, resolve
 
@@ -43,8 +49,12 @@ def placed(tally: Tally, given: Any) -> tuple[HostArray, HostArray]:
     wanted = np.broadcast_to(wanted, spec.tables)
     places = np.searchsorted(thresholds, wanted)
     is_between = (thresholds.take(places, mode="clip") != wanted) & np.isfinite(wanted)
-    is_unclear = is_between & tables_of(spec, tally.cells)[np.arange(spec.tables), places].any(-1)
-    if is_unclear.any() and not is_exact(tally):
+    if not is_between.any() or is_exact(tally):
+        return wanted, np.where(wanted == -np.inf, 0, places + 1)
+    is_used = [
+        x.counts[x.rows == row].any() for x, row in zip(each_table(tally), places, strict=True)
+    ]
+    if (is_unclear := is_between & is_used).any():
         odd = wanted[is_unclear][0].item()
         raise ValueError(
             f"{odd!r} is not one of the sweep's thresholds, so its counts would not be exact; the "
@@ -68,7 +78,7 @@ def check_scale(tally: Tally, given: Any, chosen: Collection[float] = ()) -> Non
         return
     if not spec.arguments["thresholds_are_scores"] and not are_auto(spec.thresholds):
         return  # whoever listed the thresholds knew the scale
-    rows = np.flatnonzero(tables_of(spec, tally.cells).any(axis=(0, 2)))
+    rows = np.flatnonzero(all_scores(tally).any(axis=1))
     lowest_scores = np.append(-np.inf, thresholds)[rows]
     if ((lowest_scores < 0) | (lowest_scores > 1)).any():
         raise InputError(
@@ -88,6 +98,7 @@ def at_each_threshold(spec: Spec, cells: Cells, metric: MetricCall) -> HostArray
     found = spec.kind.adapted(spec, metric)
     if found.definition is not None and not metric.options.keys() & {"average", "zero_division"}:
         found = found.given(zero_division=math.nan)
+    check_has_room(spec, cells)
     tables = tables_of(spec, cells)
     thresholds = tables.shape[1] - 1
     goes_at_once = found.definition is None or spec.weighted
@@ -113,19 +124,54 @@ def at_each_threshold(spec: Spec, cells: Cells, metric: MetricCall) -> HostArray
 def threshold_at(tally: Tally, rates: Mapping[str, float]) -> Bound:
     if len(rates) != 1 or not all(0 <= rate <= 1 for rate in rates.values()):
         raise ValueError("give one of recall, specificity and precision, between 0 and 1")
-    [(name, rate)], spec = rates.items(), tally.spec
-    step = -1 if name == "recall" else 1
+    [(name, rate)] = rates.items()
     check_ranking(tally)
-    is_enough = at_each_threshold(spec, tally.cells, resolve(name)) >= rate
-    found = np.asarray(spec.thresholds)[::step][np.argmax(is_enough[::step], axis=0)]
-    return _plain(np.where(is_enough.any(axis=0), found, np.nan))
+    found = []
+    for spec, tables, lowest, highest in _choices(tally, is_by_class=True):
+        step, thresholds = (-1, highest) if name == "recall" else (1, lowest)
+        is_enough = at_each_threshold(spec, DenseCells(tables), resolve(name)) >= rate
+        first = thresholds[::step][np.argmax(is_enough[::step], axis=0)]
+        found.append(np.where(is_enough.any(axis=0), first, np.nan))
+    return _plain(found)
+
+
+class _Choices(NamedTuple):
+    """Dense tables, and between each two rows the lowest and the highest threshold."""
+
+    spec: Spec
+    tables: HostArray
+    lowest: HostArray
+    highest: HostArray
+
+
+def _choices(tally: Tally, is_by_class: bool) -> Iterator[_Choices]:
+    """All classes at once; or if they are sparse and can be taken alone, each on its own rows."""
+    spec, thresholds = tally.spec, np.asarray(tally.spec.thresholds)
+    if tally.sparse is None or spec.tables == 1 or not is_by_class:
+        check_has_room(spec, tally.cells)
+        yield _Choices(spec, tables_of(spec, tally.cells), thresholds, thresholds)
+        return
+    alone = make_spec(
+        spec.kind,
+        num_classes=1,
+        multilabel=True,
+        thresholds=[0],
+        weighted=spec.weighted,
+        rows=spec.rows,
+    )
+    for rows, counts in each_table(tally):
+        yield _Choices(alone, counts[None], thresholds[rows[:-1]], thresholds[rows[1:] - 1])
 
 
 def best_threshold(tally: Tally, given: MetricCall, tries_ends: bool = True) -> Bound:
     """With `tries_ends`, flagging everything or nothing may be best."""
-    spec = tally.spec
-    tables, sign = tables_of(spec, tally.cells), -1 if given.lower_is_better else 1
-    thresholds = np.asarray(spec.thresholds)
+    is_by_class = given.definition is not None and not given.options.get("exclude")
+    is_by_class = is_by_class and given.average is None
+    return _plain([_best(x, given, tries_ends) for x in _choices(tally, is_by_class)])
+
+
+def _best(choices: _Choices, given: MetricCall, tries_ends: bool) -> HostArray:
+    (spec, tables, thresholds, _), sign = choices, -1 if given.lower_is_better else 1
     if (
         spec.tables == 1
         and thresholds.size > limits.THRESHOLDS_AT_ONCE
@@ -149,7 +195,7 @@ def best_threshold(tally: Tally, given: MetricCall, tries_ends: bool = True) -> 
     has_none = is_undefined.all(axis=0)
     if given.definition and given.definition.by_class and given.average in (None, "binary"):
         has_none |= totals[..., 1].reshape(has_none.shape) == 0
-    return _plain(np.where(has_none, np.nan, best))
+    return np.where(has_none, np.nan, best)
 
 
 def _likes_fewer_errors(metric: MetricCall) -> bool:
@@ -169,8 +215,8 @@ def _corners(histogram: HostArray) -> HostArray:
     return np.flatnonzero(is_corner)
 
 
-def _plain(found: Any) -> Bound:
-    return found if found.ndim else float(found)
+def _plain(parts: list[HostArray]) -> Bound:
+    return np.concatenate(parts) if parts[0].ndim else float(parts[0])
 
 
 def decided_at(tally: Tally, rows: HostArray, thresholds: list[float]) -> Tally:

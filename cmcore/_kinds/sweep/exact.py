@@ -1,4 +1,4 @@
-"""The thresholds of an exact sweep, and for one score to a sample, its counts by sorting."""
+"""The thresholds of an exact sweep, and its counts by sorting."""
 
 from __future__ import annotations
 
@@ -10,15 +10,17 @@ import numpy as np
 from cmcore._core import limits
 from cmcore._core.arguments import MAX_THRESHOLDS
 from cmcore._core.arrays import HostArray
+from cmcore._core.cells import summed
 from cmcore._core.progress import showing_steps
 from cmcore._core.spec import SIDE_COUNTERS, Spec, changed
 from cmcore._core.tally import Tally, no_witness
 from cmcore._core.threads import side_by_side, sort_in_place, threads_for
 from cmcore._core.thresholds import as_thresholds
+from cmcore._engine.class_scores import with_swept_scores
 from cmcore._engine.locate import Record
 from cmcore._engine.registry import backend_named, on_host
 from cmcore._engine.router import Router
-from cmcore._engine.shapes import Batch
+from cmcore._engine.shapes import Batch, arrange
 from cmcore._engine.stores import anchor
 
 _LARGEST = np.finfo(np.float64).max
@@ -64,12 +66,16 @@ def _pieces(ascending: HostArray) -> tuple[list[HostArray], HostArray]:
         ascending, np.unique(np.searchsorted(ascending, ascending[:: limits.SCORES_AT_ONCE]))
     )[1:]
     before = np.cumsum([0, *(1 + np.count_nonzero(x[1:] != x[:-1]) for x in pieces)])
-    if before[-1] > MAX_THRESHOLDS:
+    _check_number(before[-1])
+    return pieces, before
+
+
+def _check_number(distinct: int) -> None:
+    if distinct > MAX_THRESHOLDS:
         raise ValueError(
-            f"{before[-1]:,} distinct scores are more than the limit of {MAX_THRESHOLDS:,}; "
+            f"{distinct:,} distinct scores are more than the limit of {MAX_THRESHOLDS:,}; "
             f'count with ThresholdSweep("auto")'
         )
-    return pieces, before
 
 
 def _starts(ascending: HostArray) -> HostArray:
@@ -77,18 +83,78 @@ def _starts(ascending: HostArray) -> HostArray:
     return np.flatnonzero(np.concatenate([[True], ascending[1:] != ascending[:-1]]))
 
 
-def can_count_by_sorting(spec: Spec, batch: Batch) -> bool:
-    is_plain = spec.shape[0] == 1 and not (
-        spec.table_for_each or spec.weighted or spec.keep_samples
-    )
-    return is_plain and 0 not in batch.preds.shape
+def counted_by_sorting(spec: Spec, batch: Batch) -> Tally | None:
+    """Searching so many thresholds for each score would take several times as long.
+
+    None for a batch that has to be counted in that way.
+    """
+    if spec.weighted or spec.keep_samples or 0 in batch.preds.shape:
+        return None
+    if spec.shape[0] == 1 and not spec.table_for_each:
+        return _of_one_table(spec, batch)
+    shapes = [None if x is None else tuple(x.shape) for x in batch]
+    arrangement = arrange(spec, shapes, "float", lambda: None)
+    axes = {arrangement.pred.class_axis, arrangement.label_axis}
+    is_in_order = batch.preds.shape == batch.targets.shape or len(batch.preds.shape) == 2
+    is_in_order = is_in_order and axes <= {None, len(batch.preds.shape) - 1}
+    return _of_many_tables(spec, batch) if is_in_order else None
 
 
-def counted_by_sorting(spec: Spec, batch: Batch) -> Tally:
-    """Searching so many thresholds for each score would take several times as long."""
+def _of_many_tables(spec: Spec, batch: Batch) -> Tally:
+    """Sparse, so that each class and group costs what its own scores cost."""
+    with showing_steps("Sorting", 3) as step:
+        scores = _flat(with_swept_scores(spec, batch, lambda: None)[0].preds)
+        codes, sides = _codes_at_one_threshold(spec, batch)
+        is_counted = codes < 4 * spec.shape[0]
+        if not is_counted.all():
+            scores, codes = scores[is_counted], codes[is_counted]
+        columns = codes.astype(np.uint32)  # each score's table, times 4, and its truth
+        del codes, is_counted
+        step()
+        scores, columns = _sorted_together(scores, columns)
+        step()
+        is_new = np.concatenate([scores[:1] > -np.inf, scores[1:] != scores[:-1]])
+        thresholds = _reaching(scores[is_new]).astype(np.float64, copy=False)
+        del scores
+        _check_number(thresholds.size)
+        exact = changed(
+            spec,
+            thresholds=as_thresholds(thresholds if thresholds.size else np.zeros(1)),
+            thresholds_are_scores=True,
+        )
+        codes = np.cumsum(is_new)
+        for start in range(0, codes.size, limits.ENTRIES_AT_ONCE):
+            part = slice(start, start + limits.ENTRIES_AT_ONCE)
+            table = (columns[part] >> 2).astype(np.int64)
+            codes[part] = (table * exact.shape[1] + codes[part]) * 2 + (columns[part] & 1)
+        del columns, is_new
+        return Tally(exact, sides, no_witness(), summed(exact.shape, codes, None))
+
+
+def _sorted_together(scores: HostArray, columns: HostArray) -> tuple[HostArray, HostArray]:
+    if scores.dtype != np.float32:
+        order = np.argsort(scores)
+        return scores[order], columns[order]
+    # Sorting both as one integer is several times as fast as an argsort.
+    both = np.empty((scores.size, 2), "<i4")
+    both[:, 0], both[:, 1] = columns, _in_order(scores.view(np.int32))
+    sort_in_place(both.view("<i8").ravel())
+    return _in_order(both[:, 1]).view(np.float32), both[:, 0].astype(np.uint32)
+
+
+def _in_order(bits: HostArray) -> HostArray:
+    """From the bits of floats to integers in the same order, and back."""
+    flips = (bits >> 31) & 0x7FFFFFFF
+    flips ^= bits
+    return flips
+
+
+def _of_one_table(spec: Spec, batch: Batch) -> Tally:
     with showing_steps("Sorting", 3) as step:
         scores = _flat(batch.preds)
-        is_positive, is_left_out, sides = _fates(spec, batch)
+        codes, sides = _codes_at_one_threshold(spec, batch)
+        is_positive, is_left_out = (codes == 1) | (codes == 3), codes >= 4
+        del codes
         step()
         parts = [scores.copy(), scores.compress(is_positive), scores.compress(is_left_out)]
         for part in parts:
@@ -134,11 +200,10 @@ def _occurrences(thresholds: HostArray, ascending: HostArray) -> HostArray:
     return np.bincount(np.searchsorted(thresholds, ascending[low:high]), minlength=thresholds.size)
 
 
-def _fates(spec: Spec, batch: Batch) -> tuple[HostArray, HostArray, HostArray]:
-    """By the usual rules: which samples are positive, which are left out, and the side counters."""
+def _codes_at_one_threshold(spec: Spec, batch: Batch) -> tuple[HostArray, HostArray]:
+    """By the usual rules: each score's code among tables of four cells, and the side counters."""
     state = anchor(changed(spec, thresholds=[0.0]), backend_named("numpy"), "cpu")
     on_the_host = Batch(*map(on_host, batch))
     codes = cast(Record, Router(consume=True).count(state, on_the_host, records=True)).codes
-    is_left_out = codes >= state.spec.cells
-    sides = np.bincount(codes[is_left_out] - state.spec.cells, minlength=SIDE_COUNTERS)
-    return (codes == 1) | (codes == 3), is_left_out, sides
+    aside = codes[codes >= state.spec.cells] - state.spec.cells
+    return codes, np.bincount(aside, minlength=SIDE_COUNTERS)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cmcore._core import limits
-from cmcore._core.arguments import Thresholds, parse_thresholds
+from cmcore._core.arguments import Thresholds
 from cmcore._core.arrays import HostArray
 from cmcore._core.classes import Classes
 from cmcore._core.errors import Hint, InputError
@@ -36,9 +35,9 @@ from cmcore._engine.host_values import Coded
 from cmcore._engine.shapes import GROUP, TARGETS, Batch
 from cmcore._files.batches import FileBatch, batch_of, ids_of, read_rows
 from cmcore._files.tables import Tables
-from cmcore._kinds.sweep.exact import can_count_by_sorting, counted_by_sorting, distinct_scores
+from cmcore._kinds.sweep.exact import counted_by_sorting, distinct_scores
 from cmcore._kinds.sweep.kind import SWEEP
-from cmcore._kinds.sweep.resolution import scored
+from cmcore._kinds.sweep.resolution import as_exact, entries_of
 
 _ROUNDING = 0.005  # of a probability that was written with two decimals
 _ROWS_LOOKED_AT = 1000
@@ -66,17 +65,17 @@ def sweep_from_data(
     spec, plain = data.plain()
     if thresholds is not None:
         return data.counted(changed(spec, thresholds=thresholds), plain)
-    if counts is None and can_count_by_sorting(spec, plain):
-        tally = counted_by_sorting(spec, plain)
-        exact = changed(tally.spec, exact_for=scored(tally), store=options.get("store", "dense"))
-        holder = data.holding(tally.under(exact))
+    if counts is None and (tally := counted_by_sorting(spec, plain)) is not None:
+        is_small = tally.sparse is None or tally.spec.cells <= limits.LARGE_MATRIX
+        store = options.get("store", "dense" if is_small else "sparse")
+        holder = data.holding(as_exact(tally.under(changed(tally.spec, store=store))))
         holder.is_placed = True
         return holder
     ascending = distinct_scores(with_swept_scores(spec, plain, lambda: None)[0].preds)
     holder = data.counted(changed(spec, thresholds=ascending, thresholds_are_scores=True), plain)
     with holder.reading(checked=False) as tally:
-        total = scored(tally)
-    return holder.copy(exact_for=total)
+        entries = entries_of(tally)
+    return holder.copy(exact_entries=entries)
 
 
 def _settle_classes(data: DataAtHand) -> None:
@@ -129,12 +128,8 @@ def _check_one_model(scores: Any, classes: Classes, options: Options) -> None:
 
 
 def count_scores(tables: Tables, options: Options, models: Sequence[Sequence[str]]) -> list[Holder]:
-    """A sweep for each model, from the roles of its columns: one, or one for each class.
-
-    It is exact unless that would be too large, and then still exact at any threshold in `options`.
-    """
-    options = dict(options)
-    asked = {options.pop("threshold", None)} - {None}
+    """An exact sweep for each model, from the roles of its columns: one, or one for each class."""
+    options = {name: x for name, x in options.items() if name != "threshold"}
     rows = read_rows(tables, options)
     batch = batch_of(tables, rows, options)
     for roles in models:
@@ -154,15 +149,8 @@ def count_scores(tables: Tables, options: Options, models: Sequence[Sequence[str
         scores, operands, repeats = *_as_single_samples(scores, operands, repeats), None
     holders = []
     for roles in models:
-        own, group = [scores[role] for role in roles], operands[GROUP]
-        size = len(roles) * (1 if group is None or len(models) > 1 else len(group.categories))
-        stays_exact = size == 1 or 2 * size * len(roles) * own[0].size <= limits.EXACT_CELLS
-        stays_exact = stays_exact or 2 * size * np.unique(own).size <= limits.EXACT_CELLS
-        given = Batch(_as_preds(tables, roles, own), *operands[1:])
-        score_type = options.get("score_type") or ("probability" if len(roles) > 1 else "raw")
-        auto = parse_thresholds("auto", are_probabilities=score_type != "raw")
-        thresholds = None if stays_exact else sorted({*auto, *filter(math.isfinite, asked)})
-        holders.append(sweep_from_data(given, options, ids, repeats, thresholds=thresholds))
+        given = Batch(_as_preds(tables, roles, [scores[role] for role in roles]), *operands[1:])
+        holders.append(sweep_from_data(given, options, ids, repeats))
     return holders
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from cmcore._core.arguments import parse_positive, parse_thresholds
-from cmcore._core.cells import Cells
+from cmcore._core.cells import Cells, SparseCells
 from cmcore._core.classes import BINARY, Classes, classes_in
 from cmcore._core.combining import (
     group_places,
@@ -24,15 +24,17 @@ from cmcore._core.combining import (
 from cmcore._core.kind import COUNTS, KEEPING, READING, Kind, Options
 from cmcore._core.options import check_choice
 from cmcore._core.rearranging import moved
-from cmcore._core.spec import Spec, changed
-from cmcore._core.tally import Tally, tables_of
+from cmcore._core.spec import Spec
+from cmcore._core.tally import Tally, pooled_unless, tables_of
 from cmcore._core.thresholds import are_auto, score_fields
 from cmcore._kinds.sweep.resolution import (
+    as_exact,
+    check_has_room,
     check_ranking,
     check_scores_are_known,
+    entries_of,
     is_exact,
     note_on_thresholds,
-    scored,
     scores_of_rows,
 )
 from cmcore._kinds.sweep.statistics import SweepStatistics
@@ -47,10 +49,10 @@ class SweepKind(Kind):
     name = "sweep"
     defaults = KEEPING | READING | {"thresholds": "auto", "multilabel": False, "rows": "pred"}
     defaults |= dict.fromkeys(("num_classes", "labels", "score_type", "one_hot", "positive"))
-    # Whether the thresholds came from the data, and so are on its scale; and that data's total.
-    defaults |= {"thresholds_are_scores": False, "exact_for": None}
-    inner_options = ("is_found", "thresholds_are_scores", "exact_for")
-    lapsing_options = ("exact_for",)
+    # Whether the thresholds came from the data, and so are on its scale; and see `is_exact`.
+    defaults |= {"thresholds_are_scores": False, "exact_entries": None, "exact_for": None}
+    lapsing_options = ("exact_entries", "exact_for")
+    inner_options = ("is_found", "thresholds_are_scores", *lapsing_options)
     statistics = SweepStatistics()
     origin = "scores"
     reported = compared = logged = AREAS
@@ -69,8 +71,7 @@ class SweepKind(Kind):
             and not 0 <= thresholds[0] <= thresholds[-1] <= 1
         ):
             raise ValueError('with score_type="logit", thresholds are probabilities from 0 to 1')
-        if options["exact_for"] is not None:
-            options["exact_for"] = float(options["exact_for"])
+        options |= {x: float(options[x]) for x in self.lapsing_options if options[x] is not None}
         classes = BINARY if asks == "labels" else named
         scores = score_fields(thresholds, options, are_exclusive=asks == "classes")
         return {
@@ -131,14 +132,14 @@ class SweepKind(Kind):
         return self.derived(new, [tally])
 
     def derived(self, tally: Tally, sources: Sequence[Tally]) -> Tally:
-        are_exact = [is_exact(x) for x in sources if is_exact(x) or scored(x)]
-        total = scored(tally) if are_exact and all(are_exact) else None
-        return tally.under(changed(tally.spec, exact_for=total))
+        are_exact = [is_exact(x) for x in sources if is_exact(x) or entries_of(x)]
+        return as_exact(tally, bool(are_exact) and all(are_exact))
 
     def outcomes(
         self, spec: Spec, cells: Cells, by_group: bool = False, needed: Sequence[str] = COUNTS
     ) -> Outcomes:
         """With an axis over the thresholds before that of the classes."""
+        check_has_room(spec, cells, by_group)
         ops, tables = cells.ops, tables_of(spec, cells, by_group)
         negatives, positives = tables[..., 0], tables[..., 1]
         tp, fp = (sums_to_end(ops, x)[..., 1:] for x in (positives, negatives))
@@ -152,8 +153,13 @@ class SweepKind(Kind):
 
     def summary(self, spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
         """Their `matrix` is each class's histogram, and `tp` and `tn` are its totals."""
-        ops, tables = cells.ops, tables_of(spec, cells, by_group)
-        negatives, positives = (ops.sum(tables[..., column]) for column in (0, 1))
+        ops, tables = cells.ops, pooled_unless(by_group, spec, cells)
+        if isinstance(tables, SparseCells) and tables.shape[0] > 1:
+            shape = (-1, spec.tables) if by_group else (spec.tables,)
+            negatives, positives = (x.reshape(shape) for x in tables.column_totals().T)
+        else:
+            tables = tables_of(spec, tables, by_group)
+            negatives, positives = (ops.sum(tables[..., column]) for column in (0, 1))
         none = ops.xp.zeros_like(positives)
         if spec.table_for_each is None:
             classes, included = Classes(1, names=(str(spec.classes.label(1)),)), None

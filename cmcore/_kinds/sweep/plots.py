@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from cmcore._core.arrays import HOST_OPS, HostArray
+from cmcore._core.cells import Histogram
 from cmcore._core.spec import Spec
 from cmcore._display.canvas import Canvas, Destination, lettering, set_title
 from cmcore._display.text import listed_thresholds
@@ -53,12 +54,12 @@ def _draw_lines(ax: Axes, curves: Curves, drawn: list[int]) -> list[Line2D]:
     lines: list[Line2D] = []
     look: dict[str, Any] = {} if len(drawn) <= _MOST_NAMED else {"alpha": 0.3, "linewidth": 0.8}
     for place in drawn:
-        histogram = curves.histograms[place]
+        histogram = curves.cells.histogram([place])
         if curves.form is RELIABILITY:
             lines.append(_reliability_line(ax, histogram, curves.parameters, look))
         else:
             lines.append(
-                _area_line(ax, histogram, curves.form is ROC, int(curves.has_missed), look)
+                _area_line(ax, histogram.counts, curves.form is ROC, int(curves.has_missed), look)
             )
         if look:
             look["color"] = lines[0].get_color()
@@ -71,13 +72,15 @@ def _draw_guides(ax: Axes, curves: Curves, lines: dict[int, Line2D]) -> list[str
     if is_named and curves.form is PRECISION_RECALL and not curves.has_missed:
         notes.append("Dashed: flagging at random.")
         for place, line in lines.items():
-            share = curves.histograms[place][:, 1].sum() / curves.histograms[place].sum()
+            counts = curves.cells.histogram([place]).counts
+            share = counts[:, 1].sum() / counts.sum()
             ax.plot([0, 1], [share, share], color=line.get_color(), alpha=0.6, **_GUIDE)
     if curves.marks is not None:
         thresholds, rows = curves.marks
         for place, line in lines.items():
-            histogram, row = curves.histograms[place], rows[place % rows.size]
-            _mark(ax, histogram, row, curves.form is ROC, line.get_color())
+            histogram = curves.cells.histogram([place])
+            row = int(np.searchsorted(histogram.rows, rows[place % rows.size]))
+            _mark(ax, histogram.counts, row, curves.form is ROC, line.get_color())
         dots = "Dots" if len(lines) > 1 else "Dot"
         notes.append(f"{dots}: {listed_thresholds(thresholds.tolist(), '{:.4g}'.format)}.")
     if is_named and curves.form is RELIABILITY:
@@ -133,12 +136,12 @@ def _mark(ax: Axes, histogram: HostArray, row: int, is_roc: bool, colour: Any) -
 
 
 def _reliability_line(
-    ax: Axes, histogram: HostArray, parameters: dict[str, Any], look: dict[str, Any]
+    ax: Axes, histogram: Histogram, parameters: dict[str, Any], look: dict[str, Any]
 ) -> Line2D:
     curve = reliability(histogram, **parameters)
     score, share, samples = curve[:, curve[2] > 0]
     [line] = ax.plot(score, share, **look or {"marker": "o", "markersize": 4})
-    if not look and histogram.dtype.kind == "i":  # weights have lost the number of samples
+    if not look and histogram.counts.dtype.kind == "i":  # weights have lost the number of samples
         ends = wilson((share * samples).round(), samples, 0.025)
         ax.vlines(score, *ends, color=line.get_color(), alpha=0.35)
     return line

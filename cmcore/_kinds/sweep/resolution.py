@@ -2,46 +2,81 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
 
-from cmcore._core.arrays import HOST_OPS, Array, HostArray
+from cmcore._core import limits
+from cmcore._core.arrays import HostArray
+from cmcore._core.cells import Cells, Histogram, SparseCells
 from cmcore._core.errors import Hint, InputError, warn
-from cmcore._core.spec import Spec
+from cmcore._core.spec import Spec, changed
 from cmcore._core.tally import Tally, tables_of
 from cmcore._core.thresholds import are_auto
 from cmcore._data.misuse import FirstLook
-from cmcore.metrics._calls import MetricCall, resolve
+from cmcore.metrics._calls import MetricCall
+from cmcore.metrics._define import DEFINITIONS
 from cmcore.metrics._of_scores import ScoreDefinition, sums_in_bins
 from cmcore.metrics._outcomes import summary_of
 
 _NOTED_ERROR, _REFUSED_ERROR = 0.005, 0.05  # of an area
 _WELL_BELOW_CHANCE, _SURE = 0.4, 3.0  # an AUC, and how many standard errors it is below a half
 
+_MOST_JUDGED = 32  # classes
+
 _MOST_ERROR, _MOST_SHARE_OF_VALUE, _LEAST_ERROR = 0.005, 0.1, 1e-6
 _CURE = 'give thresholds="auto", or for an exact figure use ThresholdSweep.from_data'
 
 
-def scored(tally: Tally) -> float:
-    """The total of a sweep's first table, which is what `exact_for` is held against."""
-    return float(tally.cells.pooled(tally.spec.tables).dense()[0].sum())
+def entries_of(tally: Tally) -> float:
+    return float(tally.cells.amounts.sum())
+
+
+def as_exact(tally: Tally, is_so: bool = True) -> Tally:
+    entries = entries_of(tally) if is_so else None
+    return tally.under(changed(tally.spec, exact_entries=entries, exact_for=None))
 
 
 def is_exact(tally: Tally) -> bool:
-    """Whether each score is known to be one of the thresholds."""
-    exact_for = tally.spec.arguments["exact_for"]
-    return exact_for is not None and math.isclose(scored(tally), exact_for)
+    """Whether each score is known to be one of the thresholds: so until any class gets another."""
+    entries, of_first_table = (tally.spec.arguments[x] for x in ("exact_entries", "exact_for"))
+    if of_first_table is not None:  # which is what was stored up to version 3
+        return math.isclose(tally.cells.column_totals()[:: tally.spec.tables].sum(), of_first_table)
+    return entries is not None and math.isclose(entries_of(tally), entries, rel_tol=1e-12)
+
+
+def each_table(tally: Tally) -> Iterator[Histogram]:
+    """Those of the classes, with all groups together."""
+    pooled = tally.cells.pooled(tally.spec.tables)
+    return (pooled.histogram([table]) for table in range(tally.spec.tables))
+
+
+def all_scores(tally: Tally) -> HostArray:
+    """Of shape (rows, 2), with all classes and groups together."""
+    counts: HostArray = tally.cells.pooled().dense()[0]
+    return counts
+
+
+def check_has_room(spec: Spec, cells: Cells, by_group: bool = False) -> None:
+    tables = spec.shape[0] if by_group else spec.tables
+    if isinstance(cells, SparseCells) and 1 < tables > limits.SWEEP_TABLE // spec.shape[1]:
+        raise ValueError(
+            f"a figure for each of {spec.shape[1] - 1:,} thresholds in {tables:,} classes or "
+            f"groups is past the limit of {limits.SWEEP_TABLE:,}; see at(), best_threshold() and "
+            'threshold_at() for each class, or count with ThresholdSweep("auto")'
+        )
 
 
 def check_ranking(tally: Tally) -> None:
     """For a figure that rests on the order of a sweep's scores."""
-    spec, tables = tally.spec, tables_of(tally.spec, tally.cells)
+    spec = tally.spec
     if are_auto(spec.thresholds) and not is_exact(tally):
-        _check_resolved(spec, tables)
+        _check_resolved(spec, all_scores(tally))
     is_outgrown = spec.arguments["thresholds_are_scores"] and not is_exact(tally)
-    if is_outgrown and _tie_bound(tables).max() > _NOTED_ERROR:
+    if is_outgrown and _tie_bound(tally) > _NOTED_ERROR:
         raise InputError(
             "this sweep's thresholds are the scores that from_data had, and say too little of "
             'those that came later; merge sweeps from from_data, or count with thresholds="auto"'
@@ -50,12 +85,11 @@ def check_ranking(tally: Tally) -> None:
         first_look.is_due = not _has_judged_area(tally)
 
 
-def _check_resolved(spec: Spec, tables: HostArray) -> None:
+def _check_resolved(spec: Spec, pooled: HostArray) -> None:
     """Refuses scores that lie closer together than the "auto" thresholds do.
 
     Such scores fill neighbouring rows, where those that are truly tied leave gaps between theirs.
     """
-    pooled = tables.sum(axis=0)
     rows = np.flatnonzero(pooled.any(axis=1))
     if rows.size == 1:  # which among probabilities is a tie to a thousandth
         thresholds = np.asarray(spec.thresholds)
@@ -72,11 +106,13 @@ def _check_resolved(spec: Spec, tables: HostArray) -> None:
 
 def _has_judged_area(tally: Tally) -> bool:
     """Warns of an AUC clearly below chance. False while there are too few samples to tell."""
-    outcomes = summary_of(tally)
-    area = float(resolve("roc_auc", average="macro").of(outcomes))
-    positives, negatives = float(outcomes.tp.sum()), float(outcomes.tn.max())
-    if math.isnan(area):
+    judged = [x.counts for x in itertools.islice(each_table(tally), _MOST_JUDGED)]
+    judged = [x for x in judged if x.any(axis=0).all()]
+    if not judged:
         return False
+    area = np.mean([np.divide(*DEFINITIONS["roc_auc"].fraction(*x.T)) for x in judged])
+    totals = np.array([np.einsum("rc->c", x) for x in judged], np.float64)
+    positives, negatives = totals[:, 1].sum(), totals[:, 0].max()
     by_chance = math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
     if area < min(_WELL_BELOW_CHANCE, 0.5 - _SURE * by_chance):
         warn(
@@ -85,14 +121,14 @@ def _has_judged_area(tally: Tally) -> bool:
             "label is no such score"
         )
         return True
-    return area > 0.5 + _SURE * by_chance
+    return bool(area > 0.5 + _SURE * by_chance)
 
 
 def note_on_thresholds(tally: Tally) -> list[str]:
     """For a report of a sweep whose thresholds leave the order of many scores open."""
     if is_exact(tally):
         return []
-    bound = _tie_bound(tables_of(tally.spec, tally.cells)).max()
+    bound = _tie_bound(tally)
     if bound <= _NOTED_ERROR:
         return []
     return [
@@ -101,11 +137,14 @@ def note_on_thresholds(tally: Tally) -> list[str]:
     ]
 
 
-def _tie_bound(histogram: HostArray) -> Array:
-    """How far any order of the scores within their rows could move the ROC AUC."""
-    negatives, positives = np.moveaxis(histogram.astype(np.float64), -1, 0)
-    pairs = 2 * negatives.sum(-1) * positives.sum(-1)
-    return HOST_OPS.quotient((negatives * positives).sum(-1), pairs, 0.0)
+def _tie_bound(tally: Tally) -> float:
+    """How far any order of the scores within their rows could move a class's ROC AUC."""
+    bound = 0.0
+    for histogram in each_table(tally):
+        negatives, positives = histogram.counts.T.astype(np.float64)
+        if pairs := negatives.sum() * positives.sum():
+            bound = max(bound, negatives @ positives / (2 * pairs))
+    return bound
 
 
 def _bounds(tally: Tally) -> tuple[HostArray, HostArray]:
@@ -116,11 +155,11 @@ def _bounds(tally: Tally) -> tuple[HostArray, HostArray]:
 
 def scores_of_rows(tally: Tally) -> HostArray:
     """In ascending order. It refuses scores that are no probabilities."""
-    (low, high), tables = _bounds(tally), tables_of(tally.spec, tally.cells)
+    (low, high), counts = _bounds(tally), all_scores(tally)
     kept = np.zeros(0) if tally.samples is None or tally.spec.has_logits else tally.samples.scores
     for words, is_outside in (
-        ("below 0", tables[:, high < 0].any() or (kept < 0).any()),
-        ("above 1", tables[:, low > 1].any() or (kept > 1).any()),
+        ("below 0", counts[high < 0].any() or (kept < 0).any()),
+        ("above 1", counts[low > 1].any() or (kept > 1).any()),
     ):
         if is_outside:
             raise InputError(
@@ -133,9 +172,10 @@ def scores_of_rows(tally: Tally) -> HostArray:
 
 def check_scores_are_known(tally: Tally, metric: MetricCall) -> None:
     """Each score is taken to lie midway between two thresholds. It raises where that matters."""
-    tables = tables_of(tally.spec, tally.cells)
-    if is_exact(tally) or are_auto(tally.spec.thresholds) or not tables.any():
+    if is_exact(tally) or are_auto(tally.spec.thresholds) or not entries_of(tally):
         return
+    check_has_room(tally.spec, tally.cells)
+    tables = tables_of(tally.spec, tally.cells)
     (low, high), scores = _bounds(tally), metric.options["scores"]
     tables = tables[is_used := tables.any(axis=(1, 2))]
     slope = cast(ScoreDefinition, metric.definition).slope
@@ -155,10 +195,10 @@ def check_scores_are_known(tally: Tally, metric: MetricCall) -> None:
         )
 
 
-def reliability(histograms: HostArray, scores: HostArray, bins: int) -> HostArray:
+def reliability(histogram: Histogram, scores: HostArray, bins: int) -> HostArray:
     """Stacked: each bin's mean score, share of positives and samples. Empty bins have NaN."""
-    samples = histograms.sum(-1)
-    sums = sums_in_bins(np.stack([samples * scores, histograms[..., 1], samples]), scores, bins)
+    samples, scores = histogram.counts.sum(-1), scores[histogram.rows]
+    sums = sums_in_bins(np.stack([samples * scores, histogram.counts[:, 1], samples]), scores, bins)
     with np.errstate(invalid="ignore"):
         sums[:2] /= sums[2]
     return sums

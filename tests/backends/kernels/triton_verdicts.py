@@ -52,10 +52,10 @@ def config(capsys):
     return capsys.readouterr().out
 
 
-def assert_falls_back(reason, capsys):
+def assert_falls_back(reason, capsys, batches=(SCORES, SCORES, PREDS)):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        count(SCORES, SCORES, PREDS)
+        count(*batches)
         count(SCORES)
     [message] = [
         str(warning.message) for warning in caught if issubclass(warning.category, RuntimeWarning)
@@ -114,7 +114,7 @@ def test_a_wrong_kernel_counts_nothing(fault, launches, tmp_path, monkeypatch, c
         if isinstance(function, type(program.count_kernel)):
             monkeypatch.setattr(module, name, function)
     monkeypatch.setattr(program, "locate", locate.locate)
-    assert_falls_back("miscounted a known batch", capsys)
+    assert_falls_back("miscounted a known batch", capsys, [SCORES, SCORES])
     assert launches.call_count == 1
 
 
@@ -129,13 +129,42 @@ def test_an_old_triton(launches, monkeypatch, capsys):
     assert not launches.called
 
 
-def test_a_late_fault_keeps_the_earlier_counts(launches):
+def test_a_late_fault_leaves_the_other_variants_and_keeps_its_cause(launches, capsys):
     cm = count(PREDS)
-    launches.side_effect = RuntimeError("ptxas failed")
+    launches.side_effect = RuntimeError("in line 7\nptxas failed")
     with pytest.warns(RuntimeWarning, match="ptxas failed"):
         cm.update(SCORES, TARGETS)
-    cm.update(PREDS, TARGETS)
-    assert torch.equal(cm.matrix, 3 * ONCE)
+    launches.reset_mock(side_effect=True)
+    for preds in (PREDS, SCORES):
+        cm.update(preds, TARGETS)
+    assert torch.equal(cm.matrix, 4 * ONCE)
+    assert launches.call_count == 1
+    assert "RuntimeError: in line 7" in config(capsys)
+
+
+@pytest.mark.parametrize("options", [{}, {"keep_samples": True}], ids=str)
+def test_growing_groups_share_a_variant(options, capsys):
+    for groups in range(5, 9):
+        cm = ConfusionMatrix(4, groups=groups, on_invalid="skip", **options)
+        group = torch.arange(50) % (groups + 1)
+        cm.update(PREDS, TARGETS, group=group)
+        expected = ConfusionMatrix(4, groups=groups, on_invalid="skip")
+        expected.update(PREDS.numpy(), TARGETS.numpy(), group=group.numpy())
+        assert (cm, cm.invalid) == (expected, 50 // (groups + 1))
+    assert "passed the self-check: 1)" in config(capsys)
+
+
+def test_what_the_machine_lacks_is_named(monkeypatch, capsys):
+    gpu = torch.device("cuda", 0)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))
+    with pytest.raises(RuntimeError, match=r"capability 7\.5"):
+        verdict.check_can_run(gpu)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    monkeypatch.setenv("CC", "no-such-compiler")
+    with pytest.raises(RuntimeError, match="C compiler"):
+        verdict.check_can_run(gpu)
+    monkeypatch.setattr(torch.version, "hip", "6.2")
+    assert "portable path (the Triton kernel is not for ROCm)" in config(capsys)
 
 
 def test_forcing_either_path(launches, monkeypatch, capsys):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 
 from cmcore._engine.backend import Job, Kernel, Launch, kernel_choice
@@ -18,7 +17,7 @@ class TritonKernel(Kernel):
         is_beside = all(other is None or other == place for other in job.places)
         if not (is_beside and (place.device.type == "cuda" or is_interpreted)):
             return None
-        if choice == "auto" and not _is_installed():
+        if choice == "auto" and verdict.absence():
             return None
         from cmcore_backends.kernels.triton.launch import launch_for
 
@@ -27,13 +26,9 @@ class TritonKernel(Kernel):
     def describe(self) -> str:
         if kernel_choice() == "portable":
             return "CUDA: portable path (CMCORE_KERNEL=portable)"
-        if not _is_installed():
-            return "CUDA: portable path (Triton is not installed)"
+        if absence := verdict.absence():
+            return f"CUDA: portable path ({absence})"
         return f"CUDA: {verdict.VERDICT.describe()}"
-
-
-def _is_installed() -> bool:
-    return importlib.util.find_spec("triton") is not None
 
 
 KERNEL = TritonKernel()

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from cmcore._core.spec import Spec
+from cmcore._core import limits
+from cmcore._core.spec import Spec, changed
 from cmcore._engine.backend import Layout
 from cmcore._engine.shapes import GROUP, PREDS, TARGETS, Arrangement, Placement, sample_shape
 from cmcore_backends.kernels.layout import label_positions, nested_loops
@@ -43,11 +44,12 @@ class Call:
     def entries(self) -> int:
         return math.prod(self.sizes) * self.spec.streams
 
-    def extents(self) -> tuple[int, int, int, int]:
+    def extents(self) -> tuple[int, ...]:
         """The kernel's `sizes`."""
         planes, rows, columns = self.sizes
         tiles_in_plane = -(-rows * columns // self.form.tiles.samples)
-        return rows * columns, columns, tiles_in_plane, planes * tiles_in_plane
+        groups, unused = self.spec.shape[0] // self.spec.tables, self.form.cells - self.spec.cells
+        return rows * columns, columns, tiles_in_plane, planes * tiles_in_plane, groups, unused
 
     def programs(self, processors: int) -> int:
         """As many as run at once, or more if a private counter could overflow."""
@@ -81,8 +83,17 @@ def describe(
     strides.append((*(steps[RECORD] for _, steps in loops), 1))
     record = _access("int64", 0, strides[RECORD], sizes, False) if records else None
     label_axis = next((axis for axis, (_, steps) in enumerate(loops) if steps[_LABEL]), None)
-    found = _form(spec, [*operands, record], label_axis, sizes[PLANE] > 1)
+    found = _form(
+        spec.derived(_with_round_groups), [*operands, record], label_axis, sizes[PLANE] > 1
+    )
     return found and Call(spec, found[0], sizes, tuple(strides), found[1])
+
+
+def _with_round_groups(spec: Spec) -> Spec:
+    """One variant serves any number of groups up to a power of two. A launch says how many."""
+    if spec.groups is None or spec.groups.values is not None or 2 * spec.cells > limits.MAX_CELLS:
+        return spec
+    return changed(spec, groups=1 << (spec.groups.size - 1).bit_length())
 
 
 def _is_readable(layout: Layout | None, placement: Placement | None) -> bool:

@@ -84,7 +84,15 @@ def _amount_in(own: tl.tensor, slot: tl.tensor, FORM: tl.constexpr) -> tl.tensor
 
 
 @triton.jit
-def close(counters: tl.tuple, FORM: tl.constexpr) -> tl.tensor:
+def real_index(index: tl.tensor, unused: tl.tensor, FORM: tl.constexpr) -> tl.tensor:
+    """The form may have room for more groups than the counts, whose side counters come earlier."""
+    if FORM.group is not None:
+        index = tl.where(index < FORM.cells, index, index - unused.to(index.dtype))
+    return index
+
+
+@triton.jit
+def close(counters: tl.tuple, unused: tl.tensor, FORM: tl.constexpr) -> tl.tensor:
     """Adds them to the counts, and says whether a sample was invalid."""
     own, counts, fold = counters
     tl.debug_barrier()
@@ -95,6 +103,8 @@ def close(counters: tl.tuple, FORM: tl.constexpr) -> tl.tensor:
         if FORM.private.is_cache:
             index = shared_memory.load(own + FORM.private.tags_at + 4 * slot, tl.int32)
         is_used = (lanes == slot) & (amount != 0) & (index != FORM.cells + _SPARE)
-        tl.atomic_add(counts + (index & fold), amount, is_used, sem="relaxed")
+        tl.atomic_add(
+            counts + (real_index(index, unused, FORM) & fold), amount, is_used, sem="relaxed"
+        )
     invalid = (FORM.cells + _FIRST_INVALID + tl.arange(0, 4)) % FORM.private.slots
     return tl.max(_amount_in(own, invalid, FORM)) > 0

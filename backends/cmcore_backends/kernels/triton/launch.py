@@ -72,7 +72,7 @@ class TritonLaunch(Launch):
         is_ready = all(table is None or table.is_ready for table in self._tables)
         if not starts or self._raises_at_once or not (job.consume and is_ready):
             return None
-        known, adds_floats, records = verdict.VERDICT, self._adds_floats, job.records
+        adds_floats, records = self._adds_floats, job.records
         counts, witness = (state.words[0].data_ptr(), 0, 0), state.witness.data_ptr()
         index, (current_device, current_stream) = device.index, constants.raw_getters(device)
 
@@ -80,7 +80,7 @@ class TritonLaunch(Launch):
             preds, targets, mask, weights, group = memory
             mask, weights, group = mask or 0, weights or 0, group or 0
             start = starts.get((preds | targets | mask | weights | group) % VECTOR_BYTES == 0)
-            if start is None or known.fault:
+            if start is None:
                 return False
             if current_device() != index or (adds_floats and _must_repeat()):
                 return False
@@ -99,22 +99,18 @@ class TritonLaunch(Launch):
     def _start(self, is_aligned: bool) -> Any:
         """None if the variant cannot be trusted, or cannot be checked now."""
         known, job, device = verdict.VERDICT, self._job, self._device
-        if known.fault is None and is_aligned not in self._starts:
+        if is_aligned not in self._starts:
             call = cast(
                 Call, describe(job.spec, job.arrangement, job.layouts, job.records, is_aligned)
             )
             key = call.form, device
             if key not in known.passed and is_capturing(device):
                 return None
-            known.judge(key, lambda: self_check.checked_variant(call, device), self._is_forced)
-            if known.fault is None:
-                tables = addresses_of([table and table.get() for table in self._tables])
-                self._starts[is_aligned] = known.passed[key].bind(call, tables)
-        if known.fault is not None and self._is_forced:
-            raise RuntimeError(
-                f"CMCORE_KERNEL=triton is set, but the kernel cannot be used: {known.fault}"
-            )
-        return None if known.fault else self._starts[is_aligned]
+            check = functools.partial(self_check.checked_variant, call, device)
+            variant = known.judge(key, check, self._is_forced)
+            tables = addresses_of([table and table.get() for table in self._tables])
+            self._starts[is_aligned] = variant and variant.bind(call, tables)
+        return self._starts[is_aligned]
 
 
 _must_repeat = torch.are_deterministic_algorithms_enabled

@@ -87,7 +87,12 @@ def _quote(
 
 @triton.jit
 def locate(
-    batch: tl.tuple, tile: tl.tuple, tables: tl.tuple, witness: tl.tensor, FORM: tl.constexpr
+    batch: tl.tuple,
+    tile: tl.tuple,
+    tables: tl.tuple,
+    groups: tl.tensor,
+    witness: tl.tensor,
+    FORM: tl.constexpr,
 ) -> tl.tuple:
     """Each sample's fate, row, column, weight and score. With a `witness`, it fills that too.
 
@@ -103,6 +108,7 @@ def locate(
     if FORM.group is not None:
         raw_group = tiles.load(group, tile, FORM.group, FORM)
         position, is_group, _ = values.read_label(raw_group, tables[2], FORM.group_labels)
+        is_group &= position < groups.to(tl.int32)
         table += position * FORM.tables
     fate = table.to(FORM.index) * (FORM.shape[1] * FORM.shape[2])
     if FORM.streams == "one":

@@ -19,6 +19,7 @@ def _write(
     record: tl.tuple, place: tl.tensor, is_inside: tl.tensor, entry: tl.tuple, FORM: tl.constexpr
 ) -> None:
     code, weight, score = entry
+    code = counters.real_index(code, record[3], FORM)
     tl.store(tiles.pointer_to(record[0], tl.int64) + place, code, is_inside)
     if FORM.is_weighted:
         tl.store(tiles.pointer_to(record[1], tl.float64) + place, weight, is_inside)
@@ -103,7 +104,7 @@ def count_kernel(
     witness: tl.tensor,
     tables: tl.tuple,  # for the labels of preds, targets and groups; the cuts; the cache's tags
     strides: tl.tuple,  # of the operands and of the record
-    sizes: tl.tuple,  # of a plane and of a row; the tiles in a plane and in all
+    sizes: tl.tuple,  # of a plane and a row; tiles in a plane and in all; groups; unused cells
     fold: tl.tensor,  # a mask for indices, with which the self-check makes do with few counters
     FORM: tl.constexpr,
 ) -> None:
@@ -119,19 +120,20 @@ def count_kernel(
         own = counters.opened(outputs[0], tables[4], fold, FORM)
         for number in range(first, end, step):
             tile = tiles.tile_at(number, sizes, FORM)
-            located = locate(batch, tile, tables, None, FORM)
+            located = locate(batch, tile, tables, sizes[4], None, FORM)
             _enter(own, located, located[0], batch[0], tile, tables[3], FORM)
-        saw_invalid = counters.close(own, FORM)
+        saw_invalid = counters.close(own, sizes[5], FORM)
     else:
+        record = outputs[0], outputs[1], outputs[2], sizes[5]
         is_invalid = tl.zeros([FORM.tiles.samples], tl.int1)
         for number in range(first, end, step):
             tile = tiles.tile_at(number, sizes, FORM)
-            located = locate(batch, tile, tables, None, FORM)
+            located = locate(batch, tile, tables, sizes[4], None, FORM)
             place = tiles.offsets(strides[5], tile, FORM.record, FORM)
-            _enter(outputs, located, place, batch[0], tile, tables[3], FORM)
+            _enter(record, located, place, batch[0], tile, tables[3], FORM)
             is_invalid |= (located[0] > FORM.cells + _IGNORED) & tiles.is_inside(tile, FORM)
         saw_invalid = tl.max(is_invalid.to(tl.int32)) > 0
 
     if saw_invalid:  # a second look, so that valid batches pay nothing for the witness
         for number in range(first, end, step):
-            locate(batch, tiles.tile_at(number, sizes, FORM), tables, witness, FORM)
+            locate(batch, tiles.tile_at(number, sizes, FORM), tables, sizes[4], witness, FORM)

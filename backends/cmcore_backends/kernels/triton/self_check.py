@@ -16,23 +16,20 @@ from cmcore._core.tally import no_witness
 from cmcore._engine.locate import Record
 from cmcore_backends.kernels.triton.call import Call
 from cmcore_backends.kernels.triton.known_batch import KnownBatch, known_batch
+from cmcore_backends.kernels.triton.verdict import KernelError, check_can_run
 from cmcore_backends.torch_adapter.constants import current_stream, has_streams, send
 
 if TYPE_CHECKING:
     from cmcore_backends.kernels.triton.variant import Variant
 
-OLDEST_TRITON = (3, 6)
 _FOLD = 2**16 - 1
 _PROGRAMS = 2  # fewer than the tiles, so that each takes several
 
 
-def checked_variant(real: Call, device: Device) -> Variant | str:
-    """The compiled variant, or why it cannot be trusted."""
+def checked_variant(real: Call, device: Device) -> Variant:
+    """The compiled variant, or a `KernelError` that says why it cannot be trusted."""
     try:
-        import triton
-
-        if tuple(map(int, triton.__version__.split(".")[:2])) < OLDEST_TRITON:
-            return f"Triton {triton.__version__} is older than 3.6"
+        check_can_run(device)
         from cmcore_backends.kernels.triton.variant import Variant
 
         variant, known = Variant(real.form, device), known_batch(real)
@@ -42,13 +39,18 @@ def checked_variant(real: Call, device: Device) -> Variant | str:
                 for x in _run(variant, known, device)
             ]
             wait()
-    except torch.cuda.OutOfMemoryError:
-        raise  # it says nothing about the kernel
+    except (KernelError, torch.cuda.OutOfMemoryError):  # the second says nothing about the kernel
+        raise
     except Exception as error:  # a compiler can fail in any way
-        last_line = str(error).strip().rpartition("\n")[2]
-        return f"it could not be compiled or run ({type(error).__name__}: {last_line})"
-    is_right = _is_right(known, *(x if x is None else np.from_dlpack(x) for x in found))
-    return variant if is_right else f"it miscounted a known batch on {device}"
+        root: BaseException = error
+        while root.__cause__ is not None:
+            root = root.__cause__
+        last_line = str(root).strip().rpartition("\n")[2]
+        cause = f"it could not be compiled or run ({type(root).__name__}: {last_line})"
+        raise KernelError(cause) from error
+    if not _is_right(known, *(x if x is None else np.from_dlpack(x) for x in found)):
+        raise KernelError(f"it miscounted a known batch on {device}")
+    return variant
 
 
 def empty_record(call: Call, device: Device) -> tuple[Array, Array | None, Array | None]:
@@ -103,17 +105,18 @@ def _run(variant: Variant, known: KnownBatch, device: Device) -> list[Array | No
 
 def _is_right(known: KnownBatch, *outputs: Any) -> bool:
     form, answer, found = known.call.form, known.answer, Record(*outputs)
-    is_used = np.isin(form.cells + np.array(INVALID_SIDES), answer.codes)
+    cells = known.call.spec.cells
+    is_used = np.isin(cells + np.array(INVALID_SIDES), answer.codes)
     if not np.array_equal(found.witness, np.where(is_used, answer.witness, -np.inf)):  # type: ignore[arg-type]
         return False
     if form.record is None:
-        is_kept = answer.codes != form.cells + SPARE
+        is_kept = answer.codes != cells + SPARE
         amounts = None if answer.amounts is None else answer.amounts[is_kept]
         expected = np.bincount(answer.codes[is_kept] & _FOLD, amounts, _FOLD + 1)
         return np.array_equal(found.codes, expected)
 
     def agree(mine: HostArray | None, right: Any) -> bool:
-        is_counted = (answer.codes < form.cells) & ~np.isnan(0 if right is None else right)
+        is_counted = (answer.codes < cells) & ~np.isnan(0 if right is None else right)
         return mine is None or np.array_equal(
             mine[is_counted], right[is_counted].astype(mine.dtype)
         )

@@ -24,7 +24,7 @@ _SIGNATURE = {
     "witness": "i64",
     "tables": ("i64",) * 5,
     "strides": (("i64",) * 4,) * 6,
-    "sizes": ("i64",) * 4,
+    "sizes": ("i64",) * 6,
     "fold": "i32",
     "FORM": "constexpr",
 }

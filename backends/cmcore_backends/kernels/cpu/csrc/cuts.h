@@ -39,11 +39,13 @@ INLINE Range range_of(const Plan *plan) {
             EACH(i, n) code[i] += load_##T(scores, i) >= cuts[code[i]]; \
         } else if (plan->cut_kind == GUIDED_CUTS) { /* look up the only cut that is in doubt */ \
             const uint32_t *guide = (const uint32_t *)(cuts + plan->cut_count + 1); \
-            UNROLL EACH(i, n) { \
-                const uint32_t bits = load32(scores, i), entry = guide[bits >> 16]; \
-                const int32_t reached = (int32_t)guide[(entry >> 5) + ((bits & 0xffff) >> (entry & 31))]; \
-                code[i] = scalar(reached + (load_##T(scores, i) >= cuts[reached])); \
-            } \
+            /* In steps, so that no load waits for another, and the arithmetic is vectorised. */ \
+            T doubted[BLOCK]; \
+            UNROLL EACH(i, n) code[i] = scalar((int32_t)guide[load32(scores, i) >> 16]); \
+            EACH(i, n) code[i] = (code[i] >> 5) + (int32_t)((load32(scores, i) & 0xffff) >> (code[i] & 31)); \
+            UNROLL EACH(i, n) code[i] = scalar((int32_t)guide[code[i]]); \
+            UNROLL EACH(i, n) doubted[i] = cuts[scalar(code[i])]; \
+            EACH(i, n) code[i] += load_##T(scores, i) >= doubted[i]; \
         } else { /* the searches advance together, so none waits on a branch */ \
             EACH(i, n) code[i] = 0; \
             for (int32_t step = 1 << (63 - __builtin_clzll(plan->cut_count)); step; step /= 2) \
