@@ -18,6 +18,7 @@ import numpy as np
 from tqdm import tqdm
 
 from benchmarks import (
+    cluster_coverage,
     columns,
     compiled,
     counting,
@@ -88,7 +89,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
 }
 _SIMULATIONS = {  # which run only when they are named
     "coverage": (coverage.coverage, coverage.coverage_text),
-    "score-coverage": (score_coverage.score_coverage, score_coverage.score_coverage_text),
+    "score-coverage": (score_coverage.score_coverage, coverage.coverage_text),
+    "cluster-coverage": (cluster_coverage.cluster_coverage, coverage.coverage_text),
     "slice-search": (slices.searches, slices.searches_text),
     "false-alarms": (false_alarms.false_alarms, false_alarms.false_alarms_text),
 }

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import itertools
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from prettytable import PrettyTable
 
 import cmcore
+from cmcore._stats.intervals import NoIntervalError
 from cmcore.metrics._define import DEFINITIONS
 
 LEAST_COVERAGE = 0.9
 _RUNS = {2: (60, 400), 10: (40, 300), 100: (20, 120), 1000: (20, 60)}
-_DRAWS = 200
+_DRAWS, _FEWEST_JUDGED = 200, 5
 COMMON = (
     "accuracy",
     "balanced_accuracy",
@@ -49,6 +49,7 @@ GRID = [
     for cell in itertools.product((2, 10, 100), (5, 20, 100), (True, False), (0.6, 0.95))
 ]
 GRID += [Cell(1000, 5, True, 0.8)]
+MIDDLING = Cell(2, 500, False, 0.75)
 
 
 def variants(classes: int) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -74,84 +75,76 @@ def simulate(
     rng, shares = np.random.default_rng(0), cell.shares()
     population = cmcore.ConfusionMatrix.from_matrix(shares * 1e15, rows="true")
     wanted = [variant for variant in variants(cell.classes) if names is None or variant[0] in names]
-    seen = np.zeros((len(wanted), runs, 4))
+    seen = np.zeros((len(wanted), runs, 3))
     for run in range(runs):
-        counts = rng.multinomial(cell.classes * cell.per_class, shares.ravel()).reshape(
-            shares.shape
-        )
-        cm = cmcore.ConfusionMatrix.from_matrix(counts, rows="true")
+        counts = rng.multinomial(cell.classes * cell.per_class, shares.ravel())
+        cm = cmcore.ConfusionMatrix.from_matrix(counts.reshape(shares.shape), rows="true")
         for number, (name, options) in enumerate(wanted):
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                low, high = cm.interval(name, seed=run, draws=draws, **options)
-            seen[number, run] = low, high, bool(caught), getattr(cm, name)(**options)
-
-    results = []
-    for (name, options), (low, high, warned, found) in zip(
-        wanted, seen.swapaxes(1, 2), strict=True
-    ):
-        truth = getattr(population, name)(**options)
-        covered = (low - 1e-9 <= truth) & (truth <= high + 1e-9)
-        figures = {
-            "covered": covered.mean(),
-            "warned": warned.mean(),
-            "width": np.median(high - low),
+            ends = ends_of(cm.interval, name, seed=run, draws=draws, **options)
+            seen[number, run] = *ends, getattr(cm, name)(**options)
+    return [
+        {
+            "metric": f"{name}, quadratic" if "weights" in options else name,
+            **cell._asdict(),
+            **judged(own, getattr(population, name)(**options)),
+            "is_middling": cell == MIDDLING,
         }
-        with np.errstate(all="ignore"):  # against the narrowest that would hold 95% of the errors
-            figures["excess"] = figures["width"] / (
-                2 * 1.96 * np.sqrt(np.mean((found - truth) ** 2))
-            )
-        figures["covered_or_warned"] = np.maximum(covered, warned).mean()
-        results.append(
-            {
-                "metric": f"{name}, quadratic" if "weights" in options else name,
-                **cell._asdict(),
-                **figures,
-            }
-        )
-    return results
+        for (name, options), own in zip(wanted, seen, strict=True)
+    ]
+
+
+def ends_of(interval: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, float]:
+    """NaN where cmcore says that no method holds."""
+    try:
+        low, high = interval(*arguments, **options)
+    except NoIntervalError:
+        return np.nan, np.nan
+    return low, high
+
+
+def judged(runs: Any, truth: float) -> dict[str, float]:
+    """From each run's low end, high end and estimate. Coverage is among the intervals given."""
+    low, high, found = runs[~np.isnan(runs[:, 0])].T
+    if low.size < _FEWEST_JUDGED:
+        return {"given": low.size / len(runs), "covered": np.nan, "excess": np.nan, "runs": 0}
+    with np.errstate(all="ignore"):  # against the narrowest that would hold 95% of the errors
+        excess = np.median(high - low) / (2 * 1.96 * np.sqrt(np.nanmean((found - truth) ** 2)))
+    covered = np.mean((low - 1e-9 <= truth) & (truth <= high + 1e-9))
+    return {"given": low.size / len(runs), "covered": covered, "excess": excess, "runs": low.size}
 
 
 def coverage(shrink: int) -> list[dict[str, Any]]:
     if shrink > 1:
         return simulate(Cell(10, 100, True, 0.95), 5, 50, COMMON)
-    results = []
+    results = simulate(MIDDLING, 300, _DRAWS)
     for cell in GRID:
         few, many = _RUNS[cell.classes]
         rows = simulate(cell, few, _DRAWS)
         # So few runs can only clear a metric. One that they leave in doubt gets many more.
-        doubted = {
-            row["metric"].partition(",")[0] for row in rows if row["covered_or_warned"] < 0.95
-        }
+        doubted = {row["metric"].partition(",")[0] for row in rows if row["covered"] < 0.95}
         results += [row for row in rows if row["metric"].partition(",")[0] not in doubted]
         results += simulate(cell, many, _DRAWS, sorted(doubted)) if doubted else []
     return results
 
 
 def coverage_text(results: list[dict[str, Any]]) -> str:
-    worst = ["lowest covered or warned", "there: covered", "there: warned"]
-    headings = [
-        "metric",
-        *worst,
-        "median covered",
-        "mean warned",
-        "width at K=10, N=1000",
-        "target",
-    ]
+    headings = ["metric", "worst case", "median case", "given", "width", "false alarms", "target"]
     table = PrettyTable(headings, align="r")
     for metric in dict.fromkeys(row["metric"] for row in results):
         rows = [row for row in results if row["metric"] == metric]
-        usual = [row for row in rows if (row["classes"], row["per_class"]) == (10, 100)]
-        lowest = min(rows, key=lambda row: row["covered_or_warned"])
-        is_noisy = metric in COMMON and any(row["warned"] for row in usual)
-        is_met = lowest["covered_or_warned"] >= LEAST_COVERAGE and not is_noisy
-        shares = [lowest[key] for key in ("covered_or_warned", "covered", "warned")]
-        shares += [
-            np.median([row["covered"] for row in rows]),
-            np.mean([row["warned"] for row in rows]),
-        ]
-        width = np.median([row["width"] for row in usual])
-        table.add_row(
-            [metric, *(f"{x:.0%}" for x in shares), f"{width:.3f}", "met" if is_met else "MISSED"]
-        )
-    return f"\nCoverage of 95% intervals, over the grid\n{table}"
+        given = f"{np.mean([row['given'] for row in rows]):.0%}"
+        if not (rows := [row for row in rows if row["runs"]]):
+            table.add_row([metric, "", "", given, "", "", ""])
+            continue
+        covered = [row["covered"] for row in rows]
+        excess = [f"{row['excess']:.2f}x" for row in rows if row.get("is_middling")]
+        alarms = [row["alarms"] for row in rows if "alarms" in row]
+        is_met = all(x["covered"] + 2 * (0.09 / x["runs"]) ** 0.5 >= LEAST_COVERAGE for x in rows)
+        shares = f"{min(covered):.1%}", f"{np.median(covered):.1%}", given
+        most = f"{max(alarms):.1%}" if alarms else ""
+        table.add_row([metric, *shares, " ".join(excess), most, "met" if is_met else "MISSED"])
+    return (
+        f"\nCoverage of 95% intervals, whose target is {LEAST_COVERAGE:.0%} less two standard "
+        f"errors. Widths are for 500 of each class, over what the estimates' spread calls for."
+        f"\n{table}"
+    )

@@ -7,7 +7,6 @@ population is the first's.
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from prettytable import PrettyTable
 
 import cmcore
 from benchmarks.coverage import variants
+from cmcore._stats.intervals import NoIntervalError
 from cmcore.metrics._define import DEFINITIONS
 
 MOST_FALSE_ALARMS = 0.07
@@ -79,11 +79,13 @@ def simulate(
         models = [x for way in (1, -1) if (x := _equal_model(own, metric, way)) is not None]
         for model in models:
             rng = np.random.default_rng(0)
-            alarm, warned, disagrees = np.transpose(
-                [_run(null, model, metric, draws, rng) for _ in range(runs)]
-            )
-            figures = {"alarms": alarm.mean(), "unwarned_alarms": (alarm > warned).mean()}
-            figures |= {"warned": warned.mean(), "disagreements": int(disagrees.sum())}
+            try:
+                alarm, disagrees = np.transpose(
+                    [_run(null, model, metric, draws, rng) for _ in range(runs)]
+                )
+            except NoIntervalError:
+                continue
+            figures = {"alarms": alarm.mean(), "disagreements": int(disagrees.sum())}
             title = f"{name}, quadratic" if "weights" in options else name
             results.append({"metric": title, **null._asdict(), **figures})
     return results
@@ -99,15 +101,13 @@ def _run(
         preds = (model.cumsum(1)[targets, :-1] < luck[:, None]).sum(1)
         counts.append(cmcore.ConfusionMatrix(null.classes, keep_samples=True, rows="true"))
         counts[-1].update(preds, targets)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        found = cmcore.compare(
-            counts[0], counts[1], {"m": metric}, seed=int(rng.integers(2**31)), draws=draws
-        ).to_dict()
+    seed = int(rng.integers(2**31))
+    found = cmcore.compare(counts[0], counts[1], {"m": metric}, seed=seed, draws=draws).to_dict()
     is_alarm, is_apart = (
         found["p/m"] < 0.05,
         found["difference_low/m"] > 0 or found["difference_high/m"] < 0,
     )
-    return is_alarm, bool(caught), is_alarm != is_apart
+    return is_alarm, is_alarm != is_apart
 
 
 def false_alarms(shrink: int) -> list[dict[str, Any]]:
@@ -117,22 +117,15 @@ def false_alarms(shrink: int) -> list[dict[str, Any]]:
 
 
 def false_alarms_text(results: list[dict[str, Any]]) -> str:
-    headings = [
-        "metric",
-        "most without a warning",
-        "mean",
-        "mean warned",
-        "p against interval",
-        "target",
-    ]
+    headings = ["metric", "most", "mean", "p against interval", "target"]
     table = PrettyTable(headings, align="r")
     for metric in dict.fromkeys(row["metric"] for row in results):
         rows = [row for row in results if row["metric"] == metric]
         most, odd = (
-            max(row["unwarned_alarms"] for row in rows),
+            max(row["alarms"] for row in rows),
             sum(row["disagreements"] for row in rows),
         )
-        shares = [most, *(np.mean([row[key] for row in rows]) for key in ("alarms", "warned"))]
+        shares = [most, np.mean([row["alarms"] for row in rows])]
         verdict = "met" if most <= MOST_FALSE_ALARMS and not odd else "MISSED"
         table.add_row([metric, *(f"{x:.1%}" for x in shares), odd, verdict])
     return f"\nRuns with p < 0.05, where two models are equal in the metric\n{table}"

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-import warnings
 from collections.abc import Callable
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-from prettytable import PrettyTable
 
 import cmcore
-from benchmarks.coverage import LEAST_COVERAGE
+from benchmarks.coverage import ends_of, judged
 
 _POPULATION, _GROUP_SIZE = 2_000_000, 10
 
@@ -25,6 +23,7 @@ class ScoreCase(NamedTuple):
     gap: float  # between the means of positives and negatives, in standard deviations
     over: str = "samples"
     keeps: bool = False
+    noise: str = "normal"  # or "skewed", "heavy-tailed" or "tied"
 
     @property
     def size(self) -> int:
@@ -45,8 +44,14 @@ class ScoreCase(NamedTuple):
         gap = np.full(size, self.gap)
         if self.over == "groups":  # some patients are harder than others
             gap += np.repeat(rng.normal(size=size // _GROUP_SIZE), _GROUP_SIZE) * 0.7
-        shared = (is_true.T * gap).T + 0.8 * rng.normal(size=shape)
-        odds = [np.exp(shared + 0.6 * rng.normal(size=shape)) for _ in range(2)]
+        noise = rng.normal(size=shape)
+        if self.noise == "skewed":  # a few positives look like clear negatives
+            noise = 1 - rng.exponential(size=shape)
+        elif self.noise == "heavy-tailed":
+            noise = rng.standard_t(3, size=shape).clip(-20, 20)
+        shared = (is_true.T * gap).T + 0.8 * noise
+        logits = [shared + 0.6 * rng.normal(size=shape) for _ in range(2)]
+        odds = [np.exp(x.round() if self.noise == "tied" else x) for x in logits]
         return targets, [x / (1 + x) if self.classes == 2 else x / x.sum(1)[:, None] for x in odds]
 
     def metrics(self) -> dict[str, Callable[..., Any] | str]:
@@ -64,15 +69,17 @@ _SIZES = [(8, 92), (15, 15), (20, 380), (50, 50), (100, 1900), (500, 100)]
 CASES = [ScoreCase(2, *sizes, gap) for sizes, gap in itertools.product(_SIZES, _GAPS)]
 CASES += [ScoreCase(2, *sizes, _GAPS[1], "groups") for sizes in ((60, 240), (200, 800))]
 CASES += [
+    ScoreCase(2, *sizes, gap, noise=noise)
+    for sizes, gap in (((12, 200), _GAPS[2]), ((50, 50), _GAPS[1]))
+    for noise in ("skewed", "heavy-tailed", "tied")
+]
+MIDDLING = [ScoreCase(2, 500, 500, _GAPS[0]), ScoreCase(3, 500, 0, _GAPS[0])]
+CASES += MIDDLING
+CASES += [
     ScoreCase(classes, each, 0, _GAPS[1], *way)
     for classes, each in ((3, 100), (10, 8), (10, 30))
     for way in (("samples", False), ("samples", True), ("groups", False))
 ]
-
-
-def _outcome(ask: Callable[[], Any]) -> tuple[Any, bool]:
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        return ask(), bool(caught)
 
 
 def simulate(
@@ -85,9 +92,8 @@ def simulate(
         "auto", case.classes if many else None, score_type=score_type
     )
     population.update(scores, targets)
-    with warnings.catch_warnings(action="ignore"):
-        truths = population.report(metrics).to_dict()
-    seen = np.zeros((len(metrics), runs, 4))
+    truths = population.report(metrics).to_dict()
+    seen, key = np.zeros((len(metrics), runs, 4)), "{}/macro" if many else "{}"
     for run in range(runs):
         targets, models = case.models(case.size, rng)
         given: dict[str, Any] = (
@@ -101,28 +107,24 @@ def simulate(
             for x in models
             if compares
         ]
+        found = a.report(metrics).to_dict()
         for number, (name, metric) in enumerate(metrics.items()):
-            average: dict[str, Any] = {"average": "macro"} if many else {}
-            (low, high), warned = _outcome(functools.partial(a.interval, metric, **ask, **average))
-            is_alarm = False
-            if compares:
-                found, doubted = _outcome(
-                    functools.partial(cmcore.compare, pair[0], pair[1], {"m": metric}, **ask)
-                )
-                is_alarm = found.to_dict()["p/m"] < 0.05 and not doubted
-            truth = truths[f"{name}/macro" if many else name]
-            seen[number, run] = low <= truth <= high, warned, high - low, is_alarm
+            ends = ends_of(a.interval, metric, **ask, average="macro" if many else None)
+            p = (
+                cmcore.compare(pair[0], pair[1], {"m": metric}, **ask).to_dict()["p/m"]
+                if pair
+                else 1
+            )
+            seen[number, run] = *ends, found[key.format(name)], p < 0.05
     return [
         {
             "metric": f"macro {name}" if many else name,
             **case._asdict(),
-            "covered": covered.mean(),
-            "warned": warned.mean(),
-            "covered_or_warned": np.maximum(covered, warned).mean(),
-            "width": np.median(width),
-            "unwarned_alarms": alarms.mean(),
+            **judged(own[:, :3], truths[key.format(name)]),
+            "alarms": own[:, 3].mean(),
+            "is_middling": case in MIDDLING,
         }
-        for name, (covered, warned, width, alarms) in zip(metrics, seen.swapaxes(1, 2), strict=True)
+        for name, own in zip(metrics, seen, strict=True)
     ]
 
 
@@ -134,21 +136,6 @@ def score_coverage(shrink: int) -> list[dict[str, Any]]:
         row
         for case in CASES
         for row in simulate(
-            case, 200, 200, case.gap == _GAPS[1] and (case.keeps or case.classes == 2)
+            case, 200, 200, case.gap != _GAPS[0] and (case.keeps or case.classes == 2)
         )
     ]
-
-
-def score_coverage_text(results: list[dict[str, Any]]) -> str:
-    worst = ["lowest covered or warned", "there: covered", "there: warned"]
-    headings = ["metric", *worst, "median covered", "mean warned", "most false alarms", "target"]
-    table = PrettyTable(headings, align="r")
-    for metric in dict.fromkeys(row["metric"] for row in results):
-        rows = [row for row in results if row["metric"] == metric]
-        lowest = min(rows, key=lambda row: row["covered_or_warned"])
-        shares = [lowest[key] for key in ("covered_or_warned", "covered", "warned")]
-        shares += [np.median([x["covered"] for x in rows]), np.mean([x["warned"] for x in rows])]
-        shares.append(max(row["unwarned_alarms"] for row in rows))
-        verdict = "met" if shares[0] >= LEAST_COVERAGE else "MISSED"
-        table.add_row([metric, *(f"{x:.1%}" for x in shares), verdict])
-    return f"\nCoverage of a sweep's 95% intervals, and comparisons of equal models\n{table}"

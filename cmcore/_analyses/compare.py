@@ -16,6 +16,7 @@ from cmcore._display.by_class import check_has_positive, notes_on_averages
 from cmcore._display.figures import Figures, Measure, as_figure, measures_for
 from cmcore._display.report import Column, Figure, Report, Row
 from cmcore._display.shown_classes import change_between, select
+from cmcore._display.text import assumptions
 from cmcore._engine.holder import reading_all
 from cmcore._kinds.base import Accumulator
 from cmcore._stats.comparison import (
@@ -45,13 +46,14 @@ def compare(
     b: Accumulator | Mapping[str, Accumulator],
     metrics: Metrics | None = None,
     average: Average | Literal["auto"] = "auto",
-    over: Resampled = "samples",
+    over: Resampled = None,
     level: float = 0.95,
     seed: int | None = 0,
     *,
     draws: int = 1000,
     digits: int = 3,
     paired: bool = True,
+    method: Literal["bootstrap", "normal"] | None = None,
 ) -> Report:
     """Each metric of two models, and b - a with an interval and a p-value.
 
@@ -61,12 +63,13 @@ def compare(
             Holm's correction, and its keys end in "/" and its name.
         metrics: as in `report`. The default is accuracy and F1; for boxes and spans precision,
             recall and F1; for top-k accuracy and recall; and for sweeps the two areas. Sweeps may
-            have different thresholds, and a class's "roc_auc" gets DeLong's paired test.
+            have different thresholds. Boxes may have "average_precision".
         average: for metrics by class; None compares each class. "auto" is the positive one
             of two classes or else the macro average, followed by each of up to 20 classes.
-        over: paired samples need `keep_samples=True`, and are paired by id; those of boxes and
-            spans are whole images and sentences. Paired groups need only be the same.
+        over: as in `ConfusionMatrix.interval`. Paired samples need `keep_samples=True`, and are
+            paired by id, or for boxes and spans by image or sentence. Groups need only be the same.
         paired: false for different samples, such as two months'. None need be kept then.
+        method: "normal" is DeLong's test of two areas.
 
     >>> a = ConfusionMatrix.from_data(preds=[0, 0, 1, 1], targets=[0, 1, 1, 1], keep_samples=True)
     >>> b = ConfusionMatrix.from_data(preds=[0, 1, 1, 1], targets=[0, 1, 1, 1], keep_samples=True)
@@ -84,7 +87,7 @@ def compare(
             "second, a mapping from names to several"
         )
     options = CompareOptions(
-        metrics, average, Request(level, over, None, seed, draws), digits, paired
+        metrics, average, Request(level, over, method, seed, draws), digits, paired
     )
     with reading_all([x._holder for x in (a, *others.values())]) as tallies:
         return compared(tallies, list(others), options)
@@ -92,27 +95,30 @@ def compare(
 
 def compared(tallies: list[Tally], names: list[str | None], options: CompareOptions) -> Report:
     """`names` are those of the models after the first."""
-    kind, request = tallies[0].spec.kind, options.request
+    kind, requests = tallies[0].spec.kind, [options.request.settled(x) for x in tallies]
+    # Paired models have the same samples, so what one knows of their groups holds for all.
+    request = next((x for x in requests if x.over == "groups"), requests[0])
     if not options.is_paired:
         tallies = kind.statistics.lined_up(tallies)
     apart_from: tuple[str, ...] = (*OWN_SETTINGS, "thresholds", "score_type")
-    if not (options.is_paired and request.over == "groups"):
+    if not (options.is_paired and request.over == "groups" and request.units is None):
         apart_from += ("groups",)
     for name, tally in zip([None, *names], tallies, strict=True):
-        request.check(tally.spec)
         if difference := first_difference(tallies[0].spec, tally.spec, apart_from):
             raise ValueError(
                 f"a and {'b' if name is None else repr(name)} have different {difference}; count "
                 "both with the same labels= and options"
             )
     first, *others = map(kind.evaluated, tallies)
-    if options.is_paired and request.over == "samples":
-        pairs = [kind.statistics.paired(first, other) for other in others]
-    else:
-        pairs = [Paired((first, other)) for other in others]
+    if not options.is_paired:
+        sides = zip(names, others, requests[1:], strict=True)
+        rivals = [Rival(name, Paired((first, other)), own) for name, other, own in sides]
+        return comparison_report(tallies[0], rivals, options._replace(request=requests[0]))
+    pairs = [kind.statistics.paired(first, other, request) for other in others]
     if pairs[0].units is not None:
-        options = options._replace(request=request._replace(over="groups", units=pairs[0].units))
-    return comparison_report(tallies[0], list(map(Rival, names, pairs)), options)
+        request = request._replace(over="groups", units=pairs[0].units)
+    rivals = list(map(Rival, names, pairs))
+    return comparison_report(tallies[0], rivals, options._replace(request=request))
 
 
 class Rival(NamedTuple):
@@ -120,6 +126,7 @@ class Rival(NamedTuple):
 
     name: str | None
     pair: Paired
+    request: Request | None = None  # its own, if it has other samples
 
 
 class CompareOptions(NamedTuple):
@@ -129,6 +136,7 @@ class CompareOptions(NamedTuple):
     digits: int = 3
     is_paired: bool = True
     titles: Sequence[str] = ("a", "b")
+    notes: Sequence[str] = ()  # in place of what the counts assume, if the models differ in that
 
 
 def comparison_report(counts: Tally, rivals: Sequence[Rival], options: CompareOptions) -> Report:
@@ -139,6 +147,7 @@ def comparison_report(counts: Tally, rivals: Sequence[Rival], options: CompareOp
     if is_unsaid:
         average = "binary" if kind.usual_average(counts.spec) == "binary" else "macro"
     given = measures_for(counts.spec, kind.compared if options.metrics is None else options.metrics)
+    given = [x._replace(metric=kind.prepared(counts, x.metric)) for x in given]
     averaged = [x for x in given if average is not None and x.has_class_axis(outcomes)]
     if averaged and is_unsaid:
         check_has_positive(average, outcomes)
@@ -152,7 +161,10 @@ def comparison_report(counts: Tally, rivals: Sequence[Rival], options: CompareOp
     if options.is_paired:
         found = [paired_differences(x.pair, calls, request) for x in rivals]
     else:
-        found = [unpaired_differences(x.pair.tallies, calls, request) for x in rivals]
+        found = [
+            unpaired_differences(x.pair.tallies, calls, [request, x.request or request])
+            for x in rivals
+        ]
 
     rows, names, moves = [], classes.distinct_names()[: classes.proper], []
     for measure, by_rival in zip(measures, zip(*found, strict=True), strict=True):
@@ -189,6 +201,7 @@ def comparison_report(counts: Tally, rivals: Sequence[Rival], options: CompareOp
     if not options.is_paired:
         notes.append("The samples are taken to be different ones, and are not paired.")
     a, b = options.titles
+    assumed = assumptions(first.spec) if options.notes else []
     columns = list(
         map(Column, ("a", "b", "difference", "p"), (a, b, f"{b} \N{MINUS SIGN} {a}", "p"))
     )
@@ -199,7 +212,7 @@ def comparison_report(counts: Tally, rivals: Sequence[Rival], options: CompareOp
         _overall=overall,
         _counts=_counts_of([first, *(rival.pair.tallies[1] for rival in rivals)]),
         _digits=options.digits,
-        _notes=notes + figures.notes(),
+        _notes=[*notes, *options.notes, *(x for x in figures.notes() if x not in assumed)],
         _average=average if averaged else None,
     )
 

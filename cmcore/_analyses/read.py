@@ -16,7 +16,7 @@ from cmcore._core.options import FilePath, Framework
 from cmcore._core.pickling import exported_from
 from cmcore._core.spec import check_known
 from cmcore._core.tally import Tally
-from cmcore._engine.holder import Holder, share_of_sum
+from cmcore._engine.holder import Holder
 from cmcore._engine.sums import is_summed_on_host, sum_of_tallies
 from cmcore._files.batches import open_files
 from cmcore._kinds.base import Accumulator, accumulator_over
@@ -180,7 +180,7 @@ def merge(accumulators: Iterable[_A]) -> _A:
         if len(tallies) > _AT_ONCE:  # the order of the classes must not depend on the stages
             total = under_union(total, spec_of_union(tallies))
     merged = next((holder for holder in holders if holder.is_placed), holders[0]).beside(total)
-    merged.share = share_of_sum(holders)
+    merged.take_origins(holders)
     return parts[0]._over(merged)
 
 

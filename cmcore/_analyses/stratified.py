@@ -8,20 +8,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from cmcore._core.arrays import HostArray
 from cmcore._core.classes import Classes
-from cmcore._core.errors import warn
+from cmcore._core.options import check_choice
 from cmcore._core.pickling import exported_from
 from cmcore._core.tally import Tally
 from cmcore._display.figures import as_figure
 from cmcore._display.report import Column, Report, Row
 from cmcore._display.text import assumptions
 from cmcore._kinds.matrix.accumulator import ConfusionMatrix
-from cmcore._stats.formulas import normal_quantile, tail_of
+from cmcore._stats.formulas import last_inside, normal_quantile, wilson
 from cmcore._stats.intervals import Request
 from cmcore.metrics._outcomes import outcomes_of
 
@@ -35,6 +35,7 @@ def stratified(
     level: float = 0.95,
     *,
     digits: int = 3,
+    method: Literal["normal"] | None = None,
 ) -> Report:
     """A map's accuracies and its classes' areas, with intervals, from a stratified sample.
 
@@ -44,6 +45,7 @@ def stratified(
         sizes: how many units, such as pixels, each stratum has.
         unit_area: the area of one unit.
         finite: applies the finite-population correction.
+        method: "normal" gives the papers' own intervals, which are too narrow for rare classes.
 
     >>> cm = ConfusionMatrix.from_matrix([[8, 2], [1, 9]], rows="pred", labels=["sea", "land"])
     >>> round(stratified(cm, {"sea": 100, "land": 900}).to_dict()["area/sea"])
@@ -51,19 +53,20 @@ def stratified(
     """
     if not isinstance(cm, ConfusionMatrix):
         raise TypeError("stratified takes a ConfusionMatrix")
+    check_choice("method", method, (None, "normal"))
     with cm._holder.reading() as tally:
-        return stratified_report(tally, sizes, unit_area, finite, level, digits)
-
-
-class Estimate(NamedTuple):
-    value: HostArray
-    error: HostArray
+        return stratified_report(
+            tally, sizes, unit_area, finite, Request(level, method=method), digits
+        )
 
 
 def stratified_estimates(
-    tally: Tally, sizes: Any, finite: bool
-) -> tuple[dict[str, Estimate], float]:
-    """Accuracy, and by class the share of the area, precision and recall; and the whole size."""
+    tally: Tally, sizes: Any, finite: bool, request: Request
+) -> tuple[dict[str, HostArray], float]:
+    """Accuracy, and by class the share of the area, precision and recall; and the whole size.
+
+    Each estimate has a last axis of its value and the ends of its interval.
+    """
     spec = tally.spec
     if spec.groups is None:
         hits = np.diag(outcomes_of(tally).tp)
@@ -75,27 +78,65 @@ def stratified_estimates(
     samples = true.sum(1, keepdims=True)
     population = _sizes(spec.groups or spec.reported, sizes, samples[:, 0], finite)[:, None]
     unsampled = 1 - samples / np.maximum(population, 1) if finite else 1.0
+    sizes_left = population * np.sqrt(unsampled)
 
-    def ratio(part: HostArray, whole: HostArray, can_occur: Any = True) -> Estimate:
-        """Both count samples by stratum, and those of `part` are among those of `whole`."""
+    def ratio(part: HostArray, whole: HostArray, can_be: Any = (True, True)) -> HostArray:
+        """Both count samples by stratum. `can_be` says where `part` and the rest may occur."""
+        counts = np.stack(np.broadcast_arrays(part, whole - part))
+        is_open = np.stack([np.broadcast_to(x, counts.shape[1:]) for x in can_be]) & (samples > 0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            y, x = (np.where(samples > 0, counts / samples, 0) for counts in (part, whole))
-            total = (population * x).sum(0)
-            value = (population * y).sum(0) / total
-            spread = y * (1 - value) ** 2 + (x - y) * value**2 - (y - value * x) ** 2
-            variance = population**2 * unsampled * np.maximum(spread, 0) / (samples - 1)
-            variance = np.where(samples == 1, np.nan, variance)
-            counts = can_occur & (population * unsampled > 0)
-            return Estimate(value, np.sqrt(np.where(counts, variance, 0).sum(0)) / total)
+            totals = (population * counts / np.maximum(samples, 1)).sum(1)
+            value = totals[0] / totals.sum(0)
+            by = _normal_ends if request.method == "normal" else _recovered_ends
+            ends = by(_Strata(counts, samples, sizes_left * is_open, totals), value, request.tail)
+        return np.stack([value, *ends], axis=-1)
 
-    in_own_stratum = True if spec.groups else np.eye(len(hits), dtype=bool)
+    is_own = True if spec.groups else np.eye(len(hits), dtype=bool)
     estimates = {
         "accuracy": ratio(hits.sum(1, keepdims=True), samples),
         "area": ratio(true, samples),
-        "precision": ratio(hits, predicted, in_own_stratum),
-        "recall": ratio(hits, true),
+        "precision": ratio(hits, predicted, (is_own, is_own)),
+        "recall": ratio(hits, true, (is_own, True if spec.groups else ~is_own)),
     }
     return estimates, float(population.sum())
+
+
+class _Strata(NamedTuple):
+    """For a ratio of a part to that part and a rest, which are the first axis."""
+
+    counts: HostArray  # in each stratum
+    samples: HostArray
+    weights: HostArray  # of each stratum's error; 0 where it has none
+    totals: HostArray  # estimated for the whole map
+
+
+def _normal_ends(strata: _Strata, value: HostArray, tail: float) -> list[HostArray]:
+    (part, rest), weights = strata.counts / np.maximum(strata.samples, 1), strata.weights.max(0)
+    spread = part * (1 - value) ** 2 + rest * value**2 - (part * (1 - value) - rest * value) ** 2
+    variance = np.where(strata.samples == 1, np.nan, np.maximum(spread, 0) / (strata.samples - 1))
+    error = np.sqrt(np.where(weights > 0, weights**2 * variance, 0).sum(0)) / strata.totals.sum(0)
+    return [value + sign * normal_quantile(tail) * error for sign in (-1, 1)]
+
+
+def _recovered_ends(strata: _Strata, value: HostArray, tail: float) -> list[HostArray]:
+    """The ratios r for which (1 - r) part - r rest may be 0, by MOVER of Wilson's intervals."""
+    shares = strata.counts / np.maximum(strata.samples, 1)
+    low, high = wilson(strata.counts, strata.samples, tail)
+    below, above = strata.weights * (shares - low), strata.weights * (high - shares)
+    # Within a stratum, more of one is less of the other.
+    opposed = np.where(
+        strata.counts.sum(0) == strata.samples, 1, np.sqrt(shares.prod(0) / (1 - shares).prod(0))
+    )
+
+    def end(of_part: HostArray, of_rest: HostArray, limit: float) -> HostArray:
+        def is_inside(ratio: HostArray) -> Any:
+            a, b = (1 - ratio) * of_part, ratio * of_rest
+            gap = (1 - ratio) * strata.totals[0] - ratio * strata.totals[1]
+            return gap**2 <= (a**2 + b**2 + 2 * opposed * a * b).sum(0)
+
+        return np.asarray(last_inside(is_inside, value, limit))
+
+    return [end(below[0], above[1], 0.0), end(above[0], below[1], 1.0)]
 
 
 def _sizes(strata: Classes, given: Any, samples: HostArray, finite: bool) -> HostArray:
@@ -129,28 +170,25 @@ def _sizes(strata: Classes, given: Any, samples: HostArray, finite: bool) -> Hos
 
 
 def stratified_report(
-    tally: Tally, sizes: Any, unit_area: float, finite: bool, level: float, digits: int
+    tally: Tally, sizes: Any, unit_area: float, finite: bool, request: Request, digits: int
 ) -> Report:
-    Request(level).check(tally.spec)
+    request.check(tally.spec)
     if not 0 < unit_area < math.inf:
         raise ValueError(f"unit_area must be a positive number, not {unit_area!r}")
-    estimates, whole = stratified_estimates(tally, sizes, finite)
-    z, figures = normal_quantile(tail_of(level)), {}
-    for name, (value, error) in estimates.items():
-        scale = whole * unit_area if name == "area" else 1.0
-        figures[name] = scale * np.stack([value, value - z * error, value + z * error], axis=-1)
+    figures, whole = stratified_estimates(tally, sizes, finite, request)
+    figures["area"] *= whole * unit_area
+    method = (
+        "the normal approximation" if request.method else "MOVER of each stratum's Wilson interval"
+    )
     spec, support = tally.spec, outcomes_of(tally).support
     strata = "groups" if spec.groups else "predicted classes"
     notes = [
         f"Estimated for the whole area, from a sample stratified by the {strata}.",
-        f"In parentheses: {100 * level:g}% confidence intervals, by the normal approximation.",
+        f"In parentheses: {100 * request.level:g}% confidence intervals, by {method}.",
     ]
     notes += assumptions(spec)
-    errors = np.concatenate([estimate.error for estimate in estimates.values()])
-    if np.isnan(estimates["accuracy"].error).any():
+    if np.isnan(figures["accuracy"]).any():
         notes.append("A stratum has only one sample, so intervals that depend on it are NaN.")
-    if (errors == 0).any() and not finite:
-        warn("some intervals have no width, as no sample showed such an error; they are too narrow")
     columns = [
         Column("area", "Area"),
         Column("precision", "User's accuracy"),

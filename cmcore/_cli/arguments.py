@@ -17,7 +17,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--pred": ("the predictions; output.label finds a nested field", _COLUMN),
     "--score": ("or scores: of the positive class, or of each", _COLUMN | {"nargs": "+"}),
     "--true": ("the true classes", _COLUMN),
-    "--group": ("a row for each group; give it again to cross", _COLUMN | _REPEATED),
+    "--group": ("patients, sites or the like; give it again to cross", _COLUMN | _REPEATED),
     "--count": ("how many samples each row stands for", _COLUMN),
     "--id": ("keeps each sample's id, for --html and --save", _COLUMN),
     "--by": ("the columns to slice by", _COLUMN | {"nargs": "+", "required": True}),
@@ -39,6 +39,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         {"choices": ("probability", "logit", "raw"), "metavar": "TYPE"},
     ),
     "--pick": ('chooses it: f1, or "specificity>=0.9"', {"metavar": "RULE"}),
+    "--pick-on": ("other samples to choose it on; by default it is cross-fitted", _PATH),
     "--cost": ("chooses it by costs: fp=1 fn=5", {"nargs": "+", "metavar": "NAME=COST"}),
     "--iou": ("the least overlap of a match; 0.5 by default", {"type": float, "default": 0.5}),
     "--min-score": (
@@ -70,6 +71,10 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         {"choices": ("binary", "macro", "micro", "weighted", "samples"), "metavar": "NAME"},
     ),
     "--intervals": ("adds 95%% confidence intervals", _SWITCH),
+    "--over": (
+        "what is resampled; by default groups, from 10",
+        {"choices": ("samples", "groups"), "metavar": "UNIT"},
+    ),
     "--gap": ("adds the largest gap between groups, and intervals", _SWITCH),
     "--require": (
         'status 3 unless it holds: "recall/cat>=0.8", of any JSON key',
@@ -159,8 +164,8 @@ def parser() -> argparse.ArgumentParser:
             "columns": "--pred --score --true --group --count --id",
             "files": f"--multilabel --matrix --background {_FILES}",
             "classes": _CLASSES,
-            "threshold": "--threshold --score-type --pick --cost",
-            "figures": "--metrics --average --intervals --gap --require",
+            "threshold": "--threshold --score-type --pick --cost --pick-on",
+            "figures": "--metrics --average --intervals --over --gap --require",
             "output": "--format --plot --html --save",
         },
     )
@@ -176,14 +181,14 @@ def parser() -> argparse.ArgumentParser:
             "columns": "--pred --score --true --group --count",
             "one file for each model": "--id --unpaired",
             "files": f"--multilabel {_FILES}",
-            "classes": f"{_CLASSES} --threshold --score-type",
-            "figures": "--metrics --average --require",
+            "classes": _CLASSES,
+            "threshold": "--threshold --score-type --pick --cost",
+            "figures": "--metrics --average --over --require",
             "output": "--format --html",
         },
         {
             "--pred": ("once for each model", _COLUMN | _REPEATED),
             "--score": ("or each model's scores", _FLAGS["--score"][1]),
-            "--group": ("resamples these whole groups, such as patients", _COLUMN | _REPEATED),
             "--id": ("the ids that pair their samples", _COLUMN),
             "--average": (
                 "macro, micro, weighted, binary, or none for each class",
@@ -198,10 +203,10 @@ def parser() -> argparse.ArgumentParser:
         files,
         ["run.csv --pred guess --true truth --by site sex age"],
         {
-            "columns": "--pred --true --by --count",
+            "columns": "--pred --true --by --group --count",
             "files": _FILES,
             "classes": f"{_CLASSES} --threshold --score-type",
-            "search": "--metric --average --depth --min-support --require",
+            "search": "--metric --average --depth --min-support --over --require",
             "output": "--format --top --plot",
         },
     )

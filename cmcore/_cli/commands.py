@@ -13,7 +13,7 @@ import numpy as np
 
 import cmcore
 from cmcore._analyses.compare import CompareOptions, Rival, compared, comparison_report
-from cmcore._cli.decision import choice_of, decided, threshold_of
+from cmcore._cli.decision import at_chosen, choice_of, cross_fitted, decided
 from cmcore._cli.inputs import (
     check_has_columns,
     check_outputs,
@@ -27,8 +27,10 @@ from cmcore._core.errors import InputError
 from cmcore._core.kind import COUNTS
 from cmcore._core.rearranging import anonymous
 from cmcore._display.report import Report
+from cmcore._display.text import listed_thresholds, number_text
 from cmcore._engine.holder import Holder
 from cmcore._files.paths import file_options
+from cmcore._kinds.base import accumulator_over
 from cmcore._kinds.boxes.accumulator import BOXES, BoxConfusionMatrix
 from cmcore._kinds.boxes.files import files_in, read_coco, read_yolo
 from cmcore._kinds.matrix.accumulator import ConfusionMatrix
@@ -58,10 +60,13 @@ def report(arguments: Namespace) -> Result:
     by_group = bool(counts.groups is not None and (arguments.group or are_saved))
     intervals = arguments.intervals or (arguments.gap and not counts._spec.weighted)
     options = {"by_group": by_group, "gap": arguments.gap, "average": arguments.average}
+    options["over"] = arguments.over
     make: Callable[..., Report] = functools.partial(counts.report, **options)
     if isinstance(counts, ThresholdSweep):
-        thresholds = threshold_of(counts, choice, arguments.threshold)
-        shown = counts if thresholds is None else counts.at(thresholds)
+        if choice is not None:
+            shown, choice = at_chosen(counts, choice, arguments)
+        elif arguments.threshold is not None:
+            shown = counts.at([arguments.threshold])
         make = functools.partial(decided, counts, shown, choice, **options)
     elif choice is not None:
         raise ValueError("--pick and --cost choose among scores, and these counts have none")
@@ -99,10 +104,8 @@ def boxes(arguments: Namespace) -> Result:
     names = names or [*BOXES.reported, *areas, *COUNTS[:3]]
     options |= {x: getattr(arguments, x) for x in ("iou", "min_score", "max_detections")}
     if "average_precision" in names:  # for which the images' ids order equal scores
-        options["ids"] = np.argsort(np.argsort(ids, kind="stable"))
-    counts = BoxConfusionMatrix.from_data(
-        preds=preds, targets=targets, **options, **_by_unit(arguments, len(ids))
-    )
+        options |= {"ids": np.argsort(np.argsort(ids, kind="stable")), "keep_samples": True}
+    counts = BoxConfusionMatrix.from_data(preds=preds, targets=targets, **options)
     return _of_matches(counts, names, arguments)
 
 
@@ -112,47 +115,52 @@ def spans(arguments: Namespace) -> Result:
     with input_files(arguments) as paths:
         preds, targets = read_conll(paths, *reading, arguments.skip_invalid)
     options |= {"scheme": arguments.scheme, "labels": arguments.labels}
-    options |= _by_unit(arguments, len(preds))
     counts = SpanConfusionMatrix.from_data(preds=preds, targets=targets, **options)
     return _of_matches(counts, names or [*SPANS.reported, *COUNTS[:3]], arguments)
 
 
 def _matching_options(arguments: Namespace) -> dict[str, Any]:
-    store = "sparse" if arguments.intervals else "dense"
-    return {"on_invalid": "skip" if arguments.skip_invalid else "raise", "store": store}
-
-
-def _by_unit(arguments: Namespace, units: int) -> dict[str, Any]:
-    """Intervals resample whole images or sentences."""
-    return {"groups": units, "group": np.arange(units)} if arguments.intervals else {}
+    """Intervals resample whole images or sentences, which kept samples name."""
+    on_invalid = "skip" if arguments.skip_invalid else "raise"
+    return {"on_invalid": on_invalid, "keep_samples": arguments.intervals, "store": "dense"}
 
 
 def _of_matches(counts: Any, names: list[str], arguments: Namespace) -> Result:
-    over = "groups" if arguments.intervals else "samples"
-    table = counts.report(
-        names, intervals=arguments.intervals, over=over, average=arguments.average
-    )
+    table = counts.report(names, intervals=arguments.intervals, average=arguments.average)
     plain = counts._over(counts._holder.copy(keep_samples=False))
     _write_files(plain, plain, arguments)
     return Result(table, lambda: counts.report(_strict(names), average=arguments.average))
 
 
 def compare(arguments: Namespace) -> Result:
-    given = _metrics(arguments)
+    given, choice = _metrics(arguments), choice_of(arguments)
     names, tallies, triples = models_of(arguments)
+    notes = []
+    if choice is not None:
+        sweeps = [accumulator_over(Holder.of(x)) for x in tallies]
+        if not isinstance(sweeps[0], ThresholdSweep):
+            raise ValueError(
+                "--pick and --cost choose among scores; name their columns with --score"
+            )
+        tallies = [cross_fitted(x, choice, arguments.over)._holder.tally() for x in sweeps]
+        listed = [listed_thresholds(x.spec.thresholds or (), number_text) for x in tallies]
+        notes = [f"Each model is cross-fitted {choice.words}. From all samples, they would have:"]
+        notes += [f"{name}: {text}." for name, text in zip(names, listed, strict=True)]
     if arguments.html and (len(tallies) > 2 or tallies[0].spec.kind is not ConfusionMatrix._kind):
         raise ValueError(
             "--html shows two matrices; for scores, give them as --pred with --threshold"
         )
     average: Any = {None: "auto", "none": None}.get(arguments.average, arguments.average)
-    request, are_two = Request(over="groups" if arguments.group else "samples"), len(names) == 2
+    request, are_two = Request(over=arguments.over), len(names) == 2
     own: list[str | None] = [None] if are_two else list(names[1:])
     titles = names if are_two else (names[0], "other")
 
     def make(metrics: Any) -> Report:
         options = CompareOptions(metrics, average, request, 3, not arguments.unpaired, titles)
-        if triples is None or arguments.group:
+        options = options._replace(notes=notes)
+        if triples is None or request.resampling(tallies[0]).over == "groups":
             return compared(tallies, own, options)
+        options = options._replace(request=request.settled(tallies[0]))
         parts = zip(own, tallies[1:], triples, strict=True)
         return comparison_report(
             tallies[0], [Rival(n, Paired((tallies[0], x), pairs)) for n, x, pairs in parts], options
@@ -174,8 +182,11 @@ def _title_of(names: list[str], arguments: Namespace) -> str:
 
 
 def slices(arguments: Namespace) -> Result:
-    names = ("pred", "true", "by", "metric", "depth", "min_support", "average", "count")
+    names = ("pred", "true", "by", "metric", "depth", "min_support", "average", "count", "over")
     options = {name: getattr(arguments, name) for name in names}
+    if len(arguments.group or ()) > 1:
+        raise ValueError("slices takes one column of groups")
+    options["group"] = arguments.group and arguments.group[0]
     with input_files(arguments) as paths:
         check_has_columns(paths, arguments)
         table = cmcore.slices(

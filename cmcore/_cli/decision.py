@@ -7,15 +7,20 @@ import math
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cmcore import metrics
 from cmcore._cli.gate import Condition, condition
+from cmcore._cli.inputs import check_outputs, counted
 from cmcore._core.kind import COUNTS
+from cmcore._core.options import Resampled
 from cmcore._display.report import Column, Report, Row
+from cmcore._files.paths import find_files
 from cmcore._kinds.sweep.accumulator import ThresholdSweep
+from cmcore._kinds.sweep.resolution import all_scores
 from cmcore.metrics._calls import resolve
 from cmcore.metrics._of_scores import AREAS
 
@@ -40,6 +45,8 @@ def choice_of(arguments: Namespace) -> Choice | None:
     given = [f"--{x}" for x in ("pick", "cost", "threshold") if getattr(arguments, x) is not None]
     if len(given) > 1:
         raise ValueError(f"{' and '.join(given)} each set the threshold; give one of them")
+    if getattr(arguments, "pick_on", None) and arguments.pick is arguments.cost is None:
+        raise ValueError("--pick-on needs a rule, from --pick or --cost")
     if arguments.cost is not None:
         costs = _costs(arguments.cost)
         metric = functools.partial(metrics.expected_cost, costs=costs)
@@ -80,6 +87,11 @@ def _costs(words: list[str]) -> dict[str, float]:
 
 
 def _chosen(sweep: ThresholdSweep, choice: Choice) -> list[float]:
+    with sweep._holder.reading() as tally:
+        if not all_scores(tally).any(axis=0).all():
+            raise ValueError(
+                "a threshold can be chosen only among both positive and negative samples"
+            )
     rate = choice.rate
     if rate is None:
         found = np.ravel(sweep.best_threshold(choice.metric))
@@ -93,16 +105,30 @@ def _chosen(sweep: ThresholdSweep, choice: Choice) -> list[float]:
     return list(np.where(np.isnan(found), math.inf, found).tolist())
 
 
-def threshold_of(
-    sweep: ThresholdSweep, choice: Choice | None, given: float | None
-) -> list[float] | None:
-    if choice is None:
-        return None if given is None else [given]
-    with sweep._holder.reading() as tally:
-        has_both = np.einsum("trc->c", tally.cells.pooled().dense()).all()
-    if not has_both:
-        raise ValueError("a threshold can be chosen only among both positive and negative samples")
-    return _chosen(sweep, choice)
+def cross_fitted(sweep: ThresholdSweep, choice: Choice, over: Resampled) -> Any:
+    _chosen(sweep, choice)  # which says why, if none can be chosen
+    rates: Any = {choice.rate.key: choice.rate.bound} if choice.rate else {}
+    return sweep.cross_fitted(choice.metric, **rates, over=over)
+
+
+def at_chosen(sweep: ThresholdSweep, choice: Choice, arguments: Namespace) -> tuple[Any, Choice]:
+    """Counts that the choice does not flatter, and the choice with words that say how."""
+    if arguments.pick_on is None:
+        words = (
+            f"Chosen on these samples, {choice.words}. The figures are cross-fitted: each of 10 "
+            "folds is decided at the threshold that the others give."
+        )
+        return cross_fitted(sweep, choice, arguments.over), choice._replace(words=words)
+    paths = find_files(arguments.pick_on)
+    check_outputs(arguments, paths)
+    other = counted(paths, arguments)
+    if not isinstance(other, ThresholdSweep) or other.labels != sweep.labels:
+        raise ValueError(f"--pick-on needs scores of the same classes, {sweep.labels[:6]}")
+    if other._spec.has_logits != sweep._spec.has_logits:
+        raise ValueError("--pick-on needs scores of the same --score-type")
+    words = f"Chosen on {Path(arguments.pick_on).name}, {choice.words}."
+    thresholds = sweep._noted(np.array(_chosen(other, choice)))
+    return sweep.at(thresholds), choice._replace(words=words)
 
 
 def decided(
@@ -173,10 +199,7 @@ def with_decision(
     notes = [x for x in scores._notes if not any(y.startswith(x[:-1]) for y in matrix._notes)]
     notes += matrix._notes
     if choice is not None:
-        notes.append(
-            f"Chosen on these same samples, {choice}. The figures there are optimistic, and any "
-            "intervals in the table take the threshold as fixed; try it on other samples."
-        )
+        notes.append(choice)
     return replace(
         matrix,
         _row_title=scores._row_title if rows else matrix._row_title,

@@ -211,7 +211,7 @@ def models_of(arguments: Namespace) -> tuple[list[str], list[Tally], list[Triple
         with open_files(paths, roles, options, **reading_options(arguments)) as tables:
             if not arguments.score:
                 return columns, *count_models(tables, options)
-            options["keep_samples"] = not arguments.group
+            options["keep_samples"] = True
             sweeps = count_scores(tables, options, [[role] for role in tables.roles("score")])
             return columns, [x.tally() for x in sweeps], None
 

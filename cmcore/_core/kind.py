@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from cmcore._core.cells import Cells
     from cmcore._core.spec import Spec
     from cmcore._core.tally import Tally
-    from cmcore._display.by_class import ExtraColumn
     from cmcore._display.figures import Measure
     from cmcore._display.report import Column, Figure
     from cmcore._stats.intervals import Request
@@ -54,7 +53,6 @@ class Kind(ABC):
     logged: tuple[str, ...] = ("accuracy", "f1")
     averages: tuple[str, ...] = ("macro", "weighted")  # that a report shows
     ranked_by = "f1"  # for a report's worst classes
-    extra_columns: tuple[str, ...] = COUNTS  # that a report takes beside metrics
     unit, units = "sample", "samples"  # what a cell counts
 
     details = 0  # how many numbers say where a kept sample is in its image or sentence
@@ -150,10 +148,6 @@ class Kind(ABC):
     def further_figures(self, tally: Tally, request: Request | None) -> dict[Column, Figure]:
         """Those above a report's table that are no metric of the `evaluated` counts."""
         return {}
-
-    def own_column(self, name: str, tally: Tally, included: HostArray) -> ExtraColumn:
-        """One of `extra_columns` that is no count, for each class."""
-        raise NotImplementedError
 
     def notes(self, tally: Tally) -> list[str]:
         return []

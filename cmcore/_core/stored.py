@@ -39,6 +39,7 @@ from cmcore._core.tally import Tally, check_total, no_witness, tally_dtype
 from cmcore._core.writing import COUNTS_FILE, replacing
 
 FORMAT, NEWEST = "cmcore", 4
+_NESTED = (False, True, None)  # as a digit, so that the header keeps its length
 MAX_ID_BYTES = 2**33
 _RANKED = "ranked_"  # before the names that belong to a detector's ranked detections
 COUNTS_ARRAY = "counts"  # the one array that every version has
@@ -57,6 +58,7 @@ def encode(tally: Tally) -> tuple[dict[str, Any], Arrays]:
     spec = tally.spec
     tally = tally.as_sparse() if spec.is_sparse else tally
     header: dict[str, Any] = {"format": FORMAT, "version": NEWEST}
+    header["nested"] = _NESTED.index(tally.is_nested)
     arrays = {COUNTS_ARRAY: [tally.counts[:-SIDE_COUNTERS], tally.sides]}
     if len(spec.thresholds or ()) > limits.THRESHOLDS_IN_A_HEADER:
         header["thresholds"] = spec.shape[1] - 1
@@ -121,7 +123,8 @@ def decode(header: Any, fetch: Fetch) -> Tally:
         if not is_ascending or not ((amounts > 0) & (amounts < np.inf)).all():
             raise FormatError("the stored cells are out of order, out of range or not positive")
         sparse = SparseCells(spec.shape, codes, amounts)
-    tally = Tally(spec, counts, witness, sparse)
+    is_nested = _NESTED[_size(header.get("nested", 2), "nested", 2)]
+    tally = Tally(spec, counts, witness, sparse, is_nested=is_nested)
     try:
         if not spec.weighted:
             check_total(tally.cells.amounts)

@@ -52,6 +52,9 @@ class Tally(NamedTuple):
     witness: Array
     sparse: SparseCells | None = None
     samples: Samples | None = None
+    # Whether samples came several to an entry of the batch, as pixels and tokens do. None: unknown.
+    # It is true of what a holder or a file gives, and is not kept up by other changes.
+    is_nested: bool | None = False
 
     @property
     def cells(self) -> Cells:
@@ -208,3 +211,9 @@ def total_of(spec: Spec, cells: Cells) -> Array:
 def in_layout(ops: ArrayOps, matrix: Array, rows: Rows) -> Array:
     """Turns cells, whose rows are predictions, to the layout `rows`, or back."""
     return matrix if rows == "pred" else ops.xp.matrix_transpose(matrix)
+
+
+def any_nested(parts: Iterable[bool | None]) -> bool | None:
+    """`Tally.is_nested` of a sum."""
+    said = set(parts)
+    return True in said or (None if None in said else False)

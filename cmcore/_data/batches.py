@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,18 @@ def count_batch(holder: Holder, batch: Batch, ids: Any = None, notes: Notes | No
                 check_same_rows(preds=batch.preds, targets=batch.targets, ids=ids)
             notes = (notes or Notes())._replace(ids=_as_ids(ids))
     holder.update(batch, notes, plain_batch)
+    if type(batch.targets) is list and not (holder.options.one_hot or holder.options.is_multilabel):
+        holder.router.is_nested = is_list_of_arrays(batch.targets) or holder.router.is_nested
+
+
+def is_list_of_arrays(targets: Any) -> bool:
+    """As sentences or images of several sizes are, which reach the router as one flat array."""
+    if type(targets) is not list:
+        return False
+    return any(
+        len(x) > 1 if isinstance(x, (list, tuple)) else math.prod(getattr(x, "shape", ())) > 1
+        for x in targets[:2]
+    )
 
 
 def _as_ids(given: Any) -> Array:

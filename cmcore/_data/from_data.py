@@ -27,7 +27,13 @@ from cmcore._core.spec import (
     with_every_cell,
 )
 from cmcore._core.tally import Tally, check_total
-from cmcore._data.batches import as_plain_arrays, count_batch, gather, with_indicators
+from cmcore._data.batches import (
+    as_plain_arrays,
+    count_batch,
+    gather,
+    is_list_of_arrays,
+    with_indicators,
+)
 from cmcore._data.columns import name_of_column
 from cmcore._data.discovery import find_classes, find_labels, groups_in_use
 from cmcore._data.named_axes import check_same_rows
@@ -85,6 +91,11 @@ class DataAtHand:
             None if counts is None else as_sample_counts(on_host(as_array(unpack(counts))))
         )
         self.batch = self._gathered(batch, tags)
+        inner = math.prod(self.batch.targets.shape[1:])
+        if tags is not None or options.get("one_hot"):
+            self._is_nested = len([x for x in self.batch.targets.shape[1:] if x != 1]) > 1
+        else:
+            self._is_nested = inner > 1 or is_list_of_arrays(batch.targets)
         self._later: Options = {}  # what to change after counting
 
         home = backend_for(self.batch.preds)
@@ -129,6 +140,7 @@ class DataAtHand:
         if self.repeats is not None:
             return self.holding(tally_of_rows(spec, plain, self.repeats, self.place_of))
         holder = Holder(spec, self.framework, self.device)
+        holder.router.is_nested = self._is_nested
         count_batch(holder, plain, self.ids)
         if self.ids is not None:
             with holder.reading(checked=False) as tally:
@@ -138,7 +150,7 @@ class DataAtHand:
 
     def holding(self, tally: Tally) -> Holder:
         """For counts that were made in another way."""
-        holder = Holder.of(tally, self.framework, self.device)
+        holder = Holder.of(tally._replace(is_nested=self._is_nested), self.framework, self.device)
         return holder.copy(**self._later) if self._later else holder
 
 

@@ -52,7 +52,7 @@ class ReportOptions(NamedTuple):
 
 
 class ExtraColumn(NamedTuple):
-    """One that is no function of outcomes to average, such as a count."""
+    """One of counts, which are summed and not averaged."""
 
     column: Column
     values: HostArray  # for each class or group
@@ -87,7 +87,7 @@ class ReportMaker:
             given = kind.reported
         elif not isinstance(given, Mapping):
             listed = as_list(given)
-            extra = list(dict.fromkeys(x for x in listed if x in kind.extra_columns))
+            extra = list(dict.fromkeys(x for x in listed if x in COUNTS))
             given = [x for x in listed if x not in extra]
         measures = [
             measure._replace(metric=kind.prepared(self._counts, measure.metric))
@@ -152,7 +152,7 @@ class ReportMaker:
             [x.column for x in shown] + [x.column for x in extras],
             rows,
             footer,
-            _overall=above | self._kind.further_figures(self._counts, options.request),
+            _overall=above | self._kind.further_figures(self._counts, figures.request),
             _counts=figures.counts(total_of(tally.spec, tally.cells).item()),
             _worst_first=np.argsort(-badness[order], kind="stable").tolist(),
             _digits=options.digits,
@@ -173,7 +173,10 @@ class ReportMaker:
         return shown, [self._pooled_row("pooled", shown)]
 
     def _pooled_row(self, name: str, measures: list[Measure]) -> Row:
-        figures = [as_figure(self._figures.of(x, self._pooled)) for x in measures]
+        figures = [
+            as_figure(self._figures.of(x, self._pooled)) if x.metric.has_its_average else ()
+            for x in measures
+        ]
         return Row(name, figures, self._support(self._pooled).item())
 
     def _support(self, outcomes: Outcomes) -> Array:
@@ -202,10 +205,6 @@ class ReportMaker:
         pooled, origin = self._pooled, self._kind.origin
         excluded = excluded_positions(pooled, self._exclude)
         included = averaged_classes(pooled, excluded, unseen_too=True)
-        if name not in COUNTS:
-            if self._options.by_group:
-                raise ValueError(f"{name} is of all groups; for one, take group(...) first")
-            return self._kind.own_column(name, self._counts, included)
         if name not in COUNTS_BY_ORIGIN[origin]:
             raise undefined_for(origin, name)
 

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmcore._core.arrays import HOST_OPS, Array
-from cmcore._core.errors import warn
 from cmcore._core.spec import Spec
 from cmcore._core.tally import Tally
 from cmcore._display.report import Column, Figure
 from cmcore._display.text import assumptions
-from cmcore._stats.intervals import Interval, Request, gap_interval, interval
+from cmcore._stats.intervals import Interval, NoIntervalError, Request, gap_interval, interval
 from cmcore.metrics._calls import MetricCall, MetricLike, Metrics, as_list, resolve
 from cmcore.metrics._define import (
     Exclude,
@@ -66,8 +65,8 @@ class Measure(NamedTuple):
         return self._replace(metric=resolve(mean))
 
 
-def measure_of(given: MetricLike) -> Measure:
-    metric = resolve(given)
+def measure_of(given: MetricLike | MetricCall) -> Measure:
+    metric = given if isinstance(given, MetricCall) else resolve(given)
     title = metric.name if metric.definition is None else metric.definition.title
     if metric.is_of_scores and metric.held_rate is not None:
         title += f" {metric.held_rate}"
@@ -87,32 +86,41 @@ def parse_metrics(metrics: Metrics) -> list[Measure]:
 
 def measures_for(spec: Spec, metrics: Metrics) -> list[Measure]:
     """It refuses those that a report of this kind cannot have."""
-    measures = parse_metrics(metrics)
-    for measure in measures:
-        measure.metric.check_origin(spec.kind.origin)
-    return [Measure(column, spec.kind.adapted(spec, metric)) for column, metric in measures]
+    measures = []
+    for column, given in parse_metrics(metrics):
+        metric = spec.kind.adapted(spec, given)
+        metric.check_origin(spec.kind.origin)
+        if metric.definition is not given.definition and column.title != column.key:
+            column = measure_of(metric).column
+        measures.append(Measure(column, metric))
+    return measures
 
 
 class Figures:
     """Of a kind's `evaluated` counts, `tally`. Without a request there are no intervals."""
 
-    def __init__(self, counts: Tally, request: Request | None, warns: bool = True) -> None:
-        self._warns, self._counts = warns, counts
-        self.tally = tally = counts.spec.kind.evaluated(counts)
-        self._request = request and request._replace(shared={})
+    def __init__(self, counts: Tally, request: Request | None) -> None:
+        self._counts = counts
+        self.tally = counts.spec.kind.evaluated(counts)
+        self.request = request and request.settled(counts)._replace(shared={})
         self._methods: dict[str, dict[str, None]] = {}
-        self._doubts: dict[str, None] = {}
-        if request is not None:
-            request.check(tally.spec)
+        self._lacks: dict[str, None] = {}
+        self._took_samples_within = False
 
     def of(self, measure: Measure, outcomes: Outcomes) -> Array:
-        """The values, with a last axis that holds each one's interval too, if it has one."""
-        metric, request = measure.metric, self._request
-        statistics = self.tally.spec.kind.statistics
-        values = statistics.estimate(self.tally, outcomes, metric)
-        if request is None or not statistics.has_interval(self.tally, outcomes, metric, request):
+        """The values, with a last axis that holds each one's interval too, which may be NaN."""
+        metric, request = measure.metric, self.request
+        values = self.tally.spec.kind.statistics.estimate(self.tally, outcomes, metric)
+        if request is None:
             return values[..., None]
-        found = interval(self.tally, outcomes, metric, request)
+        try:
+            if outcomes.tp.ndim > 1:
+                self._took_samples_within = request.is_plain_within
+                request = request.of_one_group()
+            found = interval(self.tally, outcomes, metric, request)
+        except NoIntervalError as lack:
+            self._lacks[str(lack)] = None
+            return np.stack(np.broadcast_arrays(values, np.nan, np.nan), axis=-1)
         is_average = metric.average in ("macro", "weighted")
         self.note(found, "averages" if is_average else measure.column.title)
         return np.stack([values, found.low, found.high], axis=-1)
@@ -121,40 +129,35 @@ class Figures:
         """From what `of` gave for each group."""
         values = figures[np.isfinite(figures[:, 0]), 0]
         gap = float(np.ptp(values)) if values.size > 1 else math.nan
-        if self._request is None or figures.shape[1] == 1 or math.isnan(gap):
+        if self.request is None or math.isnan(gap):
             return (gap,)
-        low, high = gap_interval(self.tally, outcomes, measure.metric, figures, self._request)
+        if np.isnan(figures[:, 1]).all():
+            return gap, math.nan, math.nan
+        within = self.request.of_one_group()
+        low, high = gap_interval(self.tally, outcomes, measure.metric, figures, within)
         least, most = measure.metric.limits
         return gap, low, min(high, most - least)
 
     def note(self, found: Interval, title: str) -> None:
         self._methods.setdefault(found.method, {})[title] = None
-        if found.doubt is not None:
-            self._doubts[found.doubt] = None
 
     def counts(self, total: float) -> dict[str, Any]:
         ignored, invalid = self.tally.left_out
         return {"total": total, "ignored": ignored, "invalid": invalid}
 
     def notes(self) -> list[str]:
-        """Unless it was told not to, it also warns of each doubt."""
         notes, counts = assumptions(self.tally.spec), self.counts(0)
         notes += self._counts.spec.kind.notes(self._counts)
-        if (request := self._request) is not None:
-            units = (
-                f"resampling whole {request.units or request.over}"
-                if request.over == "groups"
-                else "taking samples as independent"
-            )
+        if (request := self.request) is not None:
+            units = request.in_words()
+            if self._took_samples_within:
+                units += ", and for one group its samples"
             notes.append(f"In parentheses: {100 * request.level:g}% confidence intervals, {units}.")
             methods = [
                 f"{method} for {', '.join(titles)}" for method, titles in self._methods.items()
             ]
             notes += [f"Method: {'; '.join(methods)}."] if methods else []
-        for doubt in self._doubts:
-            if self._warns:
-                warn(doubt)
-            notes.append(f"Caution: {doubt}.")
+        notes += [f"(-): {lack}." for lack in self._lacks]
         left_out = [
             f"{counts[key]:,} {words}"
             for key, words in (("ignored", "ignored"), ("invalid", "skipped as invalid"))

@@ -196,6 +196,8 @@ class Report(PickledByName):
                 value, *ends = (f"{number:z,.0f}" for number in figure)
                 return f"{value} ({' to '.join(ends)})" if ends else value
             value, *ends = (f"{number:z.{self._digits}f}" for number in figure)
+            if ends and math.isnan(figure[1]):
+                return f"{value} (-)"
             return f"{value} ({', '.join(ends)})" if ends else value
 
         has_support = all(row.support is not None for row in self._rows)

@@ -15,7 +15,7 @@ from cmcore._core.cells import Cells
 from cmcore._core.combining import check_combinable, spec_for_loading
 from cmcore._core.options import Framework
 from cmcore._core.spec import Spec, changed
-from cmcore._core.tally import NEAR_LIMIT, State, Tally, check_total
+from cmcore._core.tally import NEAR_LIMIT, State, Tally, any_nested, check_total
 from cmcore._core.threads import holding, new_lock
 from cmcore._core.tracing import python_is_traced, runs_as_written
 from cmcore._engine.backend import Backend
@@ -71,6 +71,7 @@ class Holder:
         new, backend = cls(tally.spec), backend_named(framework or "numpy")
         new.store = new._new_store(backend, backend.arrays.find_device(device), tally)
         new.is_placed, new._may_overflow = framework is not None, True
+        new.router.is_nested = tally.is_nested
         return new
 
     @classmethod
@@ -79,6 +80,7 @@ class Holder:
         new, backend = cls(state.spec), backend_of(state)
         new.store = dense_store(backend)(state.spec, new.router, backend, lambda: state)
         new.is_placed = new._may_overflow = True
+        new.router.is_nested = None
         return new
 
     def beside(self, counts: Tally | State) -> Holder:
@@ -90,6 +92,7 @@ class Holder:
             new = Holder.around(counts)
         new.is_placed, new.share = self.is_placed, self.share
         new.router.learn(self.router.known_axis())
+        new.router.is_nested = self.router.is_nested
         return new
 
     def _new_store(self, backend: Backend, device: Device, tally: Tally | None) -> Store:
@@ -159,6 +162,7 @@ class Holder:
 
     def reset(self) -> None:
         with self.guard():
+            self.router.is_nested = bool(self.router.is_nested)  # later batches will be alike
             self.share, lapsing = None, self.options.kind.lapsing_options
             if all(self.options.arguments[name] is None for name in lapsing):
                 self.store.replace(None)
@@ -184,6 +188,7 @@ class Holder:
             raise ValueError("the stored counts are weighted; create this with weighted=True")
         with self.guard():
             self._may_overflow, self.share = True, None
+            self.router.is_nested = self.router.is_nested or stored.is_nested
             if options is not self.options or isinstance(self.store, NoStore):
                 self._start_anew(options, stored.under(spec))
             else:
@@ -202,7 +207,7 @@ class Holder:
                 check_tally(tally)
             counts = tally.counts.view()
             counts.flags.writeable = False
-            yield tally._replace(counts=counts)
+            yield tally._replace(counts=counts, is_nested=self.router.is_nested)
 
     def check_total(self) -> None:
         """Raises if updates have passed int64. Counts far below that are looked at only once."""
@@ -315,16 +320,17 @@ class Holder:
                 other.check_total()
                 total = home.beside(add_up(mine, other._state(), *location))
         total.router.learn(self.router.known_axis())
-        total.share = share_of_sum([self, other])
+        total.take_origins([self, other])
         return total
 
-
-def share_of_sum(holders: Sequence[Holder]) -> Share | None:
-    shares = [x.share for x in holders if not isinstance(x.store, NoStore)]
-    if not any(shares):
-        return None
-    number = sum(x.number for x in shares if x) % 2**64
-    return Share(number, all(x is not None and x.is_all for x in shares))
+    def take_origins(self, parts: Sequence[Holder]) -> None:
+        """For the sum of `parts`: what is known of where its samples came from."""
+        self.router.is_nested = any_nested(x.router.is_nested for x in parts)
+        shares = [x.share for x in parts if not isinstance(x.store, NoStore)]
+        self.share = None
+        if any(shares):
+            number = sum(x.number for x in shares if x) % 2**64
+            self.share = Share(number, all(x is not None and x.is_all for x in shares))
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 from cmcore._core import stored
 from cmcore._core.combining import Traits, meaning, spec_of_sum
 from cmcore._core.spec import Spec, changed
-from cmcore._core.tally import State, Tally
+from cmcore._core.tally import State, Tally, any_nested
 from cmcore._engine.backend import Backend, Place, Transport
 from cmcore._engine.holder import Holder, Share
 from cmcore._engine.reads import check, check_tally
@@ -28,6 +28,7 @@ def all_reduce(holder: Holder, group: Any) -> Holder:
     spec = holder.options
     place = place_of(anchor(spec, *holder.location()))
     traits, any_grows = _exchange_options(spec, place, transport, group)
+    nested = transport.gather_bytes(str(holder.router.is_nested)[:4].encode(), group, place)
     share, is_repeated = _exchange_shares(holder, place, transport, group)
     if is_repeated:
         holder = holder.copy()
@@ -36,6 +37,9 @@ def all_reduce(holder: Holder, group: Any) -> Holder:
         total = holder.beside(_sum_of_gathered(holder, place, transport, group))
     else:
         total = holder.beside(_sum_of_states(holder, traits, carrier, transport, group))
+    total.router.is_nested = any_nested(
+        {b"True": True, b"None": None}.get(x, False) for x in nested
+    )
     total.share = None if place.spans_processes else share
     return total
 

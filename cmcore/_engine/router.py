@@ -33,6 +33,7 @@ class Router:
         self._consume, self._must_quote = consume, must_quote
         self._choice = ""  # CMCORE_KERNEL, as it is at the first eager batch
         self._saw_first = self._saw_last = False
+        self.is_nested: bool | None = False  # as in `Tally`
         self._last: tuple[Route | None, list[Any]] = None, []
 
     def count(
@@ -61,6 +62,8 @@ class Router:
         new = route.count(state, batch, memory, self.count_swept)
         if route.arrangement.lesson:
             self.learn(route.arrangement.lesson)
+        if route.arrangement.is_nested:
+            self.is_nested = True
         if not is_traced:
             self._last = route, layouts
         return new

@@ -45,6 +45,7 @@ class Arrangement:
     placements: tuple[Placement | None, ...]  # one for each operand
     label_axis: int | None  # the sample axis that runs over multilabel data's labels
     lesson: int | None  # 1 or -1, if these shapes showed where the class axis is
+    is_nested: bool = False  # whether each entry of the batch has several samples
 
     @property
     def pred(self) -> Placement:
@@ -102,7 +103,9 @@ def arrange(
     sizes = group and sample_shape(shapes[GROUP] or (), group)
     if sizes and label_axis is not None and sizes[label_axis] != 1:
         raise ValueError("group must give each sample one group, not one for each of its labels")
-    return Arrangement(tuple(placements), label_axis, lesson or pred_lesson)
+    inner = [size for axis, size in enumerate(samples) if axis != label_axis][1:]
+    is_nested = any(size != 1 for size in inner)
+    return Arrangement(tuple(placements), label_axis, lesson or pred_lesson, is_nested)
 
 
 def one_hot_axes(spec: Spec, shape: Shape) -> list[int]:

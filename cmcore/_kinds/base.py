@@ -12,7 +12,7 @@ from cmcore._core import stored
 from cmcore._core.arrays import Array, Device, HostArray
 from cmcore._core.classes import BINARY, Classes, Label
 from cmcore._core.combining import OWN_SETTINGS, first_difference
-from cmcore._core.errors import FormatError, warn
+from cmcore._core.errors import FormatError
 from cmcore._core.kind import Kind
 from cmcore._core.options import FilePath, Framework, OnInvalid, Resampled, Rows, as_count
 from cmcore._core.pickling import PickledByName
@@ -47,16 +47,15 @@ _BY_KIND: dict[Kind, type[Accumulator]] = {}
 
 
 def _ends(found: Interval) -> tuple[Bound, Bound]:
-    low, high, _, doubt = found
-    if doubt is not None:
-        warn(doubt)
+    low, high, _ = found
     return (float(low), float(high)) if np.ndim(low) == 0 else (low, high)
 
 
 def interval_ends(
     tally: Tally, given: MetricLike, request: Request, /, by_group: bool = False, **options: Any
 ) -> tuple[Bound, Bound]:
-    spec = tally.spec
+    spec, request = tally.spec, request.settled(tally)
+    request = request.of_one_group() if by_group else request
     metric = spec.kind.prepared(tally, resolve_for(spec, given, **options))
     return _ends(interval(tally, metric.outcomes(spec, tally.cells, by_group), metric, request))
 
@@ -260,18 +259,21 @@ class Accumulator(PickledByName):
         seed: int | None = 0,
         *,
         draws: int = 1000,
-        over: Resampled = "samples",
+        over: Resampled = None,
         **metric_options: Any,
     ) -> tuple[Bound, Bound]:
         """A confidence interval `(low, high)`: floats, or NumPy arrays by class.
 
-        `metric` is a name, a function of `Outcomes`, or a `partial` of one. By default the method
-        is the metric's standard formula, or else a bootstrap; it warns where it may not cover.
-        Samples are taken as independent, unless `over="groups"` resamples whole groups. Of
-        a sweep, "recall" takes `at_specificity`, and "specificity" takes `at_recall`.
+        `metric` is a name, a function of `Outcomes`, or a `partial` of one. It raises where no
+        method holds. Of a sweep, "recall" takes `at_specificity`, and "specificity" `at_recall`.
+
+        Args:
+            method: by default one that held in simulations. "normal" is the textbook's for ROC AUC
+                (DeLong's), kappa, and likelihood and odds ratios.
+            over: what is resampled. By default the groups, if 10 or more have samples. Pixels,
+                tokens, boxes and spans need their groups, images or sentences.
         """
         request = Request(level, over, method, seed, draws)
-        request.check(self._holder.options)
         with self._holder.reading() as tally:
             return interval_ends(tally, metric, request, **metric_options)
 
@@ -319,7 +321,7 @@ class Accumulator(PickledByName):
         average: Average = None,
         exclude: Exclude = (),
         level: float = 0.95,
-        over: Resampled = "samples",
+        over: Resampled = None,
         gap: bool = False,
     ) -> Report:
         """A table of metrics, to print or convert.
@@ -332,7 +334,7 @@ class Accumulator(PickledByName):
                 and "tn" add those counts, and for boxes "average_precision" adds COCO's.
             digits: decimals in the text forms.
             sort_by: a column's name, for the worst rows first; "support" for the largest first.
-            intervals: adds confidence intervals, at `level` and `over` samples or groups.
+            intervals: adds confidence intervals, with `level` and `over` as in `interval`.
             by_group: a row for each group in place of each class.
             average: the one to show. By default macro and weighted, or for boxes and spans micro
                 and macro. Within groups it is the first of those, or of two classes "binary".
@@ -355,7 +357,7 @@ class Accumulator(PickledByName):
         average: Average = None,
         exclude: Exclude = (),
         level: float = 0.95,
-        over: Resampled = "samples",
+        over: Resampled = None,
         gap: bool = False,
     ) -> None:
         """Prints the table of `report`: of over 100 rows, the 20 worst."""

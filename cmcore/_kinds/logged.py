@@ -9,15 +9,13 @@ import numpy as np
 
 from cmcore._core.arrays import Array
 from cmcore._core.cells import Cells
-from cmcore._core.kind import COUNTS
 from cmcore._core.options import check_choice
 from cmcore._core.spec import Spec, changed
 from cmcore._core.tally import Tally
 from cmcore._core.tracing import python_is_traced
 from cmcore._display.report import safe_names
 from cmcore._engine.holder import Holder
-from cmcore.metrics._calls import MetricCall, MetricLike, Metrics, as_list, resolve
-from cmcore.metrics._define import averaged_classes
+from cmcore.metrics._calls import MetricCall, MetricLike, Metrics, as_list, resolve, resolve_for
 from cmcore.metrics._outcomes import Outcomes, summary_of
 
 LoggedAverage: TypeAlias = Literal["auto", "micro", "macro", "weighted", "binary"] | None
@@ -30,7 +28,6 @@ class LoggedMetrics:
 
     def __init__(self, spec: Spec, metrics: Metrics | None, average: LoggedAverage) -> None:
         check_choice("average", average, ("auto", "micro", "macro", "weighted", "binary", None))
-        self._own_columns = [x for x in spec.kind.extra_columns if x not in COUNTS]
         self._classes = [x for x in range(spec.reported.size) if x not in spec.unaveraged]
         self.calls = {
             key: self._call(spec, metric, average) for key, metric in _named(spec, metrics).items()
@@ -39,24 +36,18 @@ class LoggedMetrics:
         self.keys: list[str] = []
         for key, is_by_class in zip(self.calls, self._is_by_class, strict=True):
             self.keys += self._keys_by_class(spec, key) if is_by_class else [key]
-        self.needs_samples = any(map(self._is_own_column, self.calls.values()))
-        self._needs_tally = self.needs_samples or any(map(_is_calibration, self.calls.values()))
+        self._needs_tally = any(map(_needs_tally, self.calls.values()))
         self._checked: list[Callable[[Outcomes], Array]] = []
 
-    def _is_own_column(self, call: MetricCall) -> bool:
-        return call.name in self._own_columns
-
     def _call(self, spec: Spec, given: MetricLike, average: LoggedAverage) -> MetricCall:
-        call = resolve(given)
-        if self._is_own_column(call):
-            check_choice("average", average, ("auto", "macro", "weighted", None))
-            return call.given(average="macro" if average == "auto" else average)
+        call = resolve_for(spec, given)
         call.check_origin(spec.kind.origin)
-        if "average" not in call.options and self._has_each_class(spec, call):
-            call = call.given(
-                average=spec.kind.usual_average(spec) if average == "auto" else average
-            )
-        return spec.kind.adapted(spec, call)
+        if "average" in resolve(given).options or not self._has_each_class(spec, resolve(given)):
+            return call
+        if average == "auto":
+            usual = spec.kind.usual_average(spec)
+            average = usual if call.given(average=usual).has_its_average else "macro"
+        return resolve_for(spec, given, average=average)
 
     @staticmethod
     def _has_each_class(spec: Spec, call: MetricCall) -> bool:
@@ -91,17 +82,10 @@ class LoggedMetrics:
         return self._numbers([metric(outcomes) for metric in checked])
 
     def _of_tally(self, tally: Tally) -> list[Array]:
-        kind, outcomes, figures = tally.spec.kind, summary_of(tally), list[Array]()
-        for call in self.calls.values():
-            if self._is_own_column(call):
-                included = averaged_classes(outcomes, [], unseen_too=True)
-                _, by_class, means = kind.own_column(call.name, tally, included)
-                figures.append(by_class if call.average is None else means[call.average][0])
-            elif _is_calibration(call):
-                figures.append(kind.prepared(tally, call).of(outcomes))
-            else:  # unprepared: an untrained model's crowded scores must not end its training
-                figures.append(call.of(outcomes))
-        return self._numbers(figures)
+        # The others stay unprepared: an untrained model's crowded scores must not end its training.
+        prepared, outcomes = tally.spec.kind.prepared, summary_of(tally)
+        calls = [prepared(tally, x) if _needs_tally(x) else x for x in self.calls.values()]
+        return self._numbers([call.of(outcomes) for call in calls])
 
     def _numbers(self, figures: list[Array]) -> list[Array]:
         numbers = []
@@ -116,7 +100,7 @@ class LoggedMetrics:
 
     def batch_spec(self, spec: Spec) -> Spec:
         """The least that gives these figures of one batch."""
-        changes: dict[str, object] = {"keep_samples": self.needs_samples and spec.keep_samples}
+        changes: dict[str, object] = {"keep_samples": self._needs_tally and spec.keep_samples}
         if spec.finds_groups or spec.on_invalid == "raise":  # or a group may get its sample skipped
             changes["groups"] = None
         needs_matrix = any(call.needs_matrix for call in self.calls.values())
@@ -125,8 +109,8 @@ class LoggedMetrics:
         return changed(spec, **changes)
 
 
-def _is_calibration(call: MetricCall) -> bool:
-    return getattr(call.definition, "of_probabilities", False)
+def _needs_tally(call: MetricCall) -> bool:
+    return call.definition is not None and call.definition.needs_tally
 
 
 def _named(spec: Spec, metrics: Metrics | None) -> Mapping[str, MetricLike]:

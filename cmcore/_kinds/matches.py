@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple, cast
 import numpy as np
 
 from cmcore._core.arguments import NOTHING_IGNORED
-from cmcore._core.arrays import HostArray
+from cmcore._core.arrays import Array, HostArray
 from cmcore._core.cells import Cells
 from cmcore._core.classes import Classes
 from cmcore._core.combining import united_classes
 from cmcore._core.errors import warn
 from cmcore._core.kind import COUNTS, Options
-from cmcore._core.samples import check_distinct_ids
+from cmcore._core.samples import Samples, check_distinct_ids
 from cmcore._core.spec import Spec, changed, check_known, make_spec
 from cmcore._core.tally import Tally
 from cmcore._data.batches import count_batch
@@ -31,7 +31,9 @@ from cmcore._engine.registry import on_host
 from cmcore._engine.shapes import Batch
 from cmcore._kinds.matrix.kind import SquareKind
 from cmcore._stats.comparison import Paired, check_same_truth, samples_of_both
+from cmcore._stats.intervals import Interval, Request
 from cmcore._stats.statistics import Statistics
+from cmcore.metrics._calls import MetricCall
 from cmcore.metrics._define import OF_OVERLAP
 from cmcore.metrics._outcomes import Outcomes, with_fields, without
 
@@ -90,32 +92,66 @@ class Pairs(NamedTuple):
 
 
 class MatchStatistics(Statistics):
-    def paired(self, a: Tally, b: Tally) -> Paired:
-        """With a group for each image or sentence: only those are the same in both."""
-        kept, owners = samples_of_both(a, b), cast(MatchKind, a.spec.kind).owners
+    """Objects are resampled with their whole images or sentences, if not with their groups."""
+
+    owners: str
+
+    def __init__(self, owners: str) -> None:
+        self.owners = owners
+
+    def interval(
+        self,
+        tally: Tally,
+        outcomes: Outcomes,
+        metric: MetricCall,
+        estimate: Array,
+        request: Request,
+    ) -> Interval:
+        return super().interval(self.in_units(tally, request), outcomes, metric, estimate, request)
+
+    def in_units(self, tally: Tally, request: Request) -> Tally:
+        """With a group for each thing that is resampled."""
+        return tally if request.units is None or tally.samples is None else _by_owner([tally])[0]
+
+    def paired(self, a: Tally, b: Tally, request: Request) -> Paired:
+        """Only images or sentences, and not their objects, are the same for both."""
+        if request.over == "groups" and request.units is None:
+            return Paired((a, b))
+        kept = samples_of_both(a, b)
         if kept[0].seen != kept[1].seen:
             raise ValueError(
-                f"a and b must have counted the same {owners}, not {kept[0].seen:,} and "
+                f"a and b must have counted the same {self.owners}, not {kept[0].seen:,} and "
                 f"{kept[1].seen:,}"
             )
-        ids = np.unique(np.concatenate([x.ids for x in kept]))
-        spec = changed(a.spec, groups=ids.tolist() or 1, store="sparse", keep_samples=False)
-        tallies = []
-        for tally, own in zip((a, b), kept, strict=True):
-            codes = np.searchsorted(ids, own.ids) * spec.shape[1] ** 2 + own.cells[:, 0]
-            tallies.append(tally_of_codes(spec, codes, None).with_sides_of(tally))
-        check_same_truth(tallies, owners.removesuffix("s"))
-        return Paired(tallies, units=owners)
+        tallies = _by_owner([a, b])
+        check_same_truth(tallies, self.owners.removesuffix("s"))
+        return Paired(tallies, units=self.owners)
+
+
+def _by_owner(tallies: Sequence[Tally]) -> list[Tally]:
+    """With the same groups: one for each image or sentence of their kept samples."""
+    kept = [cast(Samples, x.samples) for x in tallies]
+    ids = np.unique(np.concatenate([x.ids for own in kept for x in (own, own.ranked) if x]))
+
+    def regrouped(samples: Samples) -> Samples:
+        ranked = samples.ranked and regrouped(samples.ranked)
+        return samples._replace(groups=np.searchsorted(ids, samples.ids), ranked=ranked)
+
+    found = []
+    for tally, own in zip(tallies, map(regrouped, kept), strict=True):
+        spec = changed(tally.spec, groups=ids.tolist() or 1, store="sparse")
+        codes = own.groups * spec.shape[1] ** 2 + own.cells[:, 0]
+        found.append(tally_of_codes(spec, codes, None).with_sides_of(tally)._replace(samples=own))
+    return found
 
 
 class MatchKind(SquareKind):
     """What is counted are a matcher's pairs, which are positions among the reported classes."""
 
-    owners: str  # what the objects are in
     mismatches: str  # what may differ between the sides if nothing matches
 
     inner_options: tuple[str, ...] = ()
-    statistics = MatchStatistics()
+    statistics: MatchStatistics
     origin = "matches"
     reported = compared = logged = ("precision", "recall", "f1")
     averages = ("micro", "macro")
@@ -152,7 +188,7 @@ def count_pairs(holder: Holder, pairs: Pairs, group: Any, ids: Any) -> None:
     kind = cast(MatchKind, holder.options.kind)
     _warn_if_nothing_matches(holder.options, pairs)
     notes = Notes(None, pairs.owners, pairs.owner, pairs.scores, pairs.details, pairs.is_ranked)
-    batch = pairs.as_batch(group, kind.owners)
+    batch = pairs.as_batch(group, kind.statistics.owners)
     count_batch(holder, batch, ids, notes if holder.options.keep_samples else None)
 
 

@@ -22,7 +22,7 @@ from cmcore._core.tracing import runs_as_written
 from cmcore._data.from_data import DataAtHand
 from cmcore._display.figures import Figures, Measure, as_figure, measure_of
 from cmcore._display.report import Column, Figure
-from cmcore._engine.holder import Holder, Read
+from cmcore._engine.holder import Read
 from cmcore._engine.shapes import Batch
 from cmcore._kinds.base import ArrayAccumulator, accumulator_over, listed_ids, outcomes_as_frame
 from cmcore._stats.intervals import Bound, Request
@@ -244,13 +244,13 @@ class TopK(ArrayAccumulator):
         level: float = 0.95,
         *,
         k: int | None = None,
-        over: Resampled = "samples",
+        over: Resampled = None,
         **options: Any,
     ) -> tuple[Bound, Bound]:
         """A confidence interval, as `ConfusionMatrix.interval` gives it."""
         resolve(metric).check_origin(TOP_K.origin)
         with self._holder.reading() as tally:
-            hits = accumulator_over(Holder.of(_as_matrix(tally, self._checked(k))))
+            hits = accumulator_over(self._holder.beside(_as_matrix(tally, self._checked(k))))
         low, high = hits.interval(metric, level, over=over, **options)
         definition = resolve(metric).definition
         if definition and definition.by_class and options.get("average") is None:

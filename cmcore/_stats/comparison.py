@@ -16,7 +16,7 @@ from cmcore._stats.intervals import (
     Interval,
     Request,
     bounded,
-    doubt_of_draws,
+    check_some_method_holds,
     interval,
     of_draws,
     stretch,
@@ -162,7 +162,6 @@ class Change(NamedTuple):
     p: Array
     ends: Ends  # of its interval
     method: str
-    doubt: str | None = None
 
 
 class Difference(NamedTuple):
@@ -177,9 +176,9 @@ class Difference(NamedTuple):
             return self.estimates[1] - self.estimates[0]
 
     def interval(self, tail: Array) -> Interval:
-        (least, most), (_, ends, method, doubt) = self.metric.limits, self.change
+        (least, most), (_, ends, method) = self.metric.limits, self.change
         with np.errstate(invalid="ignore"):
-            found = Interval(*ends(tail), method, doubt)
+            found = Interval(*ends(tail), method)
         return bounded(found, (least - most, most - least), self.estimate)
 
 
@@ -191,6 +190,8 @@ def paired_differences(
     if pair.pairing is None:
         check_same_truth(tallies, "group")
     calls = [[kind.prepared(tally, metric) for tally in tallies] for metric in metrics]
+    for metric in metrics:
+        check_some_method_holds(outcomes[0], metric)
     found = []
     for own, drawn in zip(
         calls, kind.statistics.drawn(pair, outcomes, calls, request), strict=True
@@ -210,20 +211,18 @@ def paired_differences(
 
 
 def unpaired_differences(
-    tallies: Sequence[Tally], metrics: list[MetricCall], request: Request
+    tallies: Sequence[Tally], metrics: list[MetricCall], requests: Sequence[Request]
 ) -> list[Difference]:
     """From each side's own interval, as Newcombe does for two proportions."""
     outcomes, found = list(map(summary_of, tallies)), []
-    request = request._replace(shared={})
+    requests, tail = [x._replace(shared={}) for x in requests], requests[0].tail
     for metric in metrics:
         own = [tally.spec.kind.prepared(tally, metric) for tally in tallies]
         estimates = [np.asarray(own[i].of(outcomes[i]), np.float64) for i in (0, 1)]
-        intervals = [interval(tallies[i], outcomes[i], own[i], request) for i in (0, 1)]
+        intervals = [interval(tallies[i], outcomes[i], own[i], requests[i]) for i in (0, 1)]
         is_undefined = own[0].is_undefined(outcomes[0]) | own[1].is_undefined(outcomes[1])
-        sides = [
-            _reach(own[i], outcomes[i], estimates[i], intervals[i], request.tail) for i in (0, 1)
-        ]
-        change = _by_newcombe(estimates, sides, is_undefined, request.tail)
+        sides = [_reach(own[i], outcomes[i], estimates[i], intervals[i], tail) for i in (0, 1)]
+        change = by_recovery(estimates, sides, is_undefined, tail)
         found.append(Difference(metric, estimates, intervals, change))
     return found
 
@@ -244,19 +243,26 @@ def _reach(
     return reach
 
 
-def _by_newcombe(
-    estimates: list[Array], sides: list[Ends], is_undefined: Array, own: float
+def by_recovery(
+    estimates: list[Array],
+    sides: list[Ends],
+    is_undefined: Array,
+    own: float,
+    correlation: Array = 0,
 ) -> Change:
+    """Zou and Donner's MOVER, from how far each side's interval reaches. Newcombe's is a case."""
+
+    def combined(x: Array, y: Array) -> Array:
+        shared = np.where(correlation == 0, 0, 2 * correlation * x * y)
+        return np.sqrt(np.maximum(x**2 + y**2 - shared, 0)) + np.where(is_undefined, np.inf, 0)
+
     def ends(tail: Array) -> tuple[Array, Array]:
         (a_below, a_above), (b_below, b_above) = (reach(tail) for reach in sides)
-        unknown = np.where(is_undefined, np.inf, 0)
-        return gap - np.hypot(b_below, a_above) - unknown, gap + np.hypot(
-            b_above, a_below
-        ) + unknown
+        return gap - combined(b_below, a_above), gap + combined(b_above, a_below)
 
     with np.errstate(invalid="ignore"):
         gap = estimates[1] - estimates[0]
-        return Change(_least_rate(ends, gap, own, _LEAST_TAIL, 2 * _HALVINGS), ends, "Newcombe's")
+        return Change(_least_rate(ends, gap, own, _LEAST_TAIL, 2 * _HALVINGS), ends, "MOVER")
 
 
 def _least_rate(ends: Ends, gap: Array, own: float, least: float, halvings: int) -> Array:
@@ -282,7 +288,7 @@ def change_by_bootstrap(
     with np.errstate(invalid="ignore"):
         # An error of either model may have gone unseen.
         worse = np.stack([x for i in (0, 2) for x in (second.nudged[i] - a, b - first.nudged[i])])
-        both = Drawn(second.values - first.values, worse, first.units, first.doubt or second.doubt)
+        both = Drawn(second.values - first.values, worse, first.units)
         gap, draws, wider = b - a, Draws(both.values), stretch(both.units, metric, request)
 
         def ends(tail: Array) -> tuple[Array, Array]:
@@ -291,7 +297,7 @@ def change_by_bootstrap(
             return draws.interval(gap, np.concatenate([worse[:2], unseen]), tail, wider)
 
         p = _least_rate(ends, gap, own, 0.5 / (1 + request.draws), _HALVINGS)
-        return Change(p, ends, "a bootstrap", doubt_of_draws(both, metric, gap, request))
+        return Change(p, ends, "a bootstrap")
 
 
 def with_mcnemar(change: Change, gap: Array, pairs: Triples) -> Change:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from cmcore._core.arrays import Array
 from cmcore.metrics._outcomes import Outcomes, proper_classes
 from cmcore.metrics._over_cells import SomeCells, distance, mean_distances, share, table_of
+
+_HALVINGS, _CONTINUITY, _FAR = 50, 0.25, 50.0  # the last as the logarithm of a ratio
 
 
 def tail_of(level: float) -> float:
@@ -77,6 +80,50 @@ def clopper_pearson(successes: Array, trials: Array, tail: float) -> tuple[Array
     return np.where(successes == 0, 0.0, low), np.where(failures == 0, 1.0, high)
 
 
+def last_inside(is_inside: Callable[[Array], Array], inside: Array, outside: Array) -> Array:
+    """By bisection, the end of an interval that lies between a point in it and one beyond."""
+    with np.errstate(all="ignore"):
+        for _ in range(_HALVINGS):
+            stays = is_inside(middle := (inside + outside) / 2)
+            inside, outside = np.where(stays, middle, inside), np.where(stays, outside, middle)
+    return inside
+
+
+def score_interval(formula: str, counts: Array, tail: Array) -> tuple[Array, Array]:
+    """Miettinen and Nurminen's (1985) for likelihood and odds ratios, from tp, fp, fn and tn.
+
+    Without its continuity correction of a quarter, it fails where a cell is nearly empty.
+    """
+    tp, fp, fn, tn = counts
+    a, b = (fn, tn) if formula == "ratio of negatives" else (tp, fp)
+    m, n, is_odds = tp + fn, fp + tn, formula == "odds ratio"
+    most = normal_quantile(tail) ** 2 * (m + n) / np.maximum(m + n - 1, 1)
+
+    def is_inside(logarithm: Array) -> Array:
+        ratio = np.exp(logarithm)
+        if is_odds:  # the first cell that fits the margins, as the smaller root of a quadratic
+            linear, constant = ratio * (m + a + b) + n - a - b, ratio * m * (a + b)
+            root = np.sqrt(np.maximum(linear**2 - 4 * (ratio - 1) * constant, 0))
+            x = np.where(
+                linear > 0, 2 * constant / (linear + root), (linear - root) / (2 * (ratio - 1))
+            )
+            variance = 1 / (1 / x + 1 / (m - x) + 1 / (a + b - x) + 1 / (n - a - b + x))
+            gap = abs(a - x) - _CONTINUITY
+        else:  # likewise the second side's rate that fits best
+            linear = ratio * (m + b) + a + n
+            root = np.sqrt(np.maximum(linear**2 - 4 * ratio * (m + n) * (a + b), 0))
+            x = 2 * (a + b) / (linear + root)
+            variance = ratio * x * (1 - ratio * x) / m + ratio**2 * x * (1 - x) / n
+            gap = abs(a / m - ratio * b / n) - _CONTINUITY * (1 / m + ratio / n)
+        return (gap <= 0) | (gap**2 <= most * variance)
+
+    above, below = (a * (n - b), b * (m - a)) if is_odds else (a * n, b * m)
+    with np.errstate(all="ignore"):
+        start = np.nan_to_num(np.log(above / below), posinf=_FAR, neginf=-_FAR)
+    low, high = (np.exp(last_inside(is_inside, start, far)) for far in (-_FAR, _FAR))
+    return np.where(above == 0, 0.0, low), np.where(below == 0, np.inf, high)
+
+
 def log_interval(formula: str, counts: Array, tail: float) -> tuple[Array, Array]:
     """Katz's for likelihood ratios and Woolf's for odds. `counts` are tp, fp, fn and tn.
 
@@ -99,8 +146,8 @@ def log_interval(formula: str, counts: Array, tail: float) -> tuple[Array, Array
     return np.where(above == 0, 0.0, ratio / factor), np.where(below == 0, np.inf, ratio * factor)
 
 
-def kappa_error(outcomes: Outcomes, kappa: Array, weights: str | None) -> tuple[Array, Array]:
-    """Fleiss, Cohen and Everitt's standard error, and the disagreements that it rests on."""
+def kappa_error(outcomes: Outcomes, kappa: Array, weights: str | None) -> Array:
+    """Fleiss, Cohen and Everitt's standard error."""
     table, total = table_of(outcomes, "kappa's interval"), outcomes.support.sum(-1, keepdims=True)
     grades = proper_classes(outcomes)
     of_preds, of_trues = share(outcomes.tp + outcomes.fp, total), share(outcomes.support, total)
@@ -111,8 +158,5 @@ def kappa_error(outcomes: Outcomes, kappa: Array, weights: str | None) -> tuple[
     def spread(c: SomeCells) -> Array:
         return c.amount * (distance(c, weights, grades) - sum(c.of_classes(by_pred, by_true))) ** 2
 
-    first = table.sum(lambda c: c.amount * distance(c, weights, grades))
-    second = table.sum(lambda c: c.amount * distance(c, weights, grades) ** 2)
     with np.errstate(divide="ignore", invalid="ignore"):
-        error = np.sqrt(table.sum(spread)) / total[..., 0] / by_chance
-        return error, np.nan_to_num(first**2 / second)
+        return np.sqrt(table.sum(spread)) / total[..., 0] / by_chance

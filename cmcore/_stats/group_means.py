@@ -10,7 +10,6 @@ import numpy as np
 from cmcore._core.arrays import HOST_OPS, Array, HostArray
 from cmcore._core.options import check_choice
 from cmcore._core.tally import Tally
-from cmcore._stats import doubts
 from cmcore._stats.intervals import Interval, Request, bounded, of_draws
 from cmcore._stats.resampling import Drawn, dealt
 from cmcore.metrics._calls import MetricCall, MetricLike, resolve_for
@@ -96,9 +95,9 @@ class GroupMean:
             nudged = np.stack(
                 [self._mean(sums + x * (groups > 0), groups + (groups > 0)) for x in ends]
             )
-            drawn = Drawn(self._mean(*(times @ x for x in by_block)), nudged, times.shape[1])
-        found = of_draws(drawn, self._metric, self.value(), request)
+            values = self._mean(*(times @ x for x in by_block))
+        # A class that few groups have is as unsure as those few.
         rarest = groups if self._average is None else self._mean(groups * 1.0, (groups > 0) * 1.0)
-        fewest = int(np.min(rarest, initial=len(values), where=np.nan_to_num(rarest) > 0))
-        found = found._replace(doubt=doubts.of_few_groups(fewest) or found.doubt)
+        fewest = int(np.min(rarest, initial=times.shape[1], where=np.nan_to_num(rarest) > 0))
+        found = of_draws(Drawn(values, nudged, fewest), self._metric, self.value(), request)
         return bounded(found, self._metric.limits, self.value())

@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 
 from cmcore._core.arrays import Array, HostArray
 from cmcore._core.cells import as_cells
+from cmcore._core.errors import Hint, InputError
 from cmcore._core.options import Resampled, as_count, check_choice
 from cmcore._core.spec import Spec, needs_every_cell
 from cmcore._core.tally import Tally
-from cmcore._stats import doubts
 from cmcore._stats.evaluators import one_table
 from cmcore._stats.formulas import (
     clopper_pearson,
     kappa_error,
     log_interval,
     normal_quantile,
+    score_interval,
     small_sample_stretch,
     tail_of,
     wilson,
@@ -29,6 +30,7 @@ from cmcore._stats.resampling import (
     Drawn,
     Draws,
     Units,
+    count_of_groups,
     four_cell_interval,
     group_units,
     resampled,
@@ -39,23 +41,26 @@ from cmcore.metrics._define import positive_position
 from cmcore.metrics._outcomes import Outcomes, with_fields
 
 Bound: TypeAlias = float | NDArray[np.float64]  # one number, or one for each class
-Method: TypeAlias = Literal["wilson", "exact", "bootstrap"] | None
+Method: TypeAlias = Literal["wilson", "exact", "bootstrap", "normal"] | None
 
-_FEWEST_DISAGREEMENTS = 10  # for kappa's normal approximation
+FEWEST_GROUPS = 10  # that are resampled by default; fewer are fixed categories, such as two sexes
+_FEWEST_IN_A_CELL = 5  # on average, for a metric that empty cells bias
 _FOR_KINKS = 1.2  # a metric with a kink or a floor near the truth needs so much more width
-
-ONE_GROUP = 'one group cannot be resampled over="groups"; leave out by_group, or over'
-
 _CANDIDATES = 500  # groups at either end
+
+
+class NoIntervalError(InputError):
+    """No method holds for this figure. A report shows a dash in its place, and this reason."""
 
 
 class Request(NamedTuple):
     level: float = 0.95
-    over: Resampled = "samples"
+    over: Resampled = None
     method: Method = None
     seed: int | None = 0
     draws: int = 1000
-    units: str | None = None  # what notes call the groups, if they are not the user's own
+    units: str | None = None  # images or sentences, if those stand in for the user's own groups
+    is_plain_within: bool = False  # whether a single group's figure may take its samples as units
     # Lets the intervals of one report share their draws: by the outcomes' identity and by `over`.
     shared: dict[tuple[Outcomes, str], Units] | None = None
 
@@ -69,25 +74,120 @@ class Request(NamedTuple):
                 "an interval needs the number of samples, which weighted counts have lost; count "
                 "without weights, or for sampled strata see cmcore.stratified"
             )
-        check_choice("method", self.method, (None, "wilson", "exact", "bootstrap"))
-        check_choice("over", self.over, ("samples", "groups"))
+        check_choice("method", self.method, (None, "wilson", "exact", "bootstrap", "normal"))
         as_count(self.draws, "draws", least=2)
         tail_of(self.level)
+
+    def settled(self, tally: Tally) -> Request:
+        """Checked, and with what is to be resampled."""
+        self.check(tally.spec)
+        request = self.resampling(tally)
+        if request.over == "groups" and self.method not in (None, "bootstrap"):
+            raise ValueError(
+                f'method="{self.method}" takes samples as independent, and whole groups need a '
+                'bootstrap; leave it out, or give over="samples"'
+            )
+        return request
+
+    def resampling(self, tally: Tally) -> Request:
+        """With `over` said, for counts as their holder gives them."""
+        check_choice("over", self.over, (None, "samples", "groups"))
+        if self.over == "groups" and self.units is None:
+            count_of_groups(tally)
+        if self.over is not None:
+            return self
+        statistics, groups = tally.spec.kind.statistics, groups_with_samples(tally)
+        is_nested = statistics.owners is not None or tally.is_nested
+        if groups >= FEWEST_GROUPS:
+            return self._replace(over="groups", is_plain_within=is_nested is False)
+        if statistics.owners is not None and tally.samples is not None:
+            return self._replace(over="groups", units=statistics.owners)
+        if is_nested is False:
+            return self._replace(over="samples")
+        if is_nested and groups > 1:
+            return self._replace(over="groups")
+        raise _not_independent(statistics.owners, tally)
+
+    def of_one_group(self) -> Request:
+        if self.over == "samples" or self.is_plain_within:
+            return self._replace(over="samples")
+        raise NoIntervalError("one group alone cannot be resampled as a whole")
+
+    def in_words(self) -> str:
+        if self.over == "samples":
+            return "taking samples as independent"
+        return f"resampling whole {self.units or 'groups'}"
+
+
+def groups_with_samples(tally: Tally) -> int:
+    spec = tally.spec
+    if spec.groups is None:
+        return 0
+    each = spec.tables * spec.shape[1] * spec.shape[2]
+    if tally.sparse is None:
+        return int(tally.cells.amounts.reshape(-1, each).any(axis=1).sum())
+    starts = np.arange(spec.groups.size + 1) * each
+    return int(np.count_nonzero(np.diff(np.searchsorted(tally.sparse.codes, starts))))
+
+
+def _not_independent(owners: str | None, tally: Tally) -> InputError:
+    if owners is not None:
+        cause = (
+            f"{tally.spec.kind.units} are resampled by their {owners}, so count with "
+            "keep_samples=True or with groups"
+        )
+    elif tally.is_nested:
+        cause = (
+            "these samples came several to an entry of the batch, as an image's pixels or a "
+            "sentence's tokens do, so count with a group for each entry"
+        )
+    else:
+        cause = (
+            "a state, or counts of an earlier release, do not say whether their samples are "
+            "independent; pixels or tokens need a group for each image or sentence"
+        )
+    return InputError(
+        cause, Hint("; if they are independent, give {}", 'over="samples"', "samples")
+    )
 
 
 class Interval(NamedTuple):
     low: Array
     high: Array
     method: str
-    doubt: str | None = None  # why it may not cover the truth
 
 
 def interval(tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request) -> Interval:
     """`outcomes` are the tally's, pooled or by group. It contains the estimate."""
     statistics = tally.spec.kind.statistics
     estimate = statistics.estimate(tally, outcomes, metric)
+    check_some_method_holds(outcomes, metric)
     found = statistics.interval(tally, outcomes, metric, estimate, request)
     return bounded(found, metric.limits, estimate)
+
+
+def check_some_method_holds(outcomes: Outcomes, metric: MetricCall) -> None:
+    """The coverage benchmarks show where these begin to fail."""
+    definition = metric.definition
+    if definition is None:
+        return
+    if definition.no_interval is not None:
+        raise NoIntervalError(
+            f"{metric.name} has no interval or test, since {definition.no_interval}"
+        )
+    is_ratio = definition.by_class and definition.unbounded
+    if is_ratio and metric.average in ("macro", "weighted"):
+        raise NoIntervalError(
+            f"an average of {metric.name} has no interval or test, since one class can make it "
+            "infinite; take each class's"
+        )
+    if definition.biased and outcomes.exclusive:
+        cells = np.count_nonzero(outcomes.support + outcomes.fp, axis=-1) ** 2
+        if (outcomes.support.sum(-1) < _FEWEST_IN_A_CELL * cells).any():
+            raise NoIntervalError(
+                f"{metric.name} is biased with under {_FEWEST_IN_A_CELL} samples for each cell, so "
+                "it has no interval or test"
+            )
 
 
 def bounded(found: Interval, limits: tuple[float, float], estimate: Array) -> Interval:
@@ -128,48 +228,29 @@ def over_samples(
     is_of_one = is_of_one_class(metric, outcomes)
     if outcomes.matrix is None and not is_of_one:
         if outcomes.exclusive:
-            raise needs_every_cell("a bootstrap across classes")
-        raise ValueError(
+            raise NoIntervalError(str(needs_every_cell("a bootstrap across classes")))
+        raise NoIntervalError(
             "a bootstrap across labels needs to know which of them occur together, and these "
-            "counts do not keep that; ask for a named metric with average=None, or count with "
-            "keep_samples=True"
+            "counts do not keep that; count with keep_samples=True"
         )
-    formula = definition.formula if definition and method is None else None
-    if formula == "kappa":
-        if metric.average is None:
-            return _of_kappa(outcomes, metric, estimate, request)
-    elif formula is not None and is_of_one:
+    formula = definition.formula if definition and method != "bootstrap" else None
+    if formula == "kappa" and method == "normal" and metric.average is None:
+        tables = outcomes if outcomes.exclusive else outcomes.each_against_rest()
+        reach = normal_quantile(tail) * kappa_error(tables, estimate, metric.options.get("weights"))
+        return Interval(estimate - reach, estimate + reach, "Fleiss, Cohen and Everitt's")
+    if formula not in (None, "kappa") and is_of_one:
         cells = _four_cells(outcomes, metric)
-        return Interval(
-            *log_interval(formula, cells, tail), "the log method", doubts.of_ratio(cells)
-        )
+        if method == "normal":
+            return Interval(*log_interval(str(formula), cells, tail), "the log method")
+        return Interval(*score_interval(str(formula), cells, tail), "Miettinen and Nurminen's")
+    if method == "normal":
+        raise ValueError(f'method="normal" has no formula for this {metric.name}; leave it out')
     return _bootstrap(outcomes, metric, estimate, request)
 
 
 def _four_cells(outcomes: Outcomes, metric: MetricCall) -> Array:
     counts = np.nan_to_num(np.stack([outcomes.tp, outcomes.fp, outcomes.fn, outcomes.tn]) * 1.0)
     return counts[..., positive_position(outcomes)] if metric.average == "binary" else counts
-
-
-def _of_kappa(
-    outcomes: Outcomes, metric: MetricCall, estimate: Array, request: Request
-) -> Interval:
-    tables = outcomes if outcomes.exclusive else outcomes.each_against_rest()
-    error, disagreements = kappa_error(tables, estimate, metric.options.get("weights"))
-    reach = normal_quantile(request.tail) * error
-    found = Interval(estimate - reach, estimate + reach, "Fleiss, Cohen and Everitt's")
-    if not (has_width := error > 1e-12).all():
-        other = _bootstrap(outcomes, metric, estimate, request)
-        if not has_width.any():
-            return other
-        found = found._replace(
-            low=np.where(has_width, found.low, other.low),
-            high=np.where(has_width, found.high, other.high),
-        )
-    agreements = tables.tp.sum(-1) - tables.tp.max(-1)
-    if (has_width & (np.minimum(disagreements, 2 * agreements) < _FEWEST_DISAGREEMENTS)).any():
-        return found._replace(doubt=doubts.FEW_FOR_KAPPA)
-    return found
 
 
 def _bootstrap(
@@ -200,15 +281,14 @@ def _bootstrap(
             *four_cell_interval(counts, of_pair, tail, request.draws, rng), "a bootstrap"
         )
 
-    low, high, doubt = np.empty(estimate.shape), np.empty(estimate.shape), None
+    low, high = np.empty(estimate.shape), np.empty(estimate.shape)
     for index in np.ndindex(outcomes.tp.shape[:-1]):
         table = one_table(outcomes, index)
         make = functools.partial(_units_of_table, table, metric)
         units = make() if index else _shared_units(outcomes, "samples", metric, request, make)
         found = resampled_interval(units, metric, estimate[index], request, rng)
         low[index], high[index] = found[:2]
-        doubt = doubt or found.doubt or doubts.of_rarity(table, metric)
-    return Interval(low, high, "a bootstrap", doubt)
+    return Interval(low, high, "a bootstrap")
 
 
 def _units_of_table(outcomes: Outcomes, metric: MetricCall) -> Units:
@@ -233,18 +313,10 @@ def resampled_interval(
     return of_draws(drawn, metric, estimate, request)
 
 
-def doubt_of_draws(
-    drawn: Drawn, metric: MetricCall, estimate: Array, request: Request
-) -> str | None:
-    few = doubts.of_few_groups(drawn.units) if request.over == "groups" else None
-    return few or drawn.doubt or doubts.of_bias(metric, estimate, drawn.values)
-
-
 def of_draws(drawn: Drawn, metric: MetricCall, estimate: Array, request: Request) -> Interval:
-    doubt = doubt_of_draws(drawn, metric, estimate, request)
     wider = stretch(drawn.units, metric, request)
     ends = Draws(drawn.values).interval(estimate, drawn.nudged, request.tail, wider)
-    return Interval(*ends, "a bootstrap", doubt)
+    return Interval(*ends, "a bootstrap")
 
 
 def stretch(units: int, metric: MetricCall, request: Request) -> float:
@@ -258,15 +330,9 @@ def stretch(units: int, metric: MetricCall, request: Request) -> float:
 def over_groups(
     tally: Tally, outcomes: Outcomes, metric: MetricCall, estimate: Array, request: Request
 ) -> Interval:
-    if request.method in ("wilson", "exact"):
-        raise ValueError(
-            f'method="{request.method}" takes samples as independent; over="groups" is a bootstrap'
-        )
     units = _shared_units(
         outcomes, "groups", metric, request, lambda: group_units([tally], [metric])
     )
-    if outcomes.tp.ndim > units.evaluator.like.tp.ndim:
-        raise ValueError(ONE_GROUP)
     found = resampled_interval(
         units, metric, estimate, request, np.random.default_rng(request.seed)
     )

@@ -42,7 +42,6 @@ class Drawn(NamedTuple):
     values: HostArray
     nudged: HostArray  # with each of `nudges`
     units: int
-    doubt: str | None = None
 
 
 def nudges(tail: float) -> list[tuple[float, float]]:

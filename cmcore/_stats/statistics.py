@@ -9,7 +9,6 @@ import numpy as np
 from cmcore._core.arrays import Array, HostArray
 from cmcore._core.combining import with_classes_lined_up
 from cmcore._core.tally import Tally
-from cmcore._stats import doubts
 from cmcore._stats.comparison import (
     Change,
     Paired,
@@ -21,8 +20,6 @@ from cmcore._stats.comparison import (
 from cmcore._stats.intervals import (
     Interval,
     Request,
-    is_of_one_class,
-    is_proportion,
     over_groups,
     over_samples,
 )
@@ -34,17 +31,10 @@ from cmcore.metrics._outcomes import Outcomes
 class Statistics:
     """`outcomes` are always those of the tally that the metric takes, pooled or by group."""
 
+    owners: str | None = None  # what its samples lie in, if they are never independent
+
     def estimate(self, tally: Tally, outcomes: Outcomes, metric: MetricCall) -> HostArray:
         return np.asarray(metric.of(outcomes), np.float64)
-
-    def has_interval(
-        self, tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request
-    ) -> bool:
-        """Without the matrix, only proportions and metrics of one class have one over samples."""
-        if request.over == "groups":
-            return np.ndim(outcomes.tp) == 1  # a single group has none
-        is_known = outcomes.matrix is not None
-        return is_known or is_proportion(metric, outcomes) or is_of_one_class(metric, outcomes)
 
     def interval(
         self,
@@ -64,9 +54,9 @@ class Statistics:
         """For counts of different samples, each of which may lack some classes."""
         return with_classes_lined_up(tallies)
 
-    def paired(self, a: Tally, b: Tally) -> Paired:
-        """By their kept samples."""
-        return Paired((a, b), paired_samples(a, b))
+    def paired(self, a: Tally, b: Tally, request: Request) -> Paired:
+        """By their kept samples, or else by their groups."""
+        return Paired((a, b), paired_samples(a, b) if request.over == "samples" else None)
 
     def has_own_method(self, metric: MetricCall, outcomes: Outcomes, request: Request) -> bool:
         """Whether one model's interval is better than what a comparison's draws would give."""
@@ -75,7 +65,7 @@ class Statistics:
             return False
         if not outcomes.exclusive:
             return metric.average != "micro"
-        has_formula = definition.proportion or definition.formula is not None
+        has_formula = definition.proportion or request.method is not None
         return definition.by_class or (request.over == "samples" and has_formula)
 
     def drawn(
@@ -112,4 +102,4 @@ class Statistics:
             and metric.definition.counts_hits
         ):
             change = with_mcnemar(change, estimates[1] - estimates[0], pair.pairing)
-        return change._replace(doubt=change.doubt or doubts.of_rarity(outcomes[0], metric))
+        return change

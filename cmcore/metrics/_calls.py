@@ -45,6 +45,10 @@ class MetricCall(NamedTuple):
         return self.options.get("average")
 
     @property
+    def has_its_average(self) -> bool:
+        return self.definition is None or self.definition.pools or self.average != "micro"
+
+    @property
     def is_of_scores(self) -> bool:
         return isinstance(self.definition, ScoreDefinition)
 

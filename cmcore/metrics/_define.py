@@ -65,6 +65,7 @@ class Definition:
     by_class: bool = False
     uses: tuple[str, ...] = COUNTS  # the counts that its fraction looks at
     needs_matrix: bool = False
+    needs_tally: bool = False  # it cannot do without what `Kind.prepared` gives it
     lower_is_better: bool = False
     signed: bool = False  # it lies between -1 and 1, not 0 and 1
     unbounded: bool = False  # it has infinity in the place of 1
@@ -74,6 +75,8 @@ class Definition:
     counts_hits: bool = False  # it depends only on whether each sample is right
     evens_classes: bool = False  # a rare class matters as much as a common one
     biased: bool = False  # by so much, where cells are sparse, that no interval makes up for it
+    no_interval: str | None = None  # why no method holds for it
+    pools: bool = True  # whether it has a micro average
     formula: str | None = None  # the standard interval of one table, if it is no proportion
     # For sweeps:
     convex: bool = False  # its best threshold is at a corner of the ROC curve

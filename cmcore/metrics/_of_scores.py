@@ -33,12 +33,13 @@ class ScoreDefinition(Definition):
     """Its `fraction` takes how many negatives and positives lie in each row, in any dtype.
 
     Its outcomes have the classes' histograms as their `matrix`, which may be sparse, and their
-    totals as `tp` and `tn`.
+    totals as `tp` and `tn`. If it `needs_tally`, it takes the `scores` that the rows stand for.
     """
 
     held: int | None = None  # the side, 0 or 1, whose rate its option `at_...` holds
-    of_probabilities: bool = False  # its fraction takes the `scores` that the rows stand for
-    slope: Callable[[HostArray], HostArray] | None = None  # of that, in a score; by default 1
+    slope: Callable[[HostArray], HostArray] | None = (
+        None  # of its fraction in a score; by default 1
+    )
     only_positives: bool = False  # it is a mean over the positives
 
     @property
@@ -202,7 +203,7 @@ def _best_while_held(held: Array, other: Array, rate: float, option: str) -> Fra
 @of_scores(
     "Brier score",
     lower_is_better=True,
-    of_probabilities=True,
+    needs_tally=True,
     slope=lambda scores: 2 * abs(scores[:, None] - [0, 1]),
 )
 def brier(negatives: Array, positives: Array, scores: HostArray | None = None) -> Fraction:
@@ -211,7 +212,12 @@ def brier(negatives: Array, positives: Array, scores: HostArray | None = None) -
     return negatives @ scores**2 + positives @ (1 - scores) ** 2, samples.sum(-1)
 
 
-@of_scores("Calibration error", lower_is_better=True, of_probabilities=True, biased=True)
+@of_scores(
+    "Calibration error",
+    lower_is_better=True,
+    needs_tally=True,
+    no_interval="chance alone raises it; see brier",
+)
 def calibration_error(
     negatives: Array, positives: Array, scores: HostArray | None = None, bins: int = 15
 ) -> Fraction:

@@ -195,7 +195,7 @@ def bennett_s(o: Outcomes) -> Fraction:
     return (size - 1) * _sum(o.tp) - _sum(o.fn) * min(size - 1, 1), (size - 1) * total
 
 
-@overall("Normalised mutual information", needs_matrix=True, biased=True)
+@overall("Normalised mutual information", needs_matrix=True, no_interval="chance raises it")
 def normalized_mutual_information(o: Outcomes) -> Fraction:
     """Mutual information over the mean of the two sides' entropies."""
     mean = (_entropy(o.tp + o.fp) + _entropy(o.support)) / 2

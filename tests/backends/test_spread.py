@@ -60,5 +60,5 @@ def test_jax_scatters_into_copies_on_cuda_alone(classes):
         [length] = re.findall(r"(?s)stablehlo\.scatter.*?\}\) : .*?-> tensor<(\d+)xui32>", program)
         return int(length)
 
-    assert counters("cpu") == classes**2 + 6
-    assert counters("cuda") >= counters("cpu") + 1000 * classes
+    assert counters("tpu") == classes**2 + 6
+    assert counters("cuda") >= counters("tpu") + 1000 * classes

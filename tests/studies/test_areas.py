@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.special
+import scipy.stats
 import sklearn.metrics
 
 from cmcore import ThresholdSweep
@@ -106,12 +107,27 @@ def test_delongs_interval_against_all_pairs():
     scores, targets = SIGNAL[:200].round(1), TARGETS[:200]
     wins = (np.sign(scores[targets == 1][:, None] - scores[targets == 0]) + 1) / 2
     error = sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)) ** 0.5
-    found = ThresholdSweep.from_data(scores=scores, targets=targets).interval("roc_auc", level=0.9)
+    found = ThresholdSweep.from_data(scores=scores, targets=targets).interval(
+        "roc_auc", 0.9, "normal"
+    )
     assert found == pytest.approx((wins.mean() - 1.644854 * error, wins.mean() + 1.644854 * error))
     low, high = ThresholdSweep.from_data(scores=targets, targets=targets).interval("roc_auc")
     assert 0.9 < low < high == 1
-    with pytest.warns(UserWarning, match="few positives and negatives"):
-        ThresholdSweep.from_data(scores=scores[:20], targets=targets[:20]).interval("roc_auc")
+
+
+def test_the_default_auc_interval_takes_the_outer_ends_of_two():
+    scores, targets = SIGNAL[:40], TARGETS[:40]
+    wins = scores[targets == 1][:, None] > scores[targets == 0]
+    (m, n), area = wins.shape, wins.mean()
+    parts = np.array([wins.mean(1).var(ddof=1) / m, wins.mean(0).var(ddof=1) / n])
+    t = scipy.stats.t.isf(0.025, parts.sum() ** 2 / (parts**2 / [m - 1, n - 1]).sum())
+    reach = t * parts.sum() ** 0.5 / (area * (1 - area))
+    by_logit = scipy.special.expit(scipy.special.logit(area) + np.array([-reach, reach]))
+    x = np.linspace(0, 1, 10**6)
+    variance = x * (1 - x) * (1 + ((m + n) / 2 - 1) * ((1 - x) / (2 - x) + x / (1 + x))) / (m * n)
+    ends = [*by_logit, *x[(area - x) ** 2 <= 1.959964**2 * variance][[0, -1]]]
+    found = ThresholdSweep.from_data(scores=scores, targets=targets).interval("roc_auc")
+    assert found == pytest.approx((min(ends), max(ends)), abs=1e-5)
 
 
 def test_threshold_at():

@@ -12,7 +12,7 @@ import sklearn.metrics
 
 import cmcore
 from benchmarks import score_coverage
-from cmcore import CmcoreWarning, ThresholdSweep
+from cmcore import ThresholdSweep
 from cmcore._core import limits
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -47,7 +47,7 @@ def test_delongs_paired_test_against_all_pairs(decimals):
     change, error = wins[1].mean() - wins[0].mean(), np.sqrt([-1, 1] @ covariance @ [-1, 1])
     order = np.random.default_rng(1).permutation(600)
     a, b = exact(scores[0], ids=np.arange(600)), exact(scores[1][order], TARGETS[order], ids=order)
-    found = cmcore.compare(a, b, ["roc_auc"]).to_dict()
+    found = cmcore.compare(a, b, ["roc_auc"], method="normal").to_dict()
     assert found["p/roc_auc"] == pytest.approx(2 * scipy.stats.norm.sf(abs(change) / error))
     ends = [found[f"difference{end}/roc_auc"] for end in ("_low", "", "_high")]
     assert ends == pytest.approx(change + np.array([-1.959964, 0, 1.959964]) * error)
@@ -108,12 +108,11 @@ def test_without_samples_an_average_takes_the_worst_case(metric):
         counts.interval(metric, average="micro")
 
 
-def test_a_bound_that_is_far_too_wide_names_its_cure():
+def test_kept_samples_narrow_the_interval_of_an_average():
     rng = np.random.default_rng(0)
     tags = rng.random((200, 16)) < 0.4
     scores, ask = rng.normal(tags).round(1), {"average": "macro", "draws": 200}
-    with pytest.warns(CmcoreWarning, match="far too wide.*keep_samples=True"):
-        wide = exact(scores, tags, multilabel=True).interval("average_precision", **ask)
+    wide = exact(scores, tags, multilabel=True).interval("average_precision", **ask)
     kept = exact(scores, tags, multilabel=True, keep_samples=True)
     assert np.ptp(kept.interval("average_precision", **ask)) < np.ptp(wide) / 2
 
@@ -140,7 +139,7 @@ def test_a_rate_at_another_is_that_of_the_chosen_threshold(decimals, widest):
 def test_intervals_cover():
     for row in score_coverage.simulate(score_coverage.ScoreCase(2, 50, 150, 1.2), 100, 200):
         assert row["covered"] >= 0.9, row
-        assert row["warned"] == 0, row
+        assert row["given"] == 1, row
 
 
 @pytest.mark.parametrize(
@@ -203,10 +202,8 @@ def test_one_class_or_no_samples(targets):
     assert math.isnan(sweep.roc_auc())
     assert math.isnan(sweep.brier()) == (not targets)
     assert sweep.interval("roc_auc") == sweep.interval("recall", at_specificity=0.9) == (0, 1)
-    with pytest.warns(CmcoreWarning, match="fewer than"):
-        assert sweep.interval("average_precision")[1] == 1
-    with pytest.warns(CmcoreWarning, match="fewer than"):
-        assert math.isnan(cmcore.compare(sweep, sweep).to_dict()["p/roc_auc"])
+    assert sweep.interval("average_precision")[1] == 1
+    assert math.isnan(cmcore.compare(sweep, sweep).to_dict()["p/roc_auc"])
     if 1 not in targets:
         best = sweep.best_threshold()
         with pytest.raises(ValueError, match="where none will do"):

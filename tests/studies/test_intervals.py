@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from statsmodels.stats.contingency_tables import Table2x2
 from statsmodels.stats.inter_rater import cohens_kappa
+from statsmodels.stats.proportion import confint_proportions_2indep
 
 from benchmarks import coverage
 from cmcore import ConfusionMatrix, MultilabelConfusionMatrix, metrics
@@ -31,20 +32,36 @@ def of(counts, **options):
 @pytest.mark.parametrize("weights", [None, "linear", "quadratic"])
 def test_kappa_agrees_with_statsmodels(weights, store):
     reference = cohens_kappa(COUNTS, wt=weights)
-    found = of(COUNTS, **store).interval("kappa", weights=weights)
+    found = of(COUNTS, **store).interval("kappa", method="normal", weights=weights)
     assert found == pytest.approx((reference.kappa_low, reference.kappa_upp))
 
 
 def test_ratios_agree_with_statsmodels():
     cm, table = of([[54, 32], [27, 231]]), Table2x2([[231, 27], [32, 54]])
-    assert cm.interval("diagnostic_odds_ratio", average="binary") == pytest.approx(
-        table.oddsratio_confint()
-    )
-    assert cm.interval("positive_likelihood_ratio", 0.9, average="binary") == pytest.approx(
-        table.riskratio_confint(0.1)
-    )
+    normal = functools.partial(cm.interval, method="normal", average="binary")
+    assert normal("diagnostic_odds_ratio") == pytest.approx(table.oddsratio_confint())
+    assert normal("positive_likelihood_ratio", 0.9) == pytest.approx(table.riskratio_confint(0.1))
     misses = Table2x2([[27, 231], [54, 32]]).riskratio_confint()
-    assert cm.interval("negative_likelihood_ratio", average="binary") == pytest.approx(misses)
+    assert normal("negative_likelihood_ratio") == pytest.approx(misses)
+
+
+@pytest.mark.parametrize(
+    ("name", "counts", "compare"),
+    [
+        ("positive_likelihood_ratio", (231, 258, 32, 86), "ratio"),
+        ("negative_likelihood_ratio", (27, 258, 54, 86), "ratio"),
+        ("diagnostic_odds_ratio", (231, 258, 32, 86), "odds-ratio"),
+    ],
+)
+def test_score_intervals_are_a_little_wider_than_without_their_correction(name, counts, compare):
+    found = of([[54, 32], [27, 231]]).interval(name, average="binary")
+    low, high = confint_proportions_2indep(*counts, method="score", compare=compare)
+    assert 0.96 * low < found[0] < low < high < found[1] < 1.04 * high
+
+
+def is_refused(name, low):
+    may_be = ("ratio", "information", "cramers_v", "disagreement")
+    return any(word in name for word in may_be) and np.isnan(low).all()
 
 
 def test_an_empty_cell_leaves_one_end_open():
@@ -79,9 +96,12 @@ def test_every_interval_has_width(counts):
             : 4 if "average" in options else 1
         ]:
             given = options | {"average": average}
-            low, high = cm.interval(name, draws=40, **given)
+            low, high = coverage.ends_of(cm.interval, name, draws=40, **given)
             estimate = getattr(cm, name)(**given)
-            assert np.all((low < high) | np.isnan(estimate)), (name, average)
+            assert np.all((low < high) | np.isnan(estimate) | is_refused(name, low)), (
+                name,
+                average,
+            )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -93,9 +113,12 @@ def test_each_method_holds_its_estimate_before_the_last_clamp(counts, monkeypatc
         for given in (options, options | {"average": None}):
             if name == "prevalence" and given["average"] == "macro":  # which is always 1 / K
                 continue
-            low, high = cm.interval(name, draws=200, **given)
+            low, high = coverage.ends_of(cm.interval, name, draws=200, **given)
             estimate = getattr(cm, name)(**given)
-            assert np.all((low < estimate) & (estimate < high)), (name, given)
+            assert is_refused(name, low) or np.all((low < estimate) & (estimate < high)), (
+                name,
+                given,
+            )
 
 
 @pytest.mark.parametrize(
@@ -106,16 +129,29 @@ def test_each_method_holds_its_estimate_before_the_last_clamp(counts, monkeypatc
         (coverage.Cell(2, 20, False, 0.95), ["f1", "mcc", "recall"], 400),
     ],
 )
-def test_coverage_without_a_warning(cell, names, runs):
+def test_coverage(cell, names, runs):
     for row in coverage.simulate(cell, runs, 200, names):
         assert row["covered"] >= 0.9, row
         assert row["excess"] < 1.7, row  # or any interval that is wide enough would pass
-        assert not row["warned"] or row["metric"] not in coverage.COMMON, row
+        assert row["given"] == 1, row
 
 
-def test_sparse_mutual_information_warns():
-    [row] = coverage.simulate(coverage.Cell(20, 100, True, 0.8), 20, 100, ["mutual_information"])
-    assert row["warned"] == 1
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("mutual_information", "biased"),
+        ("normalized_mutual_information", "chance raises it"),
+        ("positive_likelihood_ratio", "infinite"),
+    ],
+)
+def test_where_no_method_holds_there_is_a_dash_or_an_error(name, reason):
+    cm, is_by_class = of([[5, 1, 0], [1, 5, 1], [0, 2, 4]]), "ratio" in name
+    with pytest.raises(ValueError, match=reason):
+        cm.interval(name, average="macro" if is_by_class else None)
+    report = cm.report([name], intervals=True)
+    assert " (-)" in str(report)
+    assert reason in str(report)
+    assert math.isnan(report.to_dict()[f"{name}_low{'/macro' if is_by_class else ''}"])
 
 
 def clustered(rng, groups, **options):
@@ -155,8 +191,6 @@ def test_groups_in_every_store():
     assert dense.interval(
         lambda o: np.trace(o.matrix) / o.matrix.sum(), over="groups"
     ) == pytest.approx(dense.interval("accuracy", over="groups"))
-    with pytest.warns(UserWarning, match="only 29 groups"):
-        clustered(np.random.default_rng(0), 29).interval("accuracy", over="groups")
     with pytest.raises(ValueError, match="needs groups="):
         of(COUNTS).interval("accuracy", over="groups")
 
@@ -178,10 +212,8 @@ def test_a_report_says_what_it_did():
         report.to_dict()["sensitivity_low/micro"],
         report.to_dict()["sensitivity_high/micro"],
     ) == expected
-    assert "Wilson's for PPV, Accuracy" in str(cm.report(["ppv"], intervals=True))
+    assert "Wilson's for PPV, Accuracy" in str(cm.report(["ppv"], intervals=True, over="samples"))
     assert math.isnan(cm.report(by_group=True).to_dict()["recall/31"])
-    with warnings.catch_warnings(action="ignore"):
-        assert "Caution: kappa" in str(of([[9, 1], [0, 7]]).report(["kappa"], intervals=True))
 
 
 def test_two_classes_by_group():
@@ -196,7 +228,7 @@ def test_kappa_of_each_label():
     rng, tags = np.random.default_rng(0), MultilabelConfusionMatrix(2)
     tags.update(rng.integers(2, size=(99, 2)), rng.integers(2, size=(99, 2)))
     expected = [(x.kappa_low, x.kappa_upp) for x in map(cohens_kappa, tags.to_numpy())]
-    assert np.allclose(np.transpose(tags.interval("kappa")), expected)
+    assert np.allclose(np.transpose(tags.interval("kappa", method="normal")), expected)
 
 
 def test_repeated_names_are_told_apart():

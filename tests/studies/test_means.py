@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import sklearn.metrics as sk
 
-import cmcore
 from cmcore import ConfusionMatrix, MultilabelConfusionMatrix, ThresholdSweep
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -85,10 +84,9 @@ def test_the_interval_over_cases_covers(failures):
     assert np.median(widths) < 1.6
 
 
-def test_few_cases_warn():
+def test_few_cases():
     cm = ConfusionMatrix.from_data(preds=GUESSES, targets=MASKS, group=np.arange(40))
-    with pytest.warns(cmcore.CmcoreWarning, match=r"only \d+ groups"):
-        low, high = cm.group_mean_interval("dice", "absent")
+    low, high = cm.group_mean_interval("dice", "absent")
     assert (
         (low < cm.group_mean("dice", "absent")) & (cm.group_mean("dice", "absent") <= high)
     ).all()

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 import scipy.stats
+from statsmodels.stats.proportion import proportion_confint
 
 import cmcore
 from cmcore import ConfusionMatrix
@@ -79,7 +80,7 @@ def with_margin(figures, name, label=""):
 
 def test_olofssons_forest_change():
     cm = ConfusionMatrix.from_matrix(SAMPLE, rows="pred", labels=NAMES)
-    report = cmcore.stratified(cm, PIXELS, unit_area=0.09)
+    report = cmcore.stratified(cm, PIXELS, unit_area=0.09, method="normal")
     figures = report.to_dict()
     areas = [with_margin(figures, "area", f"/{name}") for name in NAMES]
     assert np.allclose(
@@ -96,9 +97,9 @@ def test_olofssons_forest_change():
     grouped = ConfusionMatrix.from_data(
         preds=pred, targets=true, group=pred, counts=np.ravel(SAMPLE), labels=NAMES
     )
-    assert cmcore.stratified(grouped, list(PIXELS.values()), 0.09).to_dict() == pytest.approx(
-        figures
-    )
+    assert cmcore.stratified(
+        grouped, list(PIXELS.values()), 0.09, method="normal"
+    ).to_dict() == pytest.approx(figures)
 
 
 def test_strata_that_are_not_classes_against_the_textbook_ratio_estimator():
@@ -109,14 +110,25 @@ def test_strata_that_are_not_classes_against_the_textbook_ratio_estimator():
     y, x = ((pred == 1) & (true == 1)).reshape(-1, 3), (true == 1).reshape(-1, 3)
     ratio = sizes @ y.mean(0) / (sizes @ x.mean(0))
     variance = (sizes**2 * (1 - 30 / sizes) * (y - ratio * x).var(0, ddof=1) / 30).sum()
-    figures = cmcore.stratified(cm, dict(enumerate(sizes)), finite=True).to_dict()
+    figures = cmcore.stratified(cm, dict(enumerate(sizes)), finite=True, method="normal").to_dict()
     expected = ratio, 1.959964 * variance**0.5 / (sizes @ x.mean(0))
     assert with_margin(figures, "recall", "/1") == pytest.approx(expected)
 
 
+def test_an_area_recovers_its_interval_from_each_stratums():
+    cm, sizes = ConfusionMatrix.from_matrix(SAMPLE, rows="pred"), np.array(list(PIXELS.values()))
+    found, samples = cmcore.stratified(cm, sizes).to_dict(), np.sum(SAMPLE, 1)
+    shares = np.array(SAMPLE)[:, 1] / samples
+    low, high = proportion_confint(np.array(SAMPLE)[:, 1], samples, method="wilson")
+    reaches = [-np.linalg.norm(sizes * (shares - low)), np.linalg.norm(sizes * (high - shares))]
+    assert [found["area_low/1"], found["area_high/1"]] == pytest.approx(sizes @ shares + reaches)
+    own = found["precision_low/1"], found["precision_high/1"]
+    assert own == pytest.approx((low[1], high[1]))
+
+
 def test_strata_with_too_few_samples():
     cm = ConfusionMatrix.from_matrix([[5, 2], [0, 1]], rows="pred")
-    figures = cmcore.stratified(cm, {0: 10, 1: 10}).to_dict()
+    figures = cmcore.stratified(cm, {0: 10, 1: 10}, method="normal").to_dict()
     assert math.isnan(figures["accuracy_low"])
     assert figures["precision_low/0"] < figures["precision/0"]
     for sizes, finite, message in (

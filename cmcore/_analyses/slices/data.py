@@ -38,7 +38,7 @@ def is_table(data: Any) -> bool:
 
 
 def of_frame(
-    data: Any, roles: Mapping[str, Any], by: Sequence[str], options: Options
+    data: Any, roles: Mapping[str, Any], by: Sequence[str], options: Options, group: str | None
 ) -> tuple[Tally, SlicedSamples]:
     frame = as_frame(data)
     if frame is None:
@@ -68,12 +68,16 @@ def of_frame(
     columns = [
         sliced(str(name), _plain(name, x), repeats) for name, x in zip(by, columns, strict=True)
     ]
+    groups = None
+    if group is not None:
+        check_same_rows(true=targets, group=column(group))
+        groups = _codes_of_groups(group, _plain(group, column(group)))
     with matrix_from_data(
         Batch(preds, targets), options | {"keep_samples": True}
     ).reading() as counted:
         assert counted.samples is not None
         return _together(
-            counted, counted.samples.ids, counted.samples.cells[:, 0], columns, repeats
+            counted, counted.samples.ids, counted.samples.cells[:, 0], columns, repeats, groups
         )
 
 
@@ -91,8 +95,27 @@ def _plain(name: str, given: Any) -> HostArray | Coded:
     return x if x.dtype.kind in "biufMm" else encode_array(x)
 
 
-def of_files(tables: Tables, options: Options) -> tuple[Tally, SlicedSamples]:
+def _codes_of_groups(name: str, column: HostArray | Coded) -> HostArray:
+    coded = column if isinstance(column, Coded) else encode_array(column.astype(object))
+    if coded.uses(np.array([x in (None, "") or x != x for x in coded.categories])):
+        raise ValueError(f"the column {name!r} has samples without a group")
+    return coded.codes.astype(np.int64)
+
+
+def by_group(tally: Tally, samples: SlicedSamples, rows: Any = slice(None)) -> Tally:
+    """The counts of some rows, in their groups."""
+    assert samples.group is not None
+    spec = changed(tally.spec, groups=int(samples.group.max()) + 1)
+    cells = tally.cells.gathered().codes(tally.spec.shape)[samples.cells[rows]]
+    repeats = None if samples.repeats is None else samples.repeats[rows]
+    codes = samples.group[rows] * tally.spec.cells + cells
+    return tally_of_codes(spec, codes, repeats).with_sides_of(tally)
+
+
+def of_files(tables: Tables, options: Options, has_group: bool) -> tuple[Tally, SlicedSamples]:
+    """If there is a column of groups, it is the last of the role "by"."""
     names = {role: tables.wanted[role].name for role in tables.roles("by")}
+    group = names.popitem() if has_group else None
 
     with tables.source(0) as source:
         has_decimal_commas = source.has_decimal_commas
@@ -114,7 +137,8 @@ def of_files(tables: Tables, options: Options) -> tuple[Tally, SlicedSamples]:
     columns = [
         sliced(name, values(name, rows.columns[role]), repeats) for role, name in names.items()
     ]
-    return _together(*counted_with_codes(batch, options), columns, repeats)
+    groups = group and _codes_of_groups(group[1], rows.columns[group[0]])
+    return _together(*counted_with_codes(batch, options), columns, repeats, groups)
 
 
 def _together(
@@ -123,6 +147,7 @@ def _together(
     codes: HostArray,
     columns: list[SlicedColumn],
     repeats: HostArray | None,
+    groups: HostArray | None,
 ) -> tuple[Tally, SlicedSamples]:
     """`rows` are those that reached a cell, and `codes` their cells."""
     spec, codes = changed(counted.spec, keep_samples=False, store="sparse"), codes.astype(np.int64)
@@ -135,5 +160,5 @@ def _together(
         columns = [x._replace(codes=x.codes[rows]) for x in columns]
     cells = compacted(codes, spec.cells)[1]
     return tally_of_codes(spec, codes, repeats).with_sides_of(counted), SlicedSamples(
-        columns, cells, repeats
+        columns, cells, repeats, None if groups is None else groups[rows]
     )

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cmcore._analyses.slices.data import is_table, of_files, of_frame
+from cmcore._analyses.slices.data import by_group, is_table, of_files, of_frame
 from cmcore._analyses.slices.influence import MetricOfCells
-from cmcore._analyses.slices.search import FoundSlices, search
-from cmcore._core.options import FilePath, as_count, check_options, one_or_several
+from cmcore._analyses.slices.search import FoundSlices, SlicedSamples, search
+from cmcore._core.options import FilePath, Resampled, as_count, check_options, one_or_several
 from cmcore._core.pickling import exported_from
 from cmcore._core.spec import changed
 from cmcore._core.tally import Tally, empty_tally
@@ -58,6 +58,8 @@ def slices(
     *,
     average: Average = None,
     count: str | None = None,
+    group: str | None = None,
+    over: Resampled = None,
     level: float = 0.95,
     digits: int = 3,
     **options: Any,
@@ -78,6 +80,8 @@ def slices(
         average: for a metric by class. By default it is the positive one's of two classes, and
             otherwise the macro average.
         count: the column of how many samples each row stands for.
+        group: the column of patients or the like. With `over`, as in `ConfusionMatrix.interval`,
+            it says what the p-values and intervals take as independent.
         options: `labels`, `positive`, `threshold`, `score_type`, `catch_all`, `ignore_index` and
             `on_invalid` as in `ConfusionMatrix`; for files also `encoding`, `sheet`, `truth` and
             `on` as in `read`.
@@ -89,22 +93,24 @@ def slices(
     """
     check_options("slices", options, _OF_COUNTING if is_table(data) else _OF_COUNTING + _OF_FILES)
     depth, min_support = as_count(depth, "depth"), as_count(min_support, "min_support")
-    measure, request = measure_of("accuracy" if metric is None else metric), Request(level)
+    measure, request = measure_of("accuracy" if metric is None else metric), Request(level, over)
     roles = {"pred": pred, "true": true, "count": count}
     names = list(dict.fromkeys(one_or_several(by)))
     if not names:
         raise ValueError("by must name a column at least")
     if is_table(data):
-        tally, samples = of_frame(data, roles, names, options)
+        tally, samples = of_frame(data, roles, names, options, group)
     else:
         reading = {name: options.pop(name) for name in _OF_FILES if name in options}
-        with open_files(data, roles | {"by": names}, options, **reading) as tables:
-            tally, samples = of_files(tables, options)
-    request.check(tally.spec)
+        columns = names if group is None else [*names, group]
+        with open_files(data, roles | {"by": columns}, options, **reading) as tables:
+            tally, samples = of_files(tables, options, has_group=group is not None)
+    request = request.settled(tally if samples.group is None else by_group(tally, samples))
+    samples = samples if request.over == "groups" else samples._replace(group=None)
     if measure.has_class_axis(outcomes_of(tally)):
         measure = measure.averaged(average or MATRIX.usual_average(tally.spec), ())
     found = search(samples, MetricOfCells(tally, measure.metric), depth, min_support)
-    return slice_report(tally, measure, found, request, digits, min_support)
+    return slice_report(tally, samples, measure, found, request, digits, min_support)
 
 
 class SliceReport(Report):
@@ -150,6 +156,7 @@ class SliceReport(Report):
 
 def slice_report(
     tally: Tally,
+    samples: SlicedSamples,
     measure: Measure,
     found: FoundSlices,
     request: Request,
@@ -158,13 +165,17 @@ def slice_report(
 ) -> SliceReport:
     whole, size = outcomes_of(tally), max(len(found.names), 1)
     by_slice = empty_tally(changed(tally.spec, groups=size)).with_chunks([found.cells])
-    by_slice = by_slice.with_sides_of(tally)
-    figures, outcomes = Figures(by_slice, request, warns=False), outcomes_of(by_slice, True)
-    if measure.metric.definition is None:  # a user's function need not handle a leading axis
+    outcomes = outcomes_of(by_slice, True)
+    figures = Figures(tally if samples.group is None else by_group(tally, samples), request)
+    if samples.group is not None:
+        parts = [by_group(tally, samples, samples.is_in(*x)) for x in found.members]
+        values = np.array([Figures(x, request).of(measure, outcomes_of(x)) for x in parts])
+    elif measure.metric.definition is None:  # a user's function need not handle a leading axis
         values = np.array([figures.of(measure, one_table(outcomes, (x,))) for x in range(size)])
     else:
         values = figures.of(measure, outcomes)
-        values[measure.metric.is_undefined(outcomes)] = np.nan
+    if measure.metric.definition is not None:
+        values[measure.metric.is_undefined(outcomes)[: len(values)]] = np.nan
     supports, differences = outcomes.support.sum(-1).tolist(), found.differences.tolist()
     lines = zip(found.names, values, differences, found.p.tolist(), supports, strict=False)
     rows = [Row(name, [as_figure(x), (gap,), (p,)], support) for name, x, gap, p, support in lines]

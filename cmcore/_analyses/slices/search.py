@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,10 @@ class SlicedSamples(NamedTuple):
     columns: Sequence[SlicedColumn]
     cells: HostArray  # each row's place among the cells that occur
     repeats: HostArray | None  # how many samples each row stands for
+    group: HostArray | None = None  # each row's, if rows of one group are not independent
+
+    def is_in(self, combination: tuple[int, ...], key: int) -> HostArray:
+        return np.asarray(_keys(self.columns, combination) == key)
 
 
 class FoundSlices(NamedTuple):
@@ -36,6 +40,7 @@ class FoundSlices(NamedTuple):
     differences: HostArray
     p: HostArray
     tested: int
+    members: list[tuple[tuple[int, ...], int]]  # what `SlicedSamples.is_in` takes
 
 
 class _Slices(NamedTuple):
@@ -43,6 +48,7 @@ class _Slices(NamedTuple):
 
     keys: HostArray  # ascending, from the columns' codes as digits
     sums: HostArray  # for each: its samples, their influence, its square, and its expected part
+    # With groups, two more: each group's influence in the slice, times itself and times its whole.
 
 
 def search(
@@ -65,11 +71,15 @@ def search(
         *(x[samples.cells] * each for x in (influences, influences**2, parts)),
     ]
 
+    of_groups = None if samples.group is None else np.bincount(samples.group, weights[1])
+
     def summed_up(combination: tuple[int, ...]) -> _Slices:
         keys, used = _keys(columns, combination), None
         if math.prod(sizes[x] for x in combination) > keys.size:
             used, keys = compacted(keys, math.prod(sizes[x] for x in combination))
         sums = np.stack([np.bincount(keys, x) for x in weights])
+        if of_groups is not None:
+            sums = np.vstack([sums, *_sums_by_group(keys, samples.group, weights[1], of_groups)])
         large = np.flatnonzero(sums[0] >= min_support)
         step_done()
         return _Slices(large if used is None else used[large], sums[:, large])
@@ -80,6 +90,9 @@ def search(
     sums, total = np.concatenate([x.sums for x in every], axis=1), metric.counts.sum()
     shares = sums[3] / (metric.counts @ parts or 1)
     z = evidence(sums[1], shares, influences, metric.counts)
+    if of_groups is not None:
+        variance = sums[4] - 2 * shares * sums[5] + shares**2 * (of_groups @ of_groups)
+        z = np.minimum(z, -sums[1] / np.sqrt(np.maximum(variance, 1e-12)))
     is_tested = (shares > 0) & (sums[0] < total)
     z[~is_tested] = 0
     starts = np.cumsum([x.keys.size for x in every])[:-1]
@@ -87,14 +100,24 @@ def search(
     strict = normal_quantile(0.05 / max(is_tested.sum(), 1))
     is_listed = np.concatenate([_says_more(x, found, z_of, sizes, strict) for x in combinations])
 
-    names, rows = [], list[tuple[HostArray, HostArray]]()
+    names, members, rows = [], [], list[tuple[HostArray, HostArray]]()
     for combination, own in zip(combinations, np.split(is_listed, starts), strict=True):
         keys = found[combination].keys[own]
         for codes in zip(*np.unravel_index(keys, [sizes[x] for x in combination]), strict=True):
             parts = (columns[x].names[code] for x, code in zip(combination, codes, strict=True))
             names.append(" & ".join(parts))
+        members += [(combination, key) for key in keys.tolist()]
         rows += _cells_of(samples, combination, keys, metric) if keys.size else ()
-    return _ranked(names, rows, metric, z, is_tested, np.flatnonzero(is_listed))
+    return _ranked(names, members, rows, metric, z, is_tested, np.flatnonzero(is_listed))
+
+
+def _sums_by_group(
+    keys: HostArray, group: Any, influences: Any, of_groups: HostArray
+) -> list[HostArray]:
+    """For the sandwich variance of each slice's influence, which takes whole groups as units."""
+    pairs, place = np.unique(keys * of_groups.size + group, return_inverse=True)
+    (key, group), own = np.divmod(pairs, of_groups.size), np.bincount(place, influences)
+    return [np.bincount(key, own * other) for other in (own, of_groups[group])]
 
 
 def _keys(columns: Sequence[SlicedColumn], combination: tuple[int, ...]) -> HostArray:
@@ -123,7 +146,7 @@ def _says_more(
         wider = tuple(combination[x] for x in kept)
         key = np.ravel_multi_index([codes[x] for x in kept], [sizes[x] for x in wider])
         place = np.searchsorted(found[wider].keys, key)
-        _, influence, squares, part = found[wider].sums[:, place]
+        _, influence, squares, part = found[wider].sums[:4, place]
         with np.errstate(divide="ignore", invalid="ignore"):
             share = own[3] / part
             within = (share * influence - own[1]) / np.sqrt(share * (1 - share) * squares)
@@ -151,6 +174,7 @@ def _cells_of(
 
 def _ranked(
     names: list[str],
+    members: list[tuple[tuple[int, ...], int]],
     rows: list[tuple[HostArray, HostArray]],
     metric: MetricOfCells,
     z: HostArray,
@@ -176,5 +200,10 @@ def _ranked(
     cells, amounts = (np.concatenate([table[:0], *(row[x] for row in rows)]) for x in (0, 1))
     chunk = Chunk(table, metric.pred[cells], metric.true[cells], amounts)
     return FoundSlices(
-        [names[x] for x in order], chunk, differences[order], p[order], int(is_tested.sum())
+        [names[x] for x in order],
+        chunk,
+        differences[order],
+        p[order],
+        int(is_tested.sum()),
+        [members[x] for x in order],
     )

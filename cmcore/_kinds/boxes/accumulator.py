@@ -8,25 +8,25 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 
 from cmcore._core.arguments import Groups, parse_numbers
-from cmcore._core.arrays import HOST_OPS, Array, HostArray
+from cmcore._core.arrays import Array
 from cmcore._core.classes import Label, Labels, classes_in
-from cmcore._core.kind import COUNTS, KEEPING, Options
+from cmcore._core.kind import KEEPING, Options
 from cmcore._core.options import BoxFormat, OnInvalid, Rows, as_count, check_choice
 from cmcore._core.spec import Spec
 from cmcore._core.tally import Tally
 from cmcore._core.tracing import runs_as_written
 from cmcore._data.discovery import find_labels
 from cmcore._data.named_axes import check_same_rows
-from cmcore._display.by_class import ExtraColumn
-from cmcore._display.report import Column
 from cmcore._display.text import number_text
 from cmcore._kinds.boxes.images import labels_of_images
 from cmcore._kinds.boxes.matching import match_boxes
 from cmcore._kinds.boxes.ranking import BoxSweep, average_precisions
+from cmcore._kinds.boxes.statistics import BoxStatistics, as_cocos, is_cocos
 from cmcore._kinds.matches import MatchKind, count_pairs, holder_of_matches
 from cmcore._kinds.matrix.views import SquareAccumulator
 from cmcore.metrics._by_class import OverlapMetrics
-from cmcore.metrics._define import Exclude, averaged_classes, excluded_positions, weighted_mean
+from cmcore.metrics._calls import MetricCall, resolve_for
+from cmcore.metrics._define import Exclude
 from cmcore.metrics._outcomes import outcomes_of
 
 
@@ -43,8 +43,8 @@ class BoxKind(MatchKind):
         "ranked_from": None,  # of counts stored before version 4: the least score that was kept
     }
     inner_options = ("ranked_from",)
-    extra_columns = (*COUNTS, "average_precision")
-    unit, units, owners = "box", "boxes", "images"
+    unit, units = "box", "boxes"
+    statistics = BoxStatistics("images")
     mismatches = "box_format, units"
     details, keeps_ranked = 4, True
     score_dtype = np.float64  # since the scores decide an order and thresholds
@@ -95,13 +95,12 @@ class BoxKind(MatchKind):
             "max_detections": ranking if spec.keep_samples else None,
         }
 
-    def own_column(self, name: str, tally: Tally, included: HostArray) -> ExtraColumn:
-        areas = average_precisions(tally)
-        weights = {"macro": included * 1.0, "weighted": included * outcomes_of(tally).support}
-        means = {
-            key: (float(weighted_mean(HOST_OPS, areas, x, np.nan)),) for key, x in weights.items()
-        }
-        return ExtraColumn(Column(name, "AP"), areas, means)
+    def adapted(self, spec: Spec, metric: MetricCall) -> MetricCall:
+        is_ap = metric.is_of_scores and metric.name == "average_precision"
+        return as_cocos(metric, spec.arguments["iou"]) if is_ap else metric
+
+    def prepared(self, tally: Tally, metric: MetricCall) -> MetricCall:
+        return metric.given(areas=average_precisions(tally)) if is_cocos(metric) else metric
 
 
 BOXES = BoxKind()
@@ -217,10 +216,8 @@ class BoxConfusionMatrix(SquareAccumulator, OverlapMetrics):
         """
         check_choice("average", average, (None, "macro", "weighted"))
         with self._holder.reading() as tally:
-            whole = outcomes_of(tally)
-            included = averaged_classes(whole, excluded_positions(whole, exclude), unseen_too=True)
-            _, areas, means = BOXES.own_column("average_precision", tally, included)
-        return areas if average is None else np.float64(means[average][0])
+            metric = resolve_for(tally.spec, "average_precision", average=average, exclude=exclude)
+            return BOXES.prepared(tally, metric).of(outcomes_of(tally))
 
     def sweep(self) -> BoxSweep:
         """Precision, recall and F1 at every `min_score`. It needs `keep_samples`."""

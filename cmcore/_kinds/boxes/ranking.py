@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-_RECALLS = np.linspace(0, 1, 101)
+RECALLS = np.linspace(0, 1, 101)
 
 
 class Detections(NamedTuple):
@@ -36,6 +36,7 @@ class Detections(NamedTuple):
     score: HostArray
     is_hit: HostArray
     truths: HostArray  # of each class
+    group: HostArray
 
 
 def detections_of(tally: Tally) -> Detections:
@@ -46,7 +47,9 @@ def detections_of(tally: Tally) -> Detections:
     order = order[np.argsort(-ranked.scores[order, 0], kind="stable")]
     pred, true = np.divmod(ranked.cells[order, 0].astype(np.int64), size)
     truths = np.bincount(tally.samples.cells[:, 0].astype(np.int64) % size, minlength=size)
-    return Detections(pred, ranked.scores[order, 0], pred == true, truths[:-1])
+    return Detections(
+        pred, ranked.scores[order, 0], pred == true, truths[:-1], ranked.groups[order]
+    )
 
 
 def average_precisions(tally: Tally) -> HostArray:
@@ -61,7 +64,7 @@ def average_precisions(tally: Tally) -> HostArray:
             precision = np.append(hits / (np.flatnonzero(is_hit) + 1), 0)
             best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
             areas[label] = best_from_here[
-                np.searchsorted(hits / found.truths[label], _RECALLS)
+                np.searchsorted(hits / found.truths[label], RECALLS)
             ].mean()
     return areas
 

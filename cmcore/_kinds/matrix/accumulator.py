@@ -181,7 +181,7 @@ class ConfusionMatrix(ArrayAccumulator, SquareAccumulator, ClassMetrics, Overall
         prevalence: float | None = None,
         level: float = 0.95,
         *,
-        over: Resampled = "samples",
+        over: Resampled = None,
         digits: int = 3,
     ) -> Report:
         """What a clinical paper prints of a test for the positive class, each with its interval.

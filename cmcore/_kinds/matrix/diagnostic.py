@@ -53,7 +53,7 @@ def diagnostic_report(
     found["no_information_rate"] = (
         share if most == outcomes.support[positive] else (1 - share[0], 1 - share[2], 1 - share[1])
     )
-    is_testable = total and request.over == "samples"
+    is_testable = total and request.settled(tally).over == "samples"
     found["p_above_no_information"] = (
         binomial_at_least(hits, total, most / total) if is_testable else math.nan,
     )

@@ -24,9 +24,14 @@ from cmcore._display.figures import Measure
 from cmcore._display.report import Column
 from cmcore._engine.holder import Holder
 from cmcore._engine.shapes import Batch
-from cmcore._stats import doubts
 from cmcore._stats.formulas import wilson
-from cmcore._stats.intervals import Interval, Request, is_of_one_class, resampled_interval
+from cmcore._stats.intervals import (
+    Interval,
+    NoIntervalError,
+    Request,
+    is_of_one_class,
+    resampled_interval,
+)
 from cmcore._stats.resampling import kept_units
 from cmcore._stats.statistics import Statistics
 from cmcore.metrics._calls import MetricCall, resolve
@@ -79,7 +84,7 @@ def interval_of_samples(
     """Wilson's, for as many trials as would vary as much, with one more sample at either limit."""
     low, high = (0.0, 1.0) if metric.definition is None else metric.limits
     if high == math.inf:
-        raise ValueError(
+        raise NoIntervalError(
             f'{metric.name} has no upper limit, and so no interval with average="samples"'
         )
     samples, total, squares = _sums(tally, metric, by_group)
@@ -113,16 +118,6 @@ class MultilabelStatistics(Statistics):
             return np.asarray(mean_of_samples(tally, metric, outcomes.tp.ndim > 1))
         return super().estimate(tally, outcomes, metric)
 
-    def has_interval(
-        self, tally: Tally, outcomes: Outcomes, metric: MetricCall, request: Request
-    ) -> bool:
-        if metric.average == "samples":
-            is_bounded = not (metric.definition and metric.definition.unbounded)
-            return request.over == "samples" and is_bounded
-        return _has_samples_for(tally, outcomes) or super().has_interval(
-            tally, outcomes, metric, request
-        )
-
     def interval(
         self,
         tally: Tally,
@@ -133,7 +128,7 @@ class MultilabelStatistics(Statistics):
     ) -> Interval:
         if metric.average == "samples":
             if request.over != "samples" or request.method is not None:
-                raise ValueError('with average="samples", leave out over and method')
+                raise NoIntervalError('average="samples" has an interval only over="samples"')
             ends = interval_of_samples(tally, metric, outcomes.tp.ndim > 1, request.tail)
             return Interval(*ends, "Wilson's")
         is_bootstrap = request.over == "samples" and request.method in (None, "bootstrap")
@@ -144,10 +139,8 @@ class MultilabelStatistics(Statistics):
         ):
             assert tally.samples is not None
             units = kept_units(outcomes, tally.spec, [unpacked_cells(tally.spec, tally.samples)])
-            found = resampled_interval(
-                units, metric, estimate, request, np.random.default_rng(request.seed)
-            )
-            return found._replace(doubt=found.doubt or doubts.of_rarity(outcomes, metric))
+            rng = np.random.default_rng(request.seed)
+            return resampled_interval(units, metric, estimate, request, rng)
         return super().interval(tally, outcomes, metric, estimate, request)
 
 

@@ -12,7 +12,7 @@ from cmcore._core.options import OnInvalid, Rows, Scheme, check_choice
 from cmcore._core.spec import Spec
 from cmcore._core.tracing import runs_as_written
 from cmcore._data.named_axes import check_same_rows
-from cmcore._kinds.matches import MatchKind, count_pairs, holder_of_matches
+from cmcore._kinds.matches import MatchKind, MatchStatistics, count_pairs, holder_of_matches
 from cmcore._kinds.matrix.views import SquareAccumulator
 from cmcore._kinds.spans.matching import match_spans
 from cmcore._kinds.spans.offsets import are_offsets, types_of_offsets
@@ -30,7 +30,8 @@ class SpanKind(MatchKind):
     name = "spans"
     defaults = KEEPING | {"labels": None, "tags": None, "scheme": None}
     defaults |= {"ignore_index": -100, "rows": "pred"}
-    unit, units, owners = "span", "spans", "sentences"
+    unit, units = "span", "spans"
+    statistics = MatchStatistics("sentences")
     mismatches = "units of the ends"
     details = 2
 

@@ -12,7 +12,16 @@ from cmcore._core.arguments import Groups, IgnoreIndex, Thresholds
 from cmcore._core.arrays import Array, Device
 from cmcore._core.classes import Label, Labels
 from cmcore._core.kind import COUNTS
-from cmcore._core.options import FilePath, Framework, OnInvalid, Rows, ScoreType
+from cmcore._core.options import (
+    FilePath,
+    Framework,
+    OnInvalid,
+    Resampled,
+    Rows,
+    ScoreType,
+    as_count,
+)
+from cmcore._core.tally import Tally
 from cmcore._core.tracing import runs_as_written
 from cmcore._display.explorer import PREVIEW_BYTES, Preview
 from cmcore._display.explorer.page import PageOptions
@@ -21,6 +30,7 @@ from cmcore._engine.shapes import Batch
 from cmcore._kinds.base import ArrayAccumulator, answer_asked, listed_ids, outcomes_as_frame
 from cmcore._kinds.matrix.accumulator import ConfusionMatrix
 from cmcore._kinds.multilabel.accumulator import MultilabelConfusionMatrix
+from cmcore._kinds.sweep.cross_fitting import cross_fitted
 from cmcore._kinds.sweep.curves import (
     PRECISION_RECALL,
     RELIABILITY,
@@ -32,11 +42,17 @@ from cmcore._kinds.sweep.curves import (
     lines_by_threshold,
     sweep_page,
 )
-from cmcore._kinds.sweep.decisions import best_threshold, check_scale, decided, threshold_at
+from cmcore._kinds.sweep.decisions import (
+    best_threshold,
+    check_scale,
+    decided,
+    or_else_an_end,
+    threshold_at,
+)
 from cmcore._kinds.sweep.from_data import sweep_from_data
 from cmcore._kinds.sweep.kind import SWEEP
 from cmcore._kinds.sweep.resolution import check_ranking, each_table, reliability
-from cmcore._stats.intervals import Bound
+from cmcore._stats.intervals import Bound, Request
 from cmcore.metrics._by_class import ClassMetrics
 from cmcore.metrics._calls import MetricCall, MetricLike, Metrics, resolve, resolve_for
 from cmcore.metrics._define import Average, Exclude
@@ -166,10 +182,7 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         """
         with self._holder.reading() as tally:
             check_scale(tally, threshold, self._chosen)
-            holder = self._holder.beside(decided(tally, threshold))
-        return (MultilabelConfusionMatrix if self._spec.table_for_each else ConfusionMatrix)._over(
-            holder
-        )
+            return self._decided(decided(tally, threshold))
 
     def examples(
         self,
@@ -268,6 +281,7 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         rates = {"recall": recall, "specificity": specificity, "precision": precision}
         with self._holder.reading() as tally:
             wanted = {name: x for name, x in rates.items() if x is not None}
+            check_ranking(tally)
             return self._noted(threshold_at(tally, wanted))
 
     def best_threshold(
@@ -279,11 +293,55 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         Best is lowest for error rates and costs, and highest otherwise. The result is a float,
         or a NumPy array by class. It is infinity if flagging nothing is best, and NaN for a class
         without positives. Figures at a threshold that was chosen on the same samples are
-        optimistic, so report those of other samples.
+        optimistic, so report those of other samples, or of `cross_fitted`.
         """
         with self._holder.reading() as tally:
             check_ranking(tally)
             return self._noted(best_threshold(tally, resolve(metric, **metric_options)))
+
+    def cross_fitted(
+        self,
+        metric: MetricLike | None = None,
+        *,
+        recall: float | None = None,
+        specificity: float | None = None,
+        precision: float | None = None,
+        folds: int = 10,
+        over: Resampled = None,
+        seed: int | None = 0,
+        **metric_options: Any,
+    ) -> ConfusionMatrix | MultilabelConfusionMatrix:
+        """The counts that a chosen threshold can be expected to give on new samples.
+
+        The samples, or with `over` as in `interval` their groups, are dealt into `folds`. Each fold
+        is decided at the threshold that the others give: `best_threshold` of `metric`, which by
+        default is F1, or `threshold_at` of a rate.
+
+        >>> sweep = ThresholdSweep.from_data(scores=range(40), targets=[0] * 20 + [1] * 20)
+        >>> print(sweep.at(sweep.best_threshold()).fn[1], sweep.cross_fitted().fn[1] > 0)
+        0 True
+        """
+        given = {"recall": recall, "specificity": specificity, "precision": precision}
+        rates = {name: x for name, x in given.items() if x is not None}
+        if rates and (metric is not None or metric_options):
+            raise ValueError("give a metric or a rate to hold, not both")
+        best = resolve(metric or "f1", **metric_options)
+
+        def choose(tally: Tally) -> Bound:
+            found = threshold_at(tally, rates) if rates else best_threshold(tally, best)
+            return or_else_an_end(found, rates)
+
+        with self._holder.reading() as tally:
+            check_ranking(tally)
+            request = Request(over=over, seed=seed).resampling(tally)
+            if tally.spec.weighted and request.over == "samples":
+                raise ValueError("weighted counts have lost their samples, so folds need groups")
+            counts = cross_fitted(tally, choose, as_count(folds, "folds", least=2), request)
+            return self._decided(counts)
+
+    def _decided(self, counts: Tally) -> ConfusionMatrix | MultilabelConfusionMatrix:
+        kind = MultilabelConfusionMatrix if counts.spec.is_multilabel else ConfusionMatrix
+        return kind._over(self._holder.beside(counts))
 
     def _noted(self, chosen: Bound) -> Bound:
         self._chosen |= {x for x in np.ravel(chosen).tolist() if round(x, 3) == x and 0 < x < 1}

@@ -7,14 +7,14 @@ are joined into a few hundred, and the draws are then moved to lie around the ex
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from cmcore._core.arrays import HOST_OPS, Array, HostArray
+from cmcore._core.cells import Cells
 from cmcore._core.progress import showing_steps
 from cmcore._core.tally import Tally
-from cmcore._stats import doubts
 from cmcore._stats.resampling import Drawn, Draws, count_of_groups, dealt, nudges
 from cmcore.metrics._calls import MetricCall
 from cmcore.metrics._define import CheckedMetric, positive_position, weighted_mean
@@ -23,7 +23,6 @@ from cmcore.metrics._outcomes import Outcomes
 
 _QUANTILES, _FEWEST_QUANTILES, _QUANTILES_OF_ALL = 128, 32, 2**12  # of each side of a table
 _AROUND = np.unique(np.r_[0, 1.2 ** np.arange(160)].round())  # ranks, from an operating point
-_MOST_EXCESS = 2.5  # of a bound's width over that for independent classes
 
 # For some tables: the block, the cell and the amount of all that they hold.
 Entries: TypeAlias = Callable[[HostArray], tuple[HostArray, HostArray, HostArray | None]]
@@ -162,11 +161,10 @@ class _Questions:
             )
         return weighted_mean(HOST_OPS, values, weights, np.nan)
 
-    def drawn(self, values: Array, tail: float, units: int, doubt: str | None = None) -> Drawn:
+    def drawn(self, values: Array, tail: float, units: int) -> Drawn:
         share = 1 if self._metric.average is None else 1 / len(self.all)
         nudged = self.averaged(np.stack([x.nudged(tail, share) for x in self.all], axis=-1))
-        few = doubts.of_few_scores(self._outcomes, self._metric, self._is_counted)
-        return Drawn(values, nudged, units, few or doubt)
+        return Drawn(values, nudged, units)
 
 
 def drawn_from_units(
@@ -209,33 +207,27 @@ def drawn_from_counts(
     rest = np.sort(np.nan_to_num(values - by_positives), axis=0)
     rest[:, [np.isnan(x.exact) for x in questions.all]] = np.nan
     bound = np.sort(questions.averaged(by_positives, supports)) + questions.averaged(rest)
-    doubt = None
-    if bound.std() > _MOST_EXCESS * questions.averaged(values, supports).std():
-        doubt = (
-            f"the interval of the {metric.average} {metric.name} may be far too wide, since counts "
-            "do not say which scores are one sample's; count with keep_samples=True"
-        )
-    return questions.drawn(bound, tail, 0, doubt)
+    return questions.drawn(bound, tail, 0)
 
 
 def held_rate_interval(
-    histograms: HostArray, metric: MetricCall, draws: int, tail: float, rng: np.random.Generator
-) -> tuple[Array, Array]:
+    cells: Cells, metric: MetricCall, draws: int, tail: float, rng: np.random.Generator
+) -> HostArray:
     """For one rate at the threshold where the other is held.
 
     A binomial number of the held side's samples lies below the true threshold. Each draw puts it at
     the worse or the better of the two samples around it, and then draws the other side's rate as
     for Clopper and Pearson's interval.
     """
-    rate, ends = cast(float, metric.held_rate), np.empty((2, *histograms.shape[:-2]))
+    rate, ends = cast(float, metric.held_rate), np.empty((2, cells.shape[0]))
     holds_positives = cast(ScoreDefinition, metric.definition).held
-    for index in np.ndindex(ends.shape[1:]):
-        own: Any = histograms[index]
+    for table in range(cells.shape[0]):
+        own = cells.histogram([table]).counts
         held, other = (own[::-1, ::-1] if holds_positives else own).T
         up_to, misses = np.r_[0, held.cumsum()], np.r_[0, other.cumsum()]
         below = rng.binomial(up_to[-1], rate, draws)
         for end in (0, 1):
             missed = misses.take(np.searchsorted(up_to, below + 1 - end), mode="clip")
             hits, others = rng.standard_gamma([misses[-1] - missed + end, missed + 1 - end])
-            ends[(end, *index)] = Draws(hits / (hits + others)).quantiles(tail)[end]
-    return ends[0], ends[1]
+            ends[end, table] = Draws(hits / (hits + others)).quantiles(tail)[end]
+    return ends

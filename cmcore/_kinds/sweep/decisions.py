@@ -22,7 +22,6 @@ from cmcore._kinds.multilabel.kind import MULTILABEL
 from cmcore._kinds.sweep.resolution import (
     all_scores,
     check_has_room,
-    check_ranking,
     each_table,
     is_exact,
 )
@@ -125,7 +124,6 @@ def threshold_at(tally: Tally, rates: Mapping[str, float]) -> Bound:
     if len(rates) != 1 or not all(0 <= rate <= 1 for rate in rates.values()):
         raise ValueError("give one of recall, specificity and precision, between 0 and 1")
     [(name, rate)] = rates.items()
-    check_ranking(tally)
     found = []
     for spec, tables, lowest, highest in _choices(tally, is_by_class=True):
         step, thresholds = (-1, highest) if name == "recall" else (1, lowest)
@@ -133,6 +131,11 @@ def threshold_at(tally: Tally, rates: Mapping[str, float]) -> Bound:
         first = thresholds[::step][np.argmax(is_enough[::step], axis=0)]
         found.append(np.where(is_enough.any(axis=0), first, np.nan))
     return _plain(found)
+
+
+def or_else_an_end(found: Bound, rates: Collection[str]) -> Bound:
+    """Where no threshold will do, flagging everything holds a recall, and otherwise nothing is."""
+    return np.where(np.isnan(found), -np.inf if "recall" in rates else np.inf, found)
 
 
 class _Choices(NamedTuple):

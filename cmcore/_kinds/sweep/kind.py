@@ -182,7 +182,7 @@ class SweepKind(Kind):
     def prepared(self, tally: Tally, metric: MetricCall) -> MetricCall:
         if not isinstance(metric.definition, ScoreDefinition):
             return metric
-        if metric.definition.of_probabilities:
+        if metric.definition.needs_tally:
             metric = metric.given(scores=scores_of_rows(tally))
             check_scores_are_known(tally, metric)
         else:

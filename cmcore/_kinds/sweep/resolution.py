@@ -156,12 +156,12 @@ def _bounds(tally: Tally) -> tuple[HostArray, HostArray]:
 def scores_of_rows(tally: Tally) -> HostArray:
     """In ascending order. It refuses scores that are no probabilities."""
     (low, high), counts = _bounds(tally), all_scores(tally)
-    kept = np.zeros(0) if tally.samples is None or tally.spec.has_logits else tally.samples.scores
+    kept = np.zeros(0) if tally.samples is None else tally.samples.scores
     for words, is_outside in (
         ("below 0", counts[high < 0].any() or (kept < 0).any()),
         ("above 1", counts[low > 1].any() or (kept > 1).any()),
     ):
-        if is_outside:
+        if is_outside and not tally.spec.has_logits:
             raise InputError(
                 f"calibration is of probabilities, and some scores are {words}",
                 Hint("; for logits, which need a sigmoid, give {}", 'score_type="logit"', "logit"),

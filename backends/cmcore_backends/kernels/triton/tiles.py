@@ -17,7 +17,7 @@ _CLASS = tl.constexpr(form.CLASS)
 
 @triton.jit
 def tile_at(number: tl.tensor, sizes: tl.tuple, FORM: tl.constexpr) -> tl.tuple:
-    plane_length, columns, tiles_in_plane, _ = sizes
+    plane_length, columns, tiles_in_plane = sizes[0], sizes[1], sizes[2]
     plane = tl.full([], 0, tl.int32)
     number = plane + number  # the interpreter's loops give Python's integers
     if FORM.has_planes:
