@@ -25,7 +25,7 @@ class Evaluator(ABC):
         # Samples that were not seen are supposed to be of the classes that were, in equal parts.
         is_seen = like.support.reshape(-1, self.size).any(axis=0)
         self.trues = np.flatnonzero(is_seen) if is_seen.any() else np.arange(1)
-        others = np.roll(self.trues, 1)
+        others = np.roll(self.trues, self.trues.size // 2)  # distant, where classes are ordered
         self.mistaken = others if others.size > 1 else (others + 1) % self.size
 
     @abstractmethod

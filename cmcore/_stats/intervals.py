@@ -45,6 +45,7 @@ Method: TypeAlias = Literal["wilson", "exact", "bootstrap", "normal"] | None
 
 FEWEST_GROUPS = 10  # that are resampled by default; fewer are fixed categories, such as two sexes
 _FEWEST_IN_A_CELL = 5  # on average, for a metric that empty cells bias
+_MOST_RARE_CLASSES = 20  # whose bias stays small beside the width of their average's interval
 _FOR_KINKS = 1.2  # a metric with a kink or a floor near the truth needs so much more width
 _CANDIDATES = 500  # groups at either end
 
@@ -181,6 +182,14 @@ def check_some_method_holds(outcomes: Outcomes, metric: MetricCall) -> None:
             f"an average of {metric.name} has no interval or test, since one class can make it "
             "infinite; take each class's"
         )
+    if definition.by_class and not definition.proportion and metric.average == "macro":
+        is_rare = (outcomes.support > 0) & (outcomes.support < _FEWEST_IN_A_CELL)
+        rare, seen = is_rare.sum(-1), np.count_nonzero(outcomes.support, axis=-1)
+        if ((rare > _MOST_RARE_CLASSES) & (2 * rare > seen)).any():
+            raise NoIntervalError(
+                f"a macro average of {metric.name} is biased where most classes have under "
+                f"{_FEWEST_IN_A_CELL} samples, so it has no interval or test"
+            )
     if definition.biased and outcomes.exclusive:
         cells = np.count_nonzero(outcomes.support + outcomes.fp, axis=-1) ** 2
         if (outcomes.support.sum(-1) < _FEWEST_IN_A_CELL * cells).any():

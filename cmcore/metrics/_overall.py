@@ -204,13 +204,13 @@ def normalized_mutual_information(o: Outcomes) -> Fraction:
     ), mean
 
 
-@overall(lower_is_better=True, biased=True)
+@overall(lower_is_better=True, no_interval="chance raises it")
 def quantity_disagreement(o: Outcomes) -> Fraction:
     """Σ abs(FP - FN) / 2 N: the part of the error that lies in the classes' totals."""
     return _sum(abs(o.fp - o.fn)) / 2, _sum(o.support)
 
 
-@overall(lower_is_better=True, biased=True)
+@overall(lower_is_better=True, no_interval="chance lowers it")
 def allocation_disagreement(o: Outcomes) -> Fraction:
     """Σ min(FP, FN) / N: the part of the error that swapping predictions could mend."""
     return _sum(ops_for(o.tp).xp.where(o.fp < o.fn, o.fp, o.fn)), _sum(o.support)

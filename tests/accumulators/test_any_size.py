@@ -59,7 +59,7 @@ def test_reads_cost_a_fraction_of_the_matrix(tmp_path):
         cm.state_dict,
     ]
     lean += [lambda: cm == cm, lambda: cm.save(path), lambda: cm.kappa("linear")]
-    lean += [lambda: cm.interval("mutual_information", draws=9), lambda: cm.interval("kappa")]
+    lean += [lambda: cm.interval("adjusted_rand", draws=9), lambda: cm.interval("kappa")]
     for call in lean:
         assert peak_of(call) < matrix / 4, call
     for call in (cm.copy, lambda: cm + cm, lambda: cmcore.load(path)):

@@ -76,7 +76,8 @@ def test_spans(store, groups):
     for counts in (plain, cm):
         counts.update(PREDS[:, None], TARGETS[:, None], group=groups and GROUP)
     for copy in copies(cm):
-        assert copy.report(intervals=True).to_dict() == plain.report(intervals=True).to_dict()
+        found, expected = (x.report(intervals=True, over="samples") for x in (copy, plain))
+        assert found.to_dict() == expected.to_dict()
         assert (copy.fp.tolist(), copy.most_confused()) == (
             plain.fp.tolist(),
             plain.most_confused(),

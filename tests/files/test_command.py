@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import cmcore
-from cmcore._cli import commands, main
-from cmcore._cli.arguments import parser
+from cmcore._cli import main
 from cmcore._core import limits, progress
 
 COLUMNS = ["--pred", "guess", "--true", "truth"]
@@ -105,8 +104,8 @@ def test_compare(run, tmp_path):
     assert (figures["fixed"], figures["broken"], figures["b/accuracy"]) == (7, 1, 16 / 17)
     assert figures["mcnemar_p"] == pytest.approx(0.0703125)
     assert (figures["total"], figures["ignored"], figures["invalid"]) == (17, 5, 0)
-    with pytest.warns(UserWarning, match="only 2 groups"):
-        commands.compare(parser().parse_args([*words, "--group", "site"]))
+    assert "samples as independent" in run(*words, "--group", "site")
+    assert "whole groups" in run(*words, "--group", "site", "--over", "groups")
     assert "--pred twice" in run(*words[:6], status=1)
 
 

@@ -43,7 +43,8 @@ def figures(run):
 def test_areas_and_the_matrix_at_a_constraint(figures, file, more):
     FRAME.to_parquet("run.parquet")
     FRAME.to_json("run.jsonl", orient="records", lines=True)
-    found = figures("report", file, "--score", "q", *FRAUD, "--pick", "specificity>=0.9", *more)
+    choice = ["--pick", "specificity>=0.9", "--pick-on", shutil.copy("run.csv", "other.csv")]
+    found = figures("report", file, "--score", "q", *FRAUD, *choice, *more)
     given, weights = (IS_FRAUD, FRAME["q"]), {"sample_weight": FRAME["n"] if "n" in more else None}
     assert found["roc_auc"] == pytest.approx(sklearn.metrics.roc_auc_score(*given, **weights))
     assert found["average_precision"] == pytest.approx(
@@ -71,12 +72,13 @@ def test_costs_a_saved_sweep_and_its_outputs(run, figures, tmp_path):
     run("report", "run.csv", "--score", "p", *FRAUD, "--save", "s.cmcore", "--plot", "roc.png")
     found = figures("report", "s.cmcore", "--cost", "fn=5", "fp=1", "--html", "at.html")
     costs = [(((FRAME["p"] >= x) != IS_FRAUD) * (1 + 4 * IS_FRAUD)).mean() for x in FRAME["p"]]
-    assert found["expected_cost"] == pytest.approx(min(costs))
+    assert found["threshold"] in FRAME["p"][np.isclose(costs, min(costs))].tolist()
+    assert min(costs) < found["expected_cost"] < 1.2 * min(costs)  # since it is cross-fitted
     assert {"roc.png", "at.html"} <= {path.name for path in tmp_path.iterdir()}
     text = run(
         "report", "s.cmcore", "--pick", "fpr<=0.1", "--intervals", "--metrics", "brier", "f1"
     )
-    for words in ("Recall at specificity 0.9: ", "Brier score: ", "optimistic", "class: fraud"):
+    for words in ("Recall at specificity 0.9: ", "Brier score: ", "cross-fitted", "class: fraud"):
         assert words in text
     anew = figures("report", "run.csv", "--pred", "p", *FRAUD, "--threshold", "0.6")
     assert figures("report", "s.cmcore", "--threshold", "0.6").items() >= anew.items()
@@ -129,9 +131,27 @@ def test_missing_scores_can_be_skipped_and_flagging_nothing_may_be_best(figures,
     (tmp_path / "s.csv").write_text("p;y\n0,1;1\nNA;1\n0,4;0\n0,9;0\n")
     words = ["report", "s.csv", "--score", "p", "--true", "y", "--skip-invalid"]
     for choice in (["--cost", "fp=10", "fn=1"], ["--pick", "specificity>=1"]):
-        found = figures(*words, *choice)
+        found = figures(*words, *choice, "--pick-on", "s.csv")
         assert [found[x] for x in ("invalid", "threshold", "specificity/1")] == [1, None, 1]
 
 
 def test_probabilities_given_as_predictions_point_to_score(run, figures):
     assert "--score" in run("report", "run.csv", "--pred", "p", *FRAUD, status=1)
+
+
+def test_each_model_gets_its_own_cross_fitted_threshold(figures, run):
+    words = ["compare", "run.csv", "--score", "p", "q", *FRAUD, "--pick", "f1"]
+    found = figures(*words)
+    for side, column in zip("ab", "pq", strict=True):
+        alone = figures(
+            "report", "run.csv", "--score", column, *FRAUD, "--pick", "f1", "--metrics", "f1"
+        )
+        assert found[f"{side}/f1"] == pytest.approx(alone["f1/fraud"], abs=0.03)
+    assert found["difference_low/f1"] > 0
+    assert "cross-fitted" in run(*words)
+
+
+def test_slices_resample_the_groups(run, figures):
+    words = ["slices", "run.csv", "--pred", "p", "--threshold", "0.6", *FRAUD, "--by", "site"]
+    assert "whole groups" in run(*words, "--group", "patient")
+    assert "samples as independent" in run(*words)

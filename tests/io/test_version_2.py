@@ -30,7 +30,7 @@ def with_samples():
 def test_fixtures_open_whole(make):
     loaded = cmcore.load(ROOT / f"tests/data/v2-{make.__name__}.cmcore")
     state = json.loads(json.dumps(make().state_dict(), allow_nan=False))
-    assert loaded.state_dict() == state
+    assert loaded.state_dict() == state | {"nested": 2}  # unknown, since it was not stored then
     loaded.reset()
     loaded.load_state_dict(state)
     assert loaded.state_dict() == state

@@ -195,7 +195,7 @@ def test_reports_leave_the_background_out():
 
 def test_one_class_has_intervals():
     cm = counted(*scenes(40, 10, 3, 1), num_classes=1, box_format="xywh")
-    low, high = cm.interval("f1", average="macro")
+    low, high = cm.interval("f1", average="macro", over="samples")
     assert 0 < low < cm.f1(average="macro") < high < 0.5
 
 
@@ -206,8 +206,10 @@ def test_compare_merge_and_store(tmp_path):
         b.recall(average="macro") - a.recall(average="macro")
     )
     assert figures["difference_high/recall"] < 0
-    with pytest.raises(ValueError, match='over="groups"'):
-        cmcore.compare(a, b)
+    assert (
+        cmcore.compare(a, b).to_dict()["difference_high/recall"]
+        == figures["difference_high/recall"]
+    )
     a.save(tmp_path / "a.cmcore")
     assert (
         cmcore.load(tmp_path / "a.cmcore") == pickle.loads(pickle.dumps(a)) == a.all_reduce() == a

@@ -151,8 +151,7 @@ def test_cures_for_figures():
     three = FD(preds=[0, 1, 2, 2], targets=[0, 1, 2, 1])
     with pytest.raises(ValueError, match="one_vs_rest"):
         three.diagnostic_report()
-    with pytest.warns(cmcore.CmcoreWarning, match="fewer than|very few"):
-        assert three.one_vs_rest(1).diagnostic_report().to_dict()["sensitivity"] == 0.5
+    assert three.one_vs_rest(1).diagnostic_report().to_dict()["sensitivity"] == 0.5
     with pytest.raises(ValueError, match='method="bootstrap"'):
         three.interval("f1", method="wilson")
     low, high = three.interval("f1", method="bootstrap")

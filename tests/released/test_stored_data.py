@@ -136,7 +136,8 @@ def meaning(name, x):
     if hasattr(x, "cm"):
         return type(x), x.persistent, meaning("", x.cm)
     if hasattr(x, "state_dict"):
-        counted = {key: value for key, value in x.state_dict().items() if key != "by_alphabet"}
+        later = ("by_alphabet", "nested")  # which earlier releases did not store
+        counted = {key: value for key, value in x.state_dict().items() if key not in later}
         return type(x), type(x.support), counted
     return type(x), x
 

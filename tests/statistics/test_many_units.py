@@ -7,8 +7,7 @@ import cmcore
 from cmcore import ConfusionMatrix
 from cmcore._core import limits
 
-pytestmark = pytest.mark.filterwarnings("ignore::cmcore.CmcoreWarning")
-METRICS = ["f1", "mcc", "cramers_v"]
+METRICS = ["f1", "mcc", "adjusted_rand"]
 
 
 def models(store="sparse"):

@@ -55,7 +55,8 @@ def test_ratios_agree_with_statsmodels():
 )
 def test_score_intervals_are_a_little_wider_than_without_their_correction(name, counts, compare):
     found = of([[54, 32], [27, 231]]).interval(name, average="binary")
-    low, high = confint_proportions_2indep(*counts, method="score", compare=compare)
+    with np.errstate(invalid="ignore"):
+        low, high = confint_proportions_2indep(*counts, method="score", compare=compare)
     assert 0.96 * low < found[0] < low < high < found[1] < 1.04 * high
 
 

@@ -48,7 +48,7 @@ def test_pixels_and_tokens_need_their_images_or_sentences(tmp_path):
         cmcore.load(tmp_path / "a.cmcore"),
         pickle.loads(pickle.dumps(pixels)),
     ):
-        with pytest.raises(ValueError, match='pixels.*over="samples"'):
+        with pytest.raises(ValueError, match=r'pixels.*over="samples"'):
             nested.report(intervals=True)
     assert pixels.interval("accuracy", over="samples") == flat.interval("accuracy")
     by_image = ConfusionMatrix.from_data(preds=masks[0], targets=masks[1], group=np.arange(4))
@@ -105,7 +105,8 @@ def test_cross_fitting_takes_the_flattery_out_of_a_chosen_threshold(options):
         assert fitted.support.tolist() == [30, 30]
         found.append([sweep.at(sweep.best_threshold("accuracy")).accuracy(), fitted.accuracy()])
     flattered, honest = np.mean(found, axis=0)
-    assert abs(honest - 0.5) < 0.04 < 0.56 < flattered
+    # With fixed totals, a fold leans against the others, so it errs a little on the low side.
+    assert 0.42 < honest < 0.52 < 0.56 < flattered
 
 
 def test_cross_fitting_by_group_is_a_loop_over_the_groups():
