@@ -11,6 +11,7 @@ from cmcore._core.pickling import restore
 from cmcore._display.report import Report
 from cmcore._kinds.boxes.accumulator import BoxConfusionMatrix
 from cmcore._kinds.boxes.ranking import BoxSweep
+from cmcore._kinds.boxes.summary import coco_summary
 from cmcore._kinds.matrix.accumulator import ConfusionMatrix
 from cmcore._kinds.multilabel.accumulator import MultilabelConfusionMatrix
 from cmcore._kinds.spans.accumulator import SpanConfusionMatrix
@@ -38,6 +39,7 @@ __all__ = [
     "ThresholdSweep",
     "TopK",
     "__version__",
+    "coco_summary",
     "compare",
     "functional",
     "load",

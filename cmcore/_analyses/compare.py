@@ -9,7 +9,7 @@ import numpy as np
 
 from cmcore._core.arrays import Array
 from cmcore._core.combining import OWN_SETTINGS, first_difference
-from cmcore._core.options import FilePath, Over, Resampled, check_choice
+from cmcore._core.options import FilePath, Over, Resampled, Skip, check_choice
 from cmcore._core.pickling import exported_from
 from cmcore._core.tally import Tally, total_of
 from cmcore._display.by_class import check_has_positive, notes_on_averages
@@ -27,7 +27,8 @@ from cmcore._stats.comparison import (
     unpaired_differences,
 )
 from cmcore._stats.formulas import holm, mcnemar_p
-from cmcore._stats.intervals import Interval, Request
+from cmcore._stats.group_means import mean_differences
+from cmcore._stats.intervals import Interval, Request, skip_of
 from cmcore.metrics._calls import Metrics
 from cmcore.metrics._define import Average
 from cmcore.metrics._outcomes import summary_of
@@ -54,6 +55,7 @@ def compare(
     digits: int = 3,
     paired: bool = True,
     method: Literal["bootstrap", "normal"] | None = None,
+    group_mean: bool | Skip = False,
 ) -> Report:
     """Each metric of two models, and b - a with an interval and a p-value.
 
@@ -70,6 +72,7 @@ def compare(
             paired by id, or for boxes and spans by image or sentence. Groups need only be the same.
         paired: false for different samples, such as two months'. None need be kept then.
         method: "normal" is DeLong's test of two areas.
+        group_mean: compares means over groups, such as cases, as in `report`.
 
     >>> a = ConfusionMatrix.from_data(preds=[0, 0, 1, 1], targets=[0, 1, 1, 1], keep_samples=True)
     >>> b = ConfusionMatrix.from_data(preds=[0, 1, 1, 1], targets=[0, 1, 1, 1], keep_samples=True)
@@ -86,9 +89,8 @@ def compare(
             "compare takes two ConfusionMatrix objects, or two of another kind; in place of the "
             "second, a mapping from names to several"
         )
-    options = CompareOptions(
-        metrics, average, Request(level, over, method, seed, draws), digits, paired
-    )
+    request = Request(level, over, method, seed, draws, skip_of(group_mean))
+    options = CompareOptions(metrics, average, request, digits, paired)
     with reading_all([x._holder for x in (a, *others.values())]) as tallies:
         return compared(tallies, list(others), options)
 
@@ -142,7 +144,8 @@ class CompareOptions(NamedTuple):
 def comparison_report(counts: Tally, rivals: Sequence[Rival], options: CompareOptions) -> Report:
     """`counts` are the first model's own, before they were evaluated or paired."""
     first, request, kind = rivals[0].pair.tallies[0], options.request, counts.spec.kind
-    figures, outcomes, classes = Figures(counts, request), summary_of(first), first.spec.reported
+    figures = Figures(counts, request, request.group_mean)
+    outcomes, classes = summary_of(first), first.spec.reported
     average, is_unsaid = options.average, options.average == "auto"
     if is_unsaid:
         average = "binary" if kind.usual_average(counts.spec) == "binary" else "macro"
@@ -158,7 +161,11 @@ def comparison_report(counts: Tally, rivals: Sequence[Rival], options: CompareOp
     if are_few:
         measures += by_class
     calls = [measure.metric for measure in measures]
-    if options.is_paired:
+    if request.group_mean is not None:
+        found = [
+            mean_differences(x.pair.tallies, calls, request, options.is_paired) for x in rivals
+        ]
+    elif options.is_paired:
         found = [paired_differences(x.pair, calls, request) for x in rivals]
     else:
         found = [
@@ -189,7 +196,7 @@ def comparison_report(counts: Tally, rivals: Sequence[Rival], options: CompareOp
     notes += notes_on_averages(classes, outcomes, average if averaged else None, (), False)
     if moves:
         notes += ["Classes that clearly changed, with Holm's correction for their number:", *moves]
-    if by_class and not are_few:
+    if by_class and not are_few and request.group_mean is None:
         notes += ["The largest changes of classes, which may be chance:"]
         notes += [_largest_moves(x, rival, names) for x in by_class for rival in rivals]
     overall = {column: x for rival in rivals for column, x in _changed_samples(rival).items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar, Unpack, cast, overload
 
 from cmcore._core import stored
@@ -12,13 +12,14 @@ from cmcore._core.arrays import Device
 from cmcore._core.combining import first_difference, lined_up, spec_of_union, under_union
 from cmcore._core.errors import Hint, InputError
 from cmcore._core.kind import Kind, Options
-from cmcore._core.options import FilePath, Framework
+from cmcore._core.options import FilePath, Framework, one_or_several
 from cmcore._core.pickling import exported_from
-from cmcore._core.spec import check_known
+from cmcore._core.spec import check_known, excluding
 from cmcore._core.tally import Tally
 from cmcore._engine.holder import Holder
 from cmcore._engine.sums import is_summed_on_host, sum_of_tallies
-from cmcore._files.batches import open_files
+from cmcore._files.batches import Reading, open_files, with_left_out
+from cmcore._files.joined import Unpaired
 from cmcore._kinds.base import Accumulator, accumulator_over
 from cmcore._kinds.boxes.accumulator import BoxConfusionMatrix
 from cmcore._kinds.matrix.accumulator import ConfusionMatrix
@@ -29,9 +30,10 @@ from cmcore._kinds.multilabel.files import count_tags
 from cmcore._kinds.multilabel.kind import MULTILABEL
 from cmcore._kinds.spans.accumulator import SpanConfusionMatrix
 from cmcore._kinds.sweep.accumulator import ThresholdSweep
-from cmcore._kinds.sweep.from_data import count_scores
+from cmcore._kinds.sweep.files import count_scores
 from cmcore._kinds.sweep.kind import SWEEP
 from cmcore._kinds.top_k import TopK
+from cmcore.metrics._define import Exclude
 
 AnyAccumulator: TypeAlias = (
     ConfusionMatrix
@@ -67,20 +69,39 @@ class ReadOptions(DataOptions, total=False):
     encoding: str
     sheet: str | None
     truth: Paths | None
-    on: str | None
+    on: str | Sequence[str] | None
+    skip_unpaired: Unpaired
+    where: Mapping[str, Any] | None
+    extract: str | None
+    map: Mapping[Any, Any] | None
+    exclude: Exclude
+
+
+Columns: TypeAlias = str | Sequence[str]
 
 
 @overload
 def read(
-    path: Paths, *, pred: str, true: str, **options: Unpack[ReadOptions]
+    path: Paths, *, pred: str = ..., true: Columns = ..., **options: Unpack[ReadOptions]
 ) -> ConfusionMatrix: ...
 @overload
 def read(
-    path: Paths, *, pred: str, true: str, multilabel: Literal[True], **options: Unpack[ReadOptions]
+    path: Paths,
+    *,
+    pred: str,
+    true: Columns,
+    multilabel: Literal[True],
+    **options: Unpack[ReadOptions],
 ) -> MultilabelConfusionMatrix: ...
 @overload
 def read(
-    path: Paths, *, score: str | Sequence[str], true: str, **options: Unpack[ReadOptions]
+    path: Paths,
+    *,
+    score: Columns,
+    true: Columns = ...,
+    multilabel: bool = ...,
+    top_label: bool = ...,
+    **options: Unpack[ReadOptions],
 ) -> ThresholdSweep: ...
 
 
@@ -89,16 +110,21 @@ def read(
     path: Paths,
     *,
     pred: str | None = None,
-    true: str,
-    score: str | Sequence[str] | None = None,
+    true: Columns | None = None,
+    score: Columns | None = None,
     multilabel: bool = False,
-    group: str | Sequence[str] | None = None,
+    group: Columns | None = None,
     count: str | None = None,
     id: str | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
     truth: Paths | None = None,
-    on: str | None = None,
+    on: Columns | None = None,
+    skip_unpaired: Unpaired = None,
+    where: Mapping[str, Any] | None = None,
+    extract: str | None = None,
+    map: Mapping[Any, Any] | None = None,
+    exclude: Exclude = (),
     **options: Any,
 ) -> ConfusionMatrix | MultilabelConfusionMatrix | ThresholdSweep:
     """Counts files of predictions as `ConfusionMatrix.from_data` does. It needs the extra `files`.
@@ -106,43 +132,65 @@ def read(
     Args:
         path: files, folders or patterns: CSV, TSV, JSON Lines, Parquet or workbooks, which may be
             compressed.
-        pred: the name of the column of predictions. "output.label" finds a nested field.
-        true: that of the targets.
-        score: in place of `pred`, that of the positive class's scores, or one for each class. The
-            result is then a `ThresholdSweep`.
-        multilabel: whether both columns hold lists of tags, for a `MultilabelConfusionMatrix`.
+        pred: the name of the column of predictions. "output.label" finds a nested field, and
+            "resps.0" the first item of a list.
+        true: that of the targets, or several one-hot columns.
+        score: in place of `pred`, that of the positive class's scores; or one for each class, or
+            one of lists. The result is then a `ThresholdSweep`.
+        multilabel: whether the targets and predictions are lists of tags.
         group: that of the groups, or several to cross.
         count: that of how many samples each row stands for.
         id: that of the samples' ids, which are then kept, in sorted order, for `examples`.
         encoding: of text files: any of Python's, such as "cp1252" or "utf-16".
         sheet: of a workbook, if several have these columns.
-        truth: other files, which hold the targets.
-        on: the column of ids that pairs their rows with the predictions.
+        truth: other files, which hold the targets. `pred` and `true` are then "label" by default,
+            and `on` is "id"; a JSON file of `{id: label}` has those columns.
+        on: the columns of ids that pair their rows with the predictions. "qid=id" says that the
+            predictions have "qid" where the truth has "id".
+        skip_unpaired: "answers" leaves out predictions that the truth lacks, "truth" the targets
+            that have no prediction, and "both" either. They count as `ignored`.
+        where: takes only rows with these values, as in `{"split": ["dev", "test"]}`. The others
+            count as `ignored`.
+        extract: a regular expression whose first group finds the label in a prediction.
+        map: replacements for predictions, after `extract`. Others stay as they are.
+        exclude: classes that all averages of the result leave out.
     """
+    if truth is not None:
+        pred, true = "label" if pred is None and score is None else pred, true or "label"
     if (pred is None) == (score is None):
         raise TypeError(
             "read takes the column of predictions as pred=, or that of scores as score="
         )
-    if multilabel and (score is not None or options.get("threshold") is not None):
-        raise InputError(Hint("{} reads", "multilabel=True"), " lists of tags, not scores")
+    if multilabel and score is None and options.get("threshold") is not None:
+        raise InputError("lists of tags take no threshold", Hint("; scores go in {}", "score="))
     options = {
         name: x for name, x in options.items() if x is not None or name not in MATRIX.defaults
     }
-    roles = {"pred": pred, "score": score, "true": true, "group": group, "count": count, "id": id}
-    opened = open_files(path, roles, options, encoding, sheet, truth, on)
     if score is not None:
         _check_read_options(SWEEP, {n: x for n, x in options.items() if n != "threshold"}, "scores")
-        with opened as tables:
-            return ThresholdSweep._over(count_scores(tables, options, [tables.roles("score")])[0])
-    _check_read_options(MULTILABEL if multilabel else MATRIX, options, "tags")
-    with opened as tables:
-        if multilabel:
-            return MultilabelConfusionMatrix._over(count_tags(tables, options))
-        return ConfusionMatrix._over(count_rows(tables, options))
+    else:
+        _check_read_options(
+            MULTILABEL if multilabel else MATRIX,
+            options,
+            "labels" if "top_label" in options else "tags",
+        )
+    options |= {"multilabel": True} if multilabel else {}
+    roles = {"pred": pred, "score": score, "true": true, "group": group, "count": count, "id": id}
+    reading = Reading(encoding, sheet, truth, on, skip_unpaired, where, extract, map)
+    with open_files(path, roles, options, reading) as tables:
+        if score is not None:
+            [holder] = count_scores(tables, options, [tables.roles("score")])
+        else:
+            holder = count_tags(tables, options) if multilabel else count_rows(tables, options)
+    if tables.left_out:
+        holder = holder.beside(with_left_out(holder.tally(), tables))
+    if one_or_several(exclude):
+        holder = holder.copy(**excluding(holder.spec, exclude))
+    return cast(ConfusionMatrix, accumulator_over(holder))
 
 
 def _check_read_options(kind: Kind, options: Options, noun: str) -> None:
-    if lacking := options.keys() & {"catch_all", "positive"} - kind.defaults.keys():
+    if lacking := options.keys() & {"catch_all", "positive", "top_label"} - kind.defaults.keys():
         raise InputError(Hint("{}", min(lacking)), f" has no meaning for {noun}")
     own = {name: x for name, x in options.items() if name not in ("framework", "device")}
     check_known(kind, own, "read", ("thresholds",))

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cmcore._cli.arguments import parser
-from cmcore._cli.gate import check_unambiguous, condition, failures
+from cmcore._cli.gate import check_unambiguous, condition, failures, spelt_out
 from cmcore._core.errors import parts_of
 from cmcore._display.report import Report
 from cmcore._display.text import visible
@@ -40,11 +40,13 @@ def _run(words: Sequence[str] | None) -> int:
         try:
             conditions = [condition(text, "--require") for text in arguments.require or ()]
             table, strict = arguments.run(arguments)
-            check_unambiguous(conditions, table.to_dict() if conditions else {})
+            figures = table.to_dict() if conditions else {}
+            check_unambiguous(conditions, figures)
+            conditions = spelt_out(conditions, figures, table._keys_below())
             _print(_formatted(table, arguments.format))
             with warnings.catch_warnings(action="ignore"):  # which have come once already
                 defined = strict().to_dict() if conditions else {}
-            failed = failures(conditions, defined | table.to_dict(), defined) if conditions else []
+            failed = failures(conditions, defined | figures, defined) if conditions else []
         except (ValueError, TypeError, OSError, ImportError, OverflowError, MemoryError) as error:
             _say("error", error, arguments)
             return 1

@@ -14,16 +14,35 @@ _SWITCH, _REPEATED = {"action": "store_true"}, {"action": "append"}
 
 # Each flag once: its help, and what else argparse must know.
 _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
-    "--pred": ("the predictions; output.label finds a nested field", _COLUMN),
+    "--pred": ("the predictions; output.label or resps.0 finds a part", _COLUMN),
     "--score": ("or scores: of the positive class, or of each", _COLUMN | {"nargs": "+"}),
-    "--true": ("the true classes", _COLUMN),
+    "--true": ("the true classes, or their one-hot columns", _COLUMN | {"nargs": "+"}),
     "--group": ("patients, sites or the like; give it again to cross", _COLUMN | _REPEATED),
     "--count": ("how many samples each row stands for", _COLUMN),
     "--id": ("keeps each sample's id, for --html and --save", _COLUMN),
     "--by": ("the columns to slice by", _COLUMN | {"nargs": "+", "required": True}),
     "--truth-file": ("another file, which holds the --true column", _PATH),
-    "--on": ("the ids that pair the two files' rows", _COLUMN),
-    "--multilabel": ("both columns hold lists of tags", _SWITCH),
+    "--on": ("the ids that pair the files' rows; qid=id if they differ", _COLUMN | {"nargs": "+"}),
+    "--skip-unpaired": (
+        "leaves out those of answers, truth or both",
+        {"choices": ("answers", "truth", "both"), "metavar": "SIDE"},
+    ),
+    "--where": ("takes only such rows", {"nargs": "+", "metavar": "COLUMN=VALUE"}),
+    "--extract": ("finds the label in an answer, by its first group", {"metavar": "REGEX"}),
+    "--map": ("then replaces answers", {"nargs": "+", "metavar": "OLD=NEW"}),
+    "--multilabel": ("samples have lists of tags", _SWITCH),
+    "--top-label": ("the highest score against whether it is right", _SWITCH),
+    "--exclude": ("leaves these classes out of averages", {"nargs": "+", "metavar": "CLASS"}),
+    "--group-mean": (
+        "means over groups; monai, or absent for the truth's classes",
+        {
+            "nargs": "?",
+            "const": "undefined",
+            "choices": ("undefined", "absent", "monai"),
+            "metavar": "RULE",
+            "action": "store",
+        },
+    ),
     "--matrix": ("the file is a matrix, and this is its rows", {"choices": ("true", "pred")}),
     "--background": ("whether that matrix is a detector's", {"choices": ("yes", "no")}),
     "--encoding": ("of text files, such as cp1252", {"default": "utf-8", "metavar": "NAME"}),
@@ -55,7 +74,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         {"choices": ("IOB2", "IOBES", "BILOU", "BMES")},
     ),
     "--unpaired": ("each file has other samples", _SWITCH),
-    "--metric": ("accuracy by default", {"metavar": "NAME"}),
+    "--metric": ("accuracy by default, or of scores roc_auc", {"metavar": "NAME"}),
     "--depth": ("columns in a slice; 2 by default", {"type": int, "default": 2, "metavar": "N"}),
     "--min-support": (
         "its fewest samples; 30 by default",
@@ -65,7 +84,7 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "slices in a text table; 20 by default",
         {"type": int, "default": 20, "metavar": "N"},
     ),
-    "--metrics": ("such as precision recall f1 mcc tp fp", {"nargs": "+", "metavar": "NAME"}),
+    "--metrics": ('such as recall f1 tp "roc_auc(max_fpr=0.1)"', {"nargs": "+", "metavar": "NAME"}),
     "--average": (
         "macro, micro, weighted, samples, or binary",
         {"choices": ("binary", "macro", "micro", "weighted", "samples"), "metavar": "NAME"},
@@ -75,9 +94,9 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         "what is resampled; by default groups, from 10",
         {"choices": ("samples", "groups"), "metavar": "UNIT"},
     ),
-    "--gap": ("adds the largest gap between groups, and intervals", _SWITCH),
+    "--gap": ("adds the gap and ratio between groups, and intervals", _SWITCH),
     "--require": (
-        'status 3 unless it holds: "recall/cat>=0.8", of any JSON key',
+        'status 3 unless it holds: "recall/cat>=0.8" or "recall/*>=0.8"',
         _REPEATED | {"metavar": "RULE"},
     ),
     "--format": (
@@ -93,8 +112,8 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--html": ("writes the explorer to this file", _PATH),
     "--save": ("saves the counts as a .cmcore file", _PATH),
 }
-_FILES = "--truth-file --on --encoding --sheet"
-_CLASSES = "--labels --positive --catch-all --ignore --skip-invalid"
+_FILES = "--truth-file --on --skip-unpaired --where --extract --map --encoding --sheet"
+_CLASSES = "--labels --positive --catch-all --ignore --exclude --skip-invalid"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -158,14 +177,14 @@ def parser() -> argparse.ArgumentParser:
         [
             'run.csv --pred guess --true truth --require "recall/fraud>=0.8"',
             'run.csv --score p --true y --positive fraud --pick "specificity>=0.9"',
-            "answers.jsonl --pred output.label --truth-file key.csv --on id --true label",
+            "answers.jsonl --pred resps.0 --truth-file key.csv --on qid=id --true label",
         ],
         {
             "columns": "--pred --score --true --group --count --id",
             "files": f"--multilabel --matrix --background {_FILES}",
             "classes": _CLASSES,
-            "threshold": "--threshold --score-type --pick --cost --pick-on",
-            "figures": "--metrics --average --intervals --over --gap --require",
+            "threshold": "--threshold --score-type --top-label --pick --cost --pick-on",
+            "figures": "--metrics --average --intervals --over --gap --group-mean --require",
             "output": "--format --plot --html --save",
         },
     )
@@ -182,8 +201,8 @@ def parser() -> argparse.ArgumentParser:
             "one file for each model": "--id --unpaired",
             "files": f"--multilabel {_FILES}",
             "classes": _CLASSES,
-            "threshold": "--threshold --score-type --pick --cost",
-            "figures": "--metrics --average --over --require",
+            "threshold": "--threshold --score-type --top-label --pick --cost",
+            "figures": "--metrics --average --over --group-mean --require",
             "output": "--format --html",
         },
         {
@@ -203,7 +222,7 @@ def parser() -> argparse.ArgumentParser:
         files,
         ["run.csv --pred guess --true truth --by site sex age"],
         {
-            "columns": "--pred --true --by --group --count",
+            "columns": "--pred --score --true --by --group --count",
             "files": _FILES,
             "classes": f"{_CLASSES} --threshold --score-type",
             "search": "--metric --average --depth --min-support --over --require",
@@ -211,7 +230,7 @@ def parser() -> argparse.ArgumentParser:
         },
     )
     of_matches = {
-        "figures": "--metrics --average --intervals --require",
+        "figures": "--metrics --average --exclude --intervals --require",
         "output": "--format --plot --html --save",
     }
     command(

@@ -6,14 +6,13 @@ import functools
 import math
 from argparse import Namespace
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import cmcore
 from cmcore._analyses.compare import CompareOptions, Rival, compared, comparison_report
-from cmcore._cli.decision import at_chosen, choice_of, cross_fitted, decided
+from cmcore._cli.decision import Choice, at_chosen, choice_of, cross_fitted, decided
 from cmcore._cli.inputs import (
     check_has_columns,
     check_outputs,
@@ -22,21 +21,24 @@ from cmcore._cli.inputs import (
     input_files,
     models_of,
     reading_options,
+    with_excluded,
 )
-from cmcore._core.errors import InputError
+from cmcore._core.classes import as_number_if_spelt
 from cmcore._core.kind import COUNTS
 from cmcore._core.rearranging import anonymous
-from cmcore._display.report import Report
+from cmcore._display.explorer.page import PageOptions
+from cmcore._display.report import Column, Report
 from cmcore._display.text import listed_thresholds, number_text
 from cmcore._engine.holder import Holder
-from cmcore._files.paths import file_options
 from cmcore._kinds.base import accumulator_over
 from cmcore._kinds.boxes.accumulator import BOXES, BoxConfusionMatrix
-from cmcore._kinds.boxes.files import files_in, read_coco, read_yolo
+from cmcore._kinds.boxes.files import read_images
+from cmcore._kinds.boxes.summary import TITLES, summary_of_files
+from cmcore._kinds.boxes.yolo import files_in
 from cmcore._kinds.matrix.accumulator import ConfusionMatrix
 from cmcore._kinds.spans.accumulator import SPANS, SpanConfusionMatrix
-from cmcore._kinds.spans.tags import read_conll
 from cmcore._kinds.sweep.accumulator import ThresholdSweep
+from cmcore._kinds.sweep.page import CHOSEN_HERE
 from cmcore._stats.comparison import Paired
 from cmcore._stats.intervals import Request
 from cmcore.metrics._calls import resolve
@@ -58,9 +60,10 @@ def report(arguments: Namespace) -> Result:
             )
         counts = shown = counted(paths, arguments)
     by_group = bool(counts.groups is not None and (arguments.group or are_saved))
+    by_group = by_group and (arguments.gap or not arguments.group_mean)
     intervals = arguments.intervals or (arguments.gap and not counts._spec.weighted)
     options = {"by_group": by_group, "gap": arguments.gap, "average": arguments.average}
-    options["over"] = arguments.over
+    options |= {"over": arguments.over, "group_mean": arguments.group_mean}
     make: Callable[..., Report] = functools.partial(counts.report, **options)
     if isinstance(counts, ThresholdSweep):
         if choice is not None:
@@ -71,64 +74,53 @@ def report(arguments: Namespace) -> Result:
     elif choice is not None:
         raise ValueError("--pick and --cost choose among scores, and these counts have none")
     table = make(names or None, intervals=intervals)
-    _write_files(counts, shown, arguments)
+    _write_files(counts, shown, arguments, choice)
     return Result(table, lambda: make(_strict(names or shown._kind.reported)))
 
 
 def boxes(arguments: Namespace) -> Result:
     names, options = _metrics(arguments), _matching_options(arguments)
-    truth, found = Path(arguments.truth), Path(arguments.detections)
-    if truth.is_dir() != found.is_dir():
-        other = found if truth.is_dir() else truth
-        cause = "is a file beside a folder" if other.exists() else "does not exist"
-        raise InputError(
-            f"{other} {cause}; give two folders of YOLO's, or two files of COCO's", file=other
-        )
-    if truth.is_dir():
-        check_outputs(arguments, [*files_in(truth).values(), *files_in(found).values()])
-        encoding = file_options(arguments.encoding, None).encoding
-        labels, ids, preds, targets, has_scores = read_yolo(
-            truth, found, arguments.labels, encoding, arguments.skip_invalid
-        )
-        options |= {"labels": labels, "box_format": "cxcywh"}
-    elif arguments.labels:
-        raise ValueError("--labels is for YOLO's folders; COCO's files name their classes")
-    else:
-        check_outputs(arguments, (truth, found))
-        (options["labels"], ids, preds, targets), has_scores = read_coco(truth, found), True
-        options["box_format"] = "xywh"
-    arguments.image_ids = ids
-    if "average_precision" in names and not has_scores:
-        raise ValueError("average_precision ranks detections by their scores, and these have none")
-    areas = ["average_precision"] if has_scores else []
-    names = names or [*BOXES.reported, *areas, *COUNTS[:3]]
+    paths = Path(arguments.truth), Path(arguments.detections)
+    check_outputs(
+        arguments, [y for x in paths for y in (files_in(x).values() if x.is_dir() else [x])]
+    )
     options |= {x: getattr(arguments, x) for x in ("iou", "min_score", "max_detections")}
-    if "average_precision" in names:  # for which the images' ids order equal scores
-        options |= {"ids": np.argsort(np.argsort(ids, kind="stable")), "keep_samples": True}
-    counts = BoxConfusionMatrix.from_data(preds=preds, targets=targets, **options)
-    return _of_matches(counts, names, arguments)
+    files = read_images(paths[1], paths[0], options, arguments.encoding)
+    arguments.image_ids = files.ids
+    if "average_precision" in names and not files.has_scores:
+        raise ValueError("average_precision ranks detections by their scores, and these have none")
+    areas = ["average_precision"] if files.has_scores else []
+    names = names or [*BOXES.reported, *areas, *COUNTS[:3]]
+    table, strict = _of_matches(BoxConfusionMatrix._of_files(files), names, arguments)
+    if files.has_scores:
+        figures = summary_of_files(files)
+        overall = {Column(key, title): (figures[key],) for key, title in TITLES.items()}
+        notes = [
+            "Above the table: COCO's summary, of all classes at IoU 0.5 to 0.95.",
+            *table._notes,
+        ]
+        table = replace(table, _overall={**table._overall, **overall}, _notes=notes)
+    return Result(table, strict)
 
 
 def spans(arguments: Namespace) -> Result:
     names, options = _metrics(arguments), _matching_options(arguments)
-    reading = file_options(arguments.encoding, None).encoding, arguments.scheme, arguments.labels
     with input_files(arguments) as paths:
-        preds, targets = read_conll(paths, *reading, arguments.skip_invalid)
-    options |= {"scheme": arguments.scheme, "labels": arguments.labels}
-    counts = SpanConfusionMatrix.from_data(preds=preds, targets=targets, **options)
+        counts = SpanConfusionMatrix.from_files(
+            paths, encoding=arguments.encoding, scheme=arguments.scheme, **options
+        )
     return _of_matches(counts, names or [*SPANS.reported, *COUNTS[:3]], arguments)
 
 
 def _matching_options(arguments: Namespace) -> dict[str, Any]:
-    """Intervals resample whole images or sentences, which kept samples name."""
     on_invalid = "skip" if arguments.skip_invalid else "raise"
-    return {"on_invalid": on_invalid, "keep_samples": arguments.intervals, "store": "dense"}
+    return {"labels": arguments.labels, "on_invalid": on_invalid, "store": "dense"}
 
 
 def _of_matches(counts: Any, names: list[str], arguments: Namespace) -> Result:
+    counts = with_excluded(counts, arguments)
     table = counts.report(names, intervals=arguments.intervals, average=arguments.average)
-    plain = counts._over(counts._holder.copy(keep_samples=False))
-    _write_files(plain, plain, arguments)
+    _write_files(counts._over(counts._holder.copy(keep_samples=False)), counts, arguments)
     return Result(table, lambda: counts.report(_strict(names), average=arguments.average))
 
 
@@ -151,14 +143,17 @@ def compare(arguments: Namespace) -> Result:
             "--html shows two matrices; for scores, give them as --pred with --threshold"
         )
     average: Any = {None: "auto", "none": None}.get(arguments.average, arguments.average)
-    request, are_two = Request(over=arguments.over), len(names) == 2
+    request, are_two = (
+        Request(over=arguments.over, group_mean=arguments.group_mean),
+        len(names) == 2,
+    )
     own: list[str | None] = [None] if are_two else list(names[1:])
     titles = names if are_two else (names[0], "other")
 
     def make(metrics: Any) -> Report:
         options = CompareOptions(metrics, average, request, 3, not arguments.unpaired, titles)
         options = options._replace(notes=notes)
-        if triples is None or request.resampling(tallies[0]).over == "groups":
+        if triples is None or request.settled(tallies[0]).over == "groups":
             return compared(tallies, own, options)
         options = options._replace(request=request.settled(tallies[0]))
         parts = zip(own, tallies[1:], triples, strict=True)
@@ -182,13 +177,16 @@ def _title_of(names: list[str], arguments: Namespace) -> str:
 
 
 def slices(arguments: Namespace) -> Result:
-    names = ("pred", "true", "by", "metric", "depth", "min_support", "average", "count", "over")
+    names = ("by", "metric", "depth", "min_support", "average", "count", "over")
     options = {name: getattr(arguments, name) for name in names}
-    if len(arguments.group or ()) > 1:
-        raise ValueError("slices takes one column of groups")
-    options["group"] = arguments.group and arguments.group[0]
+    for name in ("group", "score"):
+        if len(columns := getattr(arguments, name) or [None]) > 1:
+            raise ValueError(f"slices takes one column after --{name}")
+        options[name] = columns[0]
+    options["exclude"] = list(map(as_number_if_spelt, arguments.exclude or ()))
     with input_files(arguments) as paths:
         check_has_columns(paths, arguments)
+        options |= {"pred": arguments.pred, "true": arguments.true}
         table = cmcore.slices(
             paths, **options, **counting_options(arguments), **reading_options(arguments)
         )
@@ -200,7 +198,9 @@ def slices(arguments: Namespace) -> Result:
     )
 
 
-def _write_files(counts: Any, shown: Any, arguments: Namespace) -> None:
+def _write_files(
+    counts: Any, shown: Any, arguments: Namespace, choice: Choice | None = None
+) -> None:
     is_sweep = isinstance(shown, ThresholdSweep)
     draw = getattr(shown, "plot_roc" if is_sweep else "plot", None)
     if arguments.plot and draw is None:
@@ -211,12 +211,16 @@ def _write_files(counts: Any, shown: Any, arguments: Namespace) -> None:
         counts.save(arguments.save)
     if arguments.plot and draw is not None:
         draw(path=arguments.plot)
-    # A sweep's page has one slider, so thresholds that differ by class get the matrix's page.
-    is_decided = isinstance(counts, ThresholdSweep) and not is_sweep
-    if arguments.html and is_decided and len(set(shown._spec.thresholds)) == 1:
-        counts.to_html(arguments.html, threshold=shown._spec.thresholds[0])
+    if arguments.html and isinstance(counts, ThresholdSweep):
+        caveats = []
+        if choice is not None and arguments.pick_on:
+            caveats = [choice.words]
+        elif choice is not None:
+            caveats = [CHOSEN_HERE, "The command's report has cross-fitted ones."]
+        options = PageOptions("Thresholds", None, 0, caveats=caveats)
+        counts._page(None if is_sweep else shown._spec.thresholds, options, arguments.html)
     elif arguments.html:
-        shown.to_html(arguments.html)
+        shown.to_html(arguments.html, group_mean=getattr(arguments, "group_mean", None))
 
 
 def _metrics(arguments: Namespace) -> list[str]:
@@ -230,6 +234,8 @@ def _strict(names: Any) -> list[Any]:
     return [
         name
         if name in ("support", *COUNTS) or resolve(name).is_of_scores
-        else functools.partial(resolve(name).function, zero_division=math.nan)
+        else functools.partial(
+            resolve(name).function, **resolve(name, zero_division=math.nan).options
+        )
         for name in names
     ]

@@ -55,7 +55,7 @@ def choice_of(arguments: Namespace) -> Choice | None:
         return None
     if not set("<>=") & set(arguments.pick):
         found = resolve(arguments.pick)
-        if found.is_of_scores or found.name in ("expected_cost", "fbeta"):
+        if found.is_of_scores or arguments.pick in ("expected_cost", "fbeta"):
             raise ValueError(f"--pick cannot take {found.name}; try f1 or mcc, or --cost fp=1 fn=5")
         return Choice(f"for the best {found.name}", arguments.pick)
     asked = condition(arguments.pick, "--pick")
@@ -138,8 +138,11 @@ def decided(
     is_binary, average = sweep._spec.table_for_each is None, options.pop("average")
     listed = [x for x in given or () if x != "support"]
     others = [x for x in listed if x in COUNTS or not resolve(x).is_of_scores]
-    named = {resolve(x).name: x for x in listed if x not in others}
-    own: list[Any] = [*AREAS, *(x for name, x in named.items() if name not in AREAS)]
+    usual = [*AREAS, "calibration_error"] if sweep._spec.top_label and not given else AREAS
+    if sweep._spec.arguments["score_type"] == "raw":
+        usual = AREAS
+    asked = [x for x in listed if x not in others]
+    own: list[Any] = [*(x for x in usual if x not in [resolve(y).name for y in asked]), *asked]
     rate = choice and choice.rate
     if rate and rate.key != "precision" and options.get("intervals") and not options["by_group"]:
         other = metrics.specificity if rate.key == "recall" else metrics.recall

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from cmcore._core.options import nearest
@@ -22,6 +22,7 @@ _HOLDS: dict[str, Callable[[float, float], bool]] = {
 _FORM = re.compile(rf"\s*(.*?)\s*({'|'.join(_HOLDS)})\s*([^<>=]+?)\s*", re.DOTALL)
 
 _OF_ALL = " avg"
+_NO_METRIC = re.compile(r"(support|[^/]*_low|[^/]*_high)/")
 
 
 class Condition(NamedTuple):
@@ -56,6 +57,28 @@ def check_unambiguous(conditions: Sequence[Condition], figures: Mapping[str, flo
                 f"the key {asked.key!r} is ambiguous; require {namesakes[0]!r} for the class or "
                 f"group of that name, or {asked.key + _OF_ALL!r} for the figure of them all"
             )
+
+
+def spelt_out(
+    conditions: Sequence[Condition], keys: Collection[str], below: Collection[str]
+) -> list[Condition]:
+    """One for each key that a `*` matches. One that matches none stays, and so fails.
+
+    A last `*` stands for classes or groups, and not for the averages that are `below` the table. A
+    first one stands for metrics, and not for their intervals' ends or the support.
+    """
+    found = []
+    for asked in conditions:
+        pattern = re.compile(".*".join(map(re.escape, asked.key.split("*"))), re.DOTALL)
+        matches = [
+            key
+            for key in keys
+            if pattern.fullmatch(key)
+            and not (asked.key.endswith("*") and key in below)
+            and not (asked.key.startswith("*/") and _NO_METRIC.match(key))
+        ]
+        found += [asked._replace(key=key) for key in matches] or [asked]
+    return found
 
 
 def failures(

@@ -15,20 +15,21 @@ from typing import Any
 from cmcore._analyses.read import AnyAccumulator, load, merge, read
 from cmcore._core.classes import as_number_if_spelt, is_word
 from cmcore._core.errors import Hint, InputError
-from cmcore._core.spec import changed
+from cmcore._core.spec import Spec, changed, excluding
 from cmcore._core.tally import Tally
 from cmcore._core.writing import COUNTS_FILE, PAGE, check_replaceable
-from cmcore._files.batches import open_files
+from cmcore._files.batches import Reading, open_files, with_left_out
 from cmcore._files.paths import copied, file_options, find_files
 from cmcore._files.source import listed
 from cmcore._files.tables import Tables
 from cmcore._kinds.base import accumulator_over
 from cmcore._kinds.matrix.from_data import count_models
 from cmcore._kinds.matrix.from_matrix import holder_of_file
-from cmcore._kinds.sweep.from_data import count_scores
+from cmcore._kinds.sweep.files import count_scores
 from cmcore._stats.comparison import Triples
 
 _ROLES = ("pred", "score", "true", "group", "count", "id")
+_OF_ROWS = ("truth_file", "on", "skip_unpaired", "where", "extract", "map")
 _OUTPUTS = {"save": COUNTS_FILE, "html": PAGE}
 
 
@@ -94,16 +95,23 @@ def counted(paths: list[Path], arguments: Namespace) -> Any:
         check_has_columns(others, arguments)
         options = counting_options(arguments) | reading_options(arguments)
         options |= {x: getattr(arguments, x) for x in (*_ROLES, "multilabel")}
-        if arguments.intervals and len(arguments.score or ()) > 1 and not arguments.count:
+        if (
+            arguments.intervals
+            and arguments.score
+            and not arguments.count
+            and (len(arguments.score) > 1 or arguments.multilabel)
+        ):
             options["keep_samples"] = True  # for the averages' intervals
+        if arguments.top_label:
+            options["top_label"] = True
         if arguments.multilabel and arguments.average == "samples":
             options["keep_samples"] = True
         parts.append(read(others, **options))
-    return merge(parts) if len(parts) > 1 else parts[0]
+    return with_excluded(merge(parts) if len(parts) > 1 else parts[0], arguments)
 
 
 def _stored_matrix(path: Path, arguments: Namespace) -> Any:
-    for flag in (*_ROLES, "multilabel", "truth_file", "on", "ignore", "threshold"):
+    for flag in (*_ROLES, "multilabel", "ignore", "threshold", "top_label", *_OF_ROWS):
         if (given := getattr(arguments, flag)) is not None and given is not False:
             raise ValueError(f"--{flag.replace('_', '-')} is for rows of samples, not for --matrix")
     reading = file_options(arguments.encoding, arguments.sheet)
@@ -116,6 +124,9 @@ def check_has_columns(paths: list[Path], arguments: Namespace) -> None:
     score = getattr(arguments, "score", None)
     if arguments.pred is not None and score is not None:
         raise ValueError("give --pred or --score, not both")
+    if arguments.truth_file is not None:  # as files of {id: label} have it
+        arguments.true = arguments.true or ["label"]
+        arguments.pred = "label" if arguments.pred is None and score is None else arguments.pred
     if arguments.true is None or (arguments.pred is None and score is None):
         options = file_options(arguments.encoding, arguments.sheet)
         with contextlib.closing(Tables(paths, {}, options)) as tables, tables.source(0) as source:
@@ -129,8 +140,36 @@ def check_has_columns(paths: list[Path], arguments: Namespace) -> None:
 
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:
-    options = {name: getattr(arguments, name) for name in ("encoding", "sheet", "on")}
-    return options | {"truth": arguments.truth_file}
+    names = ("encoding", "sheet", "on", "skip_unpaired", "extract")
+    where, replacements = dict[str, list[str]](), dict[str, str]()
+    for column, value in _pairs(arguments.where, "--where", "split=test"):
+        where.setdefault(column, []).append(value)
+    for old, new in _pairs(arguments.map, "--map", "a=A"):
+        if replacements.setdefault(old, new) != new:
+            raise ValueError(f"--map replaces {old!r} twice")
+    options = {"truth": arguments.truth_file, "where": where, "map": replacements}
+    return options | {name: getattr(arguments, name) for name in names}
+
+
+def _pairs(words: list[str] | None, flag: str, example: str) -> Iterator[tuple[str, str]]:
+    for word in words or ():
+        name, sign, value = word.partition("=")
+        if not sign or name.endswith(("!", "<", ">")):
+            raise ValueError(f"{flag} takes pairs such as {example}, not {word!r}")
+        yield name, value
+
+
+def excluded(spec: Spec, arguments: Namespace) -> list[Any]:
+    """The classes that --exclude names."""
+    by_text = {str(label): label for label in spec.reported.labels()} if arguments.exclude else {}
+    return [by_text.get(text, as_number_if_spelt(text)) for text in arguments.exclude or ()]
+
+
+def with_excluded(counts: Any, arguments: Namespace) -> Any:
+    if not arguments.exclude:
+        return counts
+    changes = excluding(counts._spec, excluded(counts._spec, arguments))
+    return counts._over(counts._holder.copy(**changes))
 
 
 def counting_options(arguments: Namespace) -> dict[str, Any]:
@@ -180,10 +219,11 @@ def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
         or (arguments.score_type == "raw" and not spec.has_logits),
         "group": spec.groups is not None,
         "id": spec.keep_samples,
-        "truth_file": False,
+        "top_label": spec.top_label,
+        **dict.fromkeys(_OF_ROWS, False),
     }
     for name, does_hold in holds.items():
-        if getattr(arguments, name) is not None and not does_hold:
+        if (given := getattr(arguments, name)) is not None and given is not False and not does_hold:
             cause = f" cannot apply to {path}, which was counted without it"
             cure = "; count the predictions again, or leave it out"
             raise InputError(Hint("{}", name), cause, cure, file=path)
@@ -196,7 +236,7 @@ def models_of(arguments: Namespace) -> tuple[list[str], list[Tally], list[Triple
     with input_files(arguments) as paths:
         if len(columns) < 2:
             return arguments.files, _of_files(paths, arguments), None
-        for flag in ("unpaired", "id", "multilabel"):
+        for flag in ("unpaired", "id", "multilabel", "top_label"):
             if getattr(arguments, flag):
                 raise ValueError(
                     f"--{flag} is for a file for each model, with one column of predictions"
@@ -208,12 +248,18 @@ def models_of(arguments: Namespace) -> tuple[list[str], list[Tally], list[Triple
             raise ValueError("name each model's column once")
         roles = {x: getattr(arguments, x) for x in ("pred", "score", "true", "group", "count")}
         options = counting_options(arguments)
-        with open_files(paths, roles, options, **reading_options(arguments)) as tables:
-            if not arguments.score:
-                return columns, *count_models(tables, options)
-            options["keep_samples"] = True
-            sweeps = count_scores(tables, options, [[role] for role in tables.roles("score")])
-            return columns, [x.tally() for x in sweeps], None
+        with open_files(paths, roles, options, Reading(**reading_options(arguments))) as tables:
+            if arguments.score:
+                options["keep_samples"], triples = True, None
+                sweeps = count_scores(tables, options, [[role] for role in tables.roles("score")])
+                tallies = [x.tally() for x in sweeps]
+            else:
+                tallies, triples = count_models(tables, options)
+    if arguments.exclude:
+        spec = tallies[0].spec
+        changes = excluding(spec, excluded(spec, arguments))
+        tallies = [x.under(changed(x.spec, **changes)) for x in tallies]
+    return columns, [with_left_out(x, tables) for x in tallies], triples
 
 
 def _of_files(paths: list[Path], arguments: Namespace) -> list[Tally]:

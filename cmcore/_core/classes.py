@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cmcore._core.options import as_count, one_or_several
+from cmcore._core.options import as_count, one_or_several, shortened
 
 Label: TypeAlias = int | float | str  # a float is never whole, unless it is past 64 bits
 
@@ -260,7 +260,9 @@ class Classes:
     def describe(self) -> str:
         if self.names is None and self.values is None and self.extra is None:
             return f"0..{self.size - 1}"
-        shown = ", ".join(repr(self.label(position)) for position in range(min(self.size, 6)))
+        shown = ", ".join(
+            shortened(repr(self.label(position))) for position in range(min(self.size, 6))
+        )
         return f"[{shown}, ...]" if self.size > 6 else f"[{shown}]"
 
     def as_argument(self) -> Any:

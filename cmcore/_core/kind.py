@@ -29,7 +29,8 @@ Origin: TypeAlias = Literal["matches", "ranks", "scores"]
 COUNTS = ("tp", "fp", "fn", "tn")
 
 # Options that several kinds have, with their defaults.
-KEEPING = {"on_invalid": "raise", "groups": None, "store": "dense", "keep_samples": False}
+KEEPING: Options = {"on_invalid": "raise", "groups": None, "store": "dense", "keep_samples": False}
+KEEPING |= {"exclude": ()}  # classes that averages leave out
 READING = {"ignore_index": None, "class_axis": None, "weighted": False, "is_found": False}
 DECIDING = {"labels": None, "rows": "pred", "threshold": None, "score_type": None}
 
@@ -42,7 +43,7 @@ class Kind(ABC):
     name: str  # as files have it
     defaults: Options  # every option that it has
     # Those that cmcore sets itself. `is_found` says that the classes came from the data.
-    inner_options: tuple[str, ...] = ("is_found",)
+    inner_options: tuple[str, ...] = ("exclude", "is_found")
     lapsing_options: tuple[str, ...] = ()  # those that hold only for the present counts
     stores: tuple[str, ...] = ("dense", "sparse")
     statistics: Statistics

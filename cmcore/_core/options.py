@@ -15,10 +15,16 @@ Over: TypeAlias = Literal["true", "pred", "all"]
 OnInvalid: TypeAlias = Literal["raise", "skip"]
 Store: TypeAlias = Literal["dense", "classwise", "sparse"]
 Resampled: TypeAlias = Literal["samples", "groups"] | None
+Skip: TypeAlias = Literal["undefined", "absent", "monai"] | None  # in a mean over groups
 ScoreType: TypeAlias = Literal["probability", "logit", "raw"] | None
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
 Scheme: TypeAlias = Literal["IOB2", "IOBES", "BILOU", "BMES"] | None
 FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def shortened(text: str, most: int = 80) -> str:
+    """For a table or a message. Both ends stay, since long names may differ only in their last."""
+    return text if len(text) <= most else f"{text[: most - 33]}...{text[-30:]}"
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:

@@ -119,7 +119,7 @@ def said_positive(spec: Spec) -> int | None:
 
 def check_thresholds_are_clear(spec: Spec) -> None:
     """For a constructor: what its thresholds are about, and on which scale."""
-    if spec.takes_one_score and spec.arguments["positive"] is None:
+    if spec.takes_one_score and spec.arguments["positive"] is None and not spec.top_label:
         positive_class(spec.reported, None, is_scored=True)
     is_decided = spec.arguments.get("threshold") is not None
     if spec.has_logits and is_decided and not all(0 < x < 1 for x in spec.thresholds or ()):

@@ -19,7 +19,7 @@ CellMap: TypeAlias = Callable[[HostArray, HostArray, HostArray], tuple[HostArray
 Positions: TypeAlias = Sequence[int] | HostArray
 
 # Those that stay when counts become another kind's.
-CARRIED_OPTIONS = ("groups", "weighted", "on_invalid", "keep_samples")
+CARRIED_OPTIONS = ("groups", "weighted", "on_invalid", "keep_samples", "exclude")
 
 
 def moved(

@@ -64,6 +64,8 @@ class Spec:
     )
     checks_range: bool = False  # whether a score outside 0 to 1 is invalid
     is_sweep: bool = False  # whether a table's row is how many thresholds a score has reached
+    # If only each sample's highest score is swept, and whether it is right: what batches hold.
+    of_batches: Spec | None = None
     most_rank: int | None = None  # if so, a row is the rank of the true class, up to this
     has_background: bool = False  # whether a last class, on both sides, takes what found no match
     positive: int | None = None  # a position among two classes; None if nobody said
@@ -95,7 +97,8 @@ class Spec:
         object.__setattr__(self, "cells", math.prod(shape))
         self._check_size()
         extra = range(self.reported.proper, self.reported.size)
-        object.__setattr__(self, "unaveraged", [*self.ignored_positions, *extra])
+        unaveraged = [*self.ignored_positions, *self.excluded_positions, *extra]
+        object.__setattr__(self, "unaveraged", unaveraged)
 
     def _check_size(self) -> None:
         if self.is_sparse:
@@ -134,6 +137,10 @@ class Spec:
     def takes_one_score(self) -> bool:
         """Whether each sample has a single score, which is about the positive class."""
         return self.thresholds is not None and self.table_for_each is None
+
+    @property
+    def top_label(self) -> bool:
+        return self.of_batches is not None
 
     @property
     def has_logits(self) -> bool:
@@ -187,6 +194,12 @@ class Spec:
             return ()
         found = [self.classes.find(value) for value in (*self.ignore.values, *self.ignore.reals)]
         return tuple(sorted(as_constant(position) for position in found if position is not None))
+
+    @property
+    def excluded_positions(self) -> list[int]:
+        """The reported classes that `read` was told to leave out of averages."""
+        found = [self.reported.find(label) for label in self.arguments["exclude"]]
+        return [position for position in found if position is not None]
 
     @property
     def public_arguments(self) -> dict[str, Any]:
@@ -269,7 +282,8 @@ def make_spec(kind: Kind, /, **given: Any) -> Spec:
         options["ignore_index"] = ignore_argument(fields["ignore"])
     if options.get("is_found"):
         fields["reported"] = replace(fields["reported"], is_found=True)
-    fields["one_hot"] = bool(options.get("one_hot"))
+    fields.setdefault("one_hot", bool(options.get("one_hot")))
+    options["exclude"] = tuple(options["exclude"])
     if options.get("class_axis") is not None:
         options["class_axis"] = as_count(options["class_axis"], "class_axis", least=-64)
     return Spec(kind, options, **fields, **{n: options[n] for n in _PLAIN_FIELDS if n in options})
@@ -286,6 +300,11 @@ def check_known(kind: Kind, given: Options, call: str, taken: tuple[str, ...] = 
 
 def changed(spec: Spec, **changes: Any) -> Spec:
     return make_spec(spec.kind, **{**spec.arguments, **changes})
+
+
+def excluding(spec: Spec, labels: Any) -> Options:
+    """The change after which averages leave out these classes."""
+    return {"exclude": [spec.reported.label(x) for x in spec.reported.positions(labels)]}
 
 
 def changed_where_known(spec: Spec, changes: Options) -> Spec:

@@ -19,8 +19,14 @@ from cmcore._data.columns import Frame, encode_array, library_of, name_of_column
 from cmcore._data.crossing import crossed_if_several
 from cmcore._data.discovery import groups_as_labels
 from cmcore._data.misuse import FirstLook, check_digit_names, check_not_one_hot
-from cmcore._data.named_axes import align_rasters, check_same_rows, class_order, in_one_order
-from cmcore._data.tag_sets import as_indicators
+from cmcore._data.named_axes import (
+    align_rasters,
+    check_same_rows,
+    class_order,
+    in_one_order,
+    paired_by_key,
+)
+from cmcore._data.tag_sets import as_indicators, of_each_label
 from cmcore._data.unpack import AxisHints, Pieces, as_array, concatenated, flatten, is_plain, unpack
 from cmcore._engine.holder import Holder
 from cmcore._engine.host_values import (
@@ -87,8 +93,10 @@ def _as_ids(given: Any) -> Array:
 
 def plain_batch(spec: Spec, batch: Batch) -> Batch:
     """`batch` itself, if it is plain already."""
+    spec = spec.of_batches or spec
     first_look = spec.derived(FirstLook)
     if not all(map(is_plain, batch)):
+        batch = paired_by_key(batch)
         check_same_rows(**batch._asdict())
         if first_look.is_due:
             check_column_fits(spec, name_of_column(batch.preds))
@@ -118,7 +126,7 @@ def _as_labels(group: Any) -> Any:
 
 def with_indicators(tags: Classes, class_axis: int | None, batch: Batch) -> Batch:
     return batch._replace(
-        preds=as_indicators(tags, class_axis, "preds", batch.preds),
+        preds=as_indicators(tags, class_axis, "preds", of_each_label(batch.preds, batch.targets)),
         targets=as_indicators(tags, class_axis, "targets", batch.targets),
     )
 

@@ -36,7 +36,7 @@ from cmcore._data.batches import (
 )
 from cmcore._data.columns import name_of_column
 from cmcore._data.discovery import find_classes, find_labels, groups_in_use
-from cmcore._data.named_axes import check_same_rows
+from cmcore._data.named_axes import check_same_rows, paired_by_key
 from cmcore._data.tag_sets import find_tags
 from cmcore._data.unpack import AxisHints, as_array, unpack
 from cmcore._engine.holder import Holder
@@ -75,6 +75,9 @@ class DataAtHand:
         place_of: PlaceOfRow | None = None,
         tags: Classes | None = None,
     ) -> None:
+        if ids is None and given.get("keep_samples") and isinstance(batch.targets, dict):
+            ids = list(batch.targets)
+        batch = paired_by_key(batch)
         self.kind, self.ids, self.place_of = kind, ids, place_of
         self.options = options = dict(given)
         self.framework = options.pop("framework", None)
@@ -158,6 +161,7 @@ def tags_of(batch: Batch, options: Mapping[str, Any], count: str) -> Classes:
     """The labels of multilabel data: those that are given, or else found. `count` is an option."""
     if options.get(count) is not None or options.get("labels") is not None:
         return parse_classes(options.get(count), options.get("labels"), count)
+    batch = paired_by_key(batch)
     size, labels, is_found = find_tags(batch.preds, batch.targets, options.get("class_axis"))
     return replace(parse_classes(size, labels, count), is_found=is_found)
 

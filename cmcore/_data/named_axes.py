@@ -132,6 +132,25 @@ def in_one_order(preds: Frame, targets: Frame) -> list[int] | None:
     return None
 
 
+def paired_by_key(batch: Batch) -> Batch:
+    """Dicts from each sample's id to its value, as lists in the order of the targets'."""
+    targets = batch.targets
+    if not isinstance(targets, dict) or not isinstance(batch.preds, dict):
+        return batch
+    if any(
+        np.ndim(x) and np.asarray(x).dtype.kind in "biuf" and len(x)
+        for x in itertools.islice(targets.values(), 1)
+    ):
+        return batch  # of columns, perhaps
+    if only := sorted(batch.preds.keys() ^ targets.keys(), key=repr):
+        raise InputError(
+            f"{len(only):,} ids are in only one of preds and targets, such as {only[0]!r}"
+        )
+    is_keyed = [isinstance(x, dict) and x.keys() == targets.keys() for x in batch]
+    pairs = zip(batch, is_keyed, strict=True)
+    return Batch(*([x[key] for key in targets] if is_so else x for x, is_so in pairs))
+
+
 def check_same_rows(**operands: Any) -> None:
     """Rows pair by position, so it raises if pandas indexes would pair them in another way."""
     indexes = [(name, index) for name, x in operands.items() for index in _indexes_in(x)]

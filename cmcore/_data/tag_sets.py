@@ -10,7 +10,7 @@ import numpy as np
 
 from cmcore._core.classes import Classes, is_missing, label_or_none
 from cmcore._core.errors import InvalidLabelError
-from cmcore._data.columns import as_frame, library_of, read_column
+from cmcore._data.columns import Frame, as_frame, library_of, read_column
 from cmcore._data.discovery import find_labels
 from cmcore._data.unpack import as_array, unpack
 
@@ -28,14 +28,26 @@ def find_tags(
             raise ValueError("no sample has a tag to find the labels in; give labels=[...]")
         names = find_labels(np.fromiter(tags, object), "labels")[1]
         return len(names), names, True
-    shape = tuple(as_array(unpack(preds)).shape)
+    shape = tuple(as_array(unpack(of_each_label(preds, targets))).shape)
     if len(shape) < 2 or (len(shape) > 2 and class_axis is None):
         raise ValueError(f"multilabel data of shape {shape} needs labels or class_axis")
     return shape[1 if class_axis is None else class_axis], None, False
 
 
+def of_each_label(preds: Any, targets: Any) -> Any:
+    """scikit-learn's list of an (N, 2) array for each label, as one array. Anything else stays."""
+    if not isinstance(preds, list) or not preds or getattr(preds[0], "ndim", 0) != 2:
+        return preds
+    shape = np.shape(targets) if _tags_in(targets) is None else (len(targets), len(preds))
+    if shape[1:] == (len(preds),) and all(x.shape == (shape[0], 2) for x in preds):
+        return np.stack([x[:, 1] for x in preds], axis=1)
+    return preds
+
+
 def _tags_in(x: Any) -> Any:
     """Each sample's tags, if that is what `x` holds."""
+    if isinstance(x, Frame):
+        return None
     is_column = library_of(x) not in (None, "xarray") and not hasattr(x, "columns")
     samples: Any = read_column(x) if is_column and not _holds_sets(x) else x
     if isinstance(samples, np.ndarray) and (samples.dtype != object or samples.ndim != 1):

@@ -11,11 +11,10 @@ from cmcore._core.arrays import Array, HostArray
 from cmcore._core.classes import Classes
 from cmcore._core.errors import Hint, InputError, parts_of
 from cmcore._core.kind import COUNTS, Kind
-from cmcore._core.options import check_choice, one_or_several
+from cmcore._core.options import Skip, check_choice, one_or_several
 from cmcore._core.tally import Tally, total_of
-from cmcore._display.figures import Figures, Measure, as_figure, measures_for
+from cmcore._display.figures import Figures, Measure, as_figure, measures_for, ratio_of
 from cmcore._display.report import (
-    GAP,
     MOST_ROWS,
     WORST_ROWS,
     Column,
@@ -49,6 +48,7 @@ class ReportOptions(NamedTuple):
     average: Average
     exclude: Exclude
     gap: bool
+    group_mean: Skip = None
 
 
 class ExtraColumn(NamedTuple):
@@ -69,7 +69,10 @@ class ReportMaker:
         if options.gap and not options.by_group:
             raise InputError("a gap lies between groups", Hint("; give {}", "by_group=True"))
         self._counts, self._kind, self._options = counts, counts.spec.kind, options
-        self._figures = Figures(counts, options.request)
+        # By group, only one row is the mean, and the groups' own intervals are the usual ones.
+        self._figures = Figures(
+            counts, options.request, None if options.by_group else options.group_mean
+        )
         self._tally = self._figures.tally
         self._exclude = () if options.exclude is None else tuple(one_or_several(options.exclude))
         self._pooled = summary_of(self._tally)
@@ -104,7 +107,11 @@ class ReportMaker:
         if options.average is not None:
             return (options.average,)
         is_binary = self._kind.usual_average(self._counts.spec) == "binary"
-        if options.by_group and is_binary and not self._exclude:
+        if (
+            options.by_group
+            and is_binary
+            and not (self._exclude or self._counts.spec.excluded_positions)
+        ):
             if self._by_class:
                 check_has_positive("binary", self._pooled)
             return ("binary",)
@@ -131,7 +138,7 @@ class ReportMaker:
         columns = [self._column(measure) for measure in shown]
         if options.gap:
             gaps = [figures.gap(m, self._of_rows, x) for m, x in zip(shown, columns, strict=True)]
-            footer.append(Row(GAP, gaps))
+            footer += [Row("gap", gaps), Row("ratio", list(map(ratio_of, columns)))]
         extras = [self._extra_column(name) for name in self._extra_names]
         columns += [x.values[:, None] for x in extras]
         reserved = [row.name for row in footer] + (
@@ -144,7 +151,7 @@ class ReportMaker:
             row._replace(figures=[*row.figures, *(x.footer.get(row.name, ()) for x in extras)])
             for row in footer
         ]
-        above = {x.column: as_figure(figures.of(x, self._pooled)) for x in self._overall}
+        above = {x.column: as_figure(figures.of_whole(x, self._pooled)) for x in self._overall}
         within_groups = self._averages[0] if options.by_group and self._by_class else None
         notes = [note_on_worst(classes.proper, options.by_group)] if is_shortened else []
         return Report(
@@ -163,18 +170,24 @@ class ReportMaker:
     def _of_classes(self) -> tuple[list[Measure], list[Row]]:
         """The columns, and the rows below the table."""
         return self._by_class, [
-            self._pooled_row(average, [x.averaged(average, self._exclude) for x in self._by_class])
+            self._row_of_all(
+                average, [x.averaged(average, self._exclude) for x in self._by_class], self._figures
+            )
             for average in self._averages
         ]
 
     def _of_groups(self) -> tuple[list[Measure], list[Row]]:
         averaged = [_within_groups(x, self._averages[0], self._exclude) for x in self._by_class]
         shown = [*self._overall, *averaged]
-        return shown, [self._pooled_row("pooled", shown)]
+        footer = [self._row_of_all("pooled", shown, self._figures)]
+        if (skip := self._options.group_mean) is not None:
+            means = Figures(self._counts, self._options.request, skip)
+            footer.append(self._row_of_all("group_mean", shown, means))
+        return shown, footer
 
-    def _pooled_row(self, name: str, measures: list[Measure]) -> Row:
+    def _row_of_all(self, name: str, measures: list[Measure], maker: Figures) -> Row:
         figures = [
-            as_figure(self._figures.of(x, self._pooled)) if x.metric.has_its_average else ()
+            as_figure(maker.of_whole(x, self._pooled)) if x.metric.has_its_average else ()
             for x in measures
         ]
         return Row(name, figures, self._support(self._pooled).item())
@@ -194,10 +207,11 @@ class ReportMaker:
 
     def _column(self, measure: Measure) -> Array:
         outcomes = self._of_rows
+        if not self._options.by_group:
+            return self._figures.of_whole(measure, outcomes)
         column = self._figures.of(measure, outcomes)
-        if self._options.by_group:
-            is_empty = ~(outcomes.support + np.nan_to_num(outcomes.tn + outcomes.fp)).any(axis=-1)
-            column[is_empty | measure.metric.is_undefined(outcomes)] = np.nan
+        is_empty = ~(outcomes.support + np.nan_to_num(outcomes.tn + outcomes.fp)).any(axis=-1)
+        column[is_empty | measure.metric.is_undefined(outcomes)] = np.nan
         return column
 
     def _extra_column(self, name: str) -> ExtraColumn:
@@ -234,6 +248,7 @@ class ReportMaker:
                 "" if options.request is None else " Its interval allows for the number of groups."
             )
             notes.append(f"gap: the highest group less the lowest.{allowance}")
+            notes.append("ratio: the lowest group over the highest.")
         return notes + self._figures.notes()
 
 

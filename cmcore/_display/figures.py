@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmcore._core.arrays import HOST_OPS, Array
+from cmcore._core.options import Skip
 from cmcore._core.spec import Spec
 from cmcore._core.tally import Tally
 from cmcore._display.report import Column, Figure
 from cmcore._display.text import assumptions
+from cmcore._stats.group_means import GroupMean
 from cmcore._stats.intervals import Interval, NoIntervalError, Request, gap_interval, interval
 from cmcore.metrics._calls import MetricCall, MetricLike, Metrics, as_list, resolve
 from cmcore.metrics._define import (
@@ -23,6 +25,12 @@ from cmcore.metrics._define import (
     weighted_mean,
 )
 from cmcore.metrics._outcomes import Outcomes
+
+_SKIPPED = {
+    "undefined": "without those where a class is on neither side",
+    "absent": "without those where a class is not in the truth",
+    "monai": "without those where a class is not in the truth; a macro average comes first",
+}
 
 
 class Measure(NamedTuple):
@@ -70,6 +78,8 @@ def measure_of(given: MetricLike | MetricCall) -> Measure:
     title = metric.name if metric.definition is None else metric.definition.title
     if metric.is_of_scores and metric.held_rate is not None:
         title += f" {metric.held_rate}"
+    elif isinstance(given, str) and "(" in given:
+        title += f" {given[given.index('(') :]}"
     return Measure(Column(metric.name, title), metric)
 
 
@@ -99,8 +109,9 @@ def measures_for(spec: Spec, metrics: Metrics) -> list[Measure]:
 class Figures:
     """Of a kind's `evaluated` counts, `tally`. Without a request there are no intervals."""
 
-    def __init__(self, counts: Tally, request: Request | None) -> None:
-        self._counts = counts
+    def __init__(self, counts: Tally, request: Request | None, group_mean: Skip = None) -> None:
+        self._counts, self._group_mean = counts, group_mean
+        request = request and request._replace(group_mean=group_mean)
         self.tally = counts.spec.kind.evaluated(counts)
         self.request = request and request.settled(counts)._replace(shared={})
         self._methods: dict[str, dict[str, None]] = {}
@@ -125,6 +136,17 @@ class Figures:
         self.note(found, "averages" if is_average else measure.column.title)
         return np.stack([values, found.low, found.high], axis=-1)
 
+    def of_whole(self, measure: Measure, pooled: Outcomes) -> Array:
+        """As `of`, but the mean over groups if that was asked for."""
+        if self._group_mean is None:
+            return self.of(measure, pooled)
+        mean = GroupMean(self._counts, measure.metric, self._group_mean)
+        if self.request is None:
+            return mean.value()[..., None]
+        found = mean.interval(self.request)
+        self.note(found, "means over groups")
+        return np.stack([mean.value(), found.low, found.high], axis=-1)
+
     def gap(self, measure: Measure, outcomes: Outcomes, figures: Array) -> Figure:
         """From what `of` gave for each group."""
         values = figures[np.isfinite(figures[:, 0]), 0]
@@ -148,6 +170,8 @@ class Figures:
     def notes(self) -> list[str]:
         notes, counts = assumptions(self.tally.spec), self.counts(0)
         notes += self._counts.spec.kind.notes(self._counts)
+        if self._group_mean is not None:
+            notes.append(f"Means are over groups, {_SKIPPED[self._group_mean]}.")
         if (request := self.request) is not None:
             units = request.in_words()
             if self._took_samples_within:
@@ -171,3 +195,10 @@ class Figures:
 
 def as_figure(figures: Array) -> Figure:
     return tuple(figures.tolist())
+
+
+def ratio_of(figures: Array) -> Figure:
+    """The lowest group's value over the highest's, from what `Figures.of` gave for each."""
+    values = figures[np.isfinite(figures[:, 0]), 0]
+    is_defined = values.size > 1 and values.min() >= 0 and values.max() > 0
+    return (float(values.min() / values.max()) if is_defined else math.nan,)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 MOST_ROWS = 100
 WORST_ROWS = 20
-GAP = "gap"
+_NO_AVERAGES = ("pooled", "group_mean", "gap", "ratio")  # among the rows below a table
 _P_VALUES = ("p", "mcnemar_p", "p_above_no_information")
 _SUFFIXES = ("", "_low", "_high")
 
@@ -160,6 +160,10 @@ class Report(PickledByName):
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         vars(self).update(pickled | _with_parts(pickled, Column._make, Row._make))
 
+    def _keys_below(self) -> set[str]:
+        """Those of the averages and the like, which stand for no single class or group."""
+        return {f"{key}/{row.name}" for row in self._averages for key in self._record(row)}
+
     def _said(self) -> dict[str, str]:
         return {} if self._average is None else {"average": self._average}
 
@@ -215,7 +219,7 @@ class Report(PickledByName):
         return TextTable(
             header=[*header, "Support"] if has_support else header,
             body=[line(row) for row in self._rows],
-            footer=[line(x, "" if x.name in ("pooled", GAP) else " avg") for x in self._averages],
+            footer=[line(x, "" if x.name in _NO_AVERAGES else " avg") for x in self._averages],
             above=[": ".join(pair) for pair in overall],
             below=self._notes,
         )

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cmcore._core.options import Rows
+from cmcore._core.options import Rows, shortened
 from cmcore._core.positive import said_positive
 from cmcore._core.spec import Spec
 
@@ -43,14 +43,16 @@ class TextTable(NamedTuple):
         table = PrettyTable(header=False)
         for section in ([self.header], self.body, self.footer):
             for number, row in enumerate(section, 1):
-                table.add_row([visible(cell) for cell in row], divider=number == len(section))
+                table.add_row(
+                    [visible(shortened(cell)) for cell in row], divider=number == len(section)
+                )
         table.align = "r"
         table.align[table.field_names[0]] = "l"
         return "\n".join([*map(visible, self.above), table.get_string(), *map(visible, self.below)])
 
     def to_markdown(self) -> str:
         def line(row: Sequence[str]) -> str:
-            return f"| {' | '.join(map(_markdown, row))} |"
+            return f"| {' | '.join(_markdown(shortened(cell)) for cell in row)} |"
 
         rule = "| :--- |" + " ---: |" * (len(self.header) - 1)
         table = "\n".join([line(self.header), rule, *map(line, [*self.body, *self.footer])])
@@ -58,7 +60,7 @@ class TextTable(NamedTuple):
 
     def to_html(self) -> str:
         def line(row: Sequence[str], tag: str = "td") -> str:
-            first, *rest = (html.escape(visible(cell)) for cell in row)
+            first, *rest = (html.escape(visible(shortened(cell))) for cell in row)
             cells = "".join(f'<{tag} style="text-align: right">{cell}</{tag}>' for cell in rest)
             return f'<tr><th style="text-align: left">{first}</th>{cells}</tr>'
 
@@ -79,7 +81,7 @@ class TextTable(NamedTuple):
 
     def to_latex(self) -> str:
         def line(row: Sequence[str]) -> str:
-            return " & ".join(map(_latex, row)) + r" \\"
+            return " & ".join(_latex(shortened(cell)) for cell in row) + r" \\"
 
         width = len(self.header)
         notes = [
@@ -135,6 +137,8 @@ def assumptions(spec: Spec) -> list[str]:
         said.append(listed_thresholds(spec.thresholds, number_text).replace(" ", ": ", 1))
     if spec.has_logits:
         said.append("scores are logits, and thresholds probabilities")
+    if excluded := [str(spec.reported.label(x)) for x in spec.excluded_positions]:
+        said.append(f"averages leave out: {', '.join(excluded)}")
     text = "; ".join([*said, *spec.kind.settings(spec)])
     return [f"{text[0].upper()}{text[1:]}."] if text else []
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from cmcore._core.classes import is_missing, label_or_none
 from cmcore._core.errors import Hint, InvalidLabelError, Parts
+from cmcore._core.options import shortened
 from cmcore._core.spec import BAD_GROUP, BAD_PRED, BAD_TARGET, BAD_WEIGHT, INVALID_SIDES, Spec
 from cmcore._core.tally import WITNESS_LIMIT, WITNESS_NAN
 from cmcore._core.thresholds import SAYING_THE_TYPE
@@ -74,7 +75,7 @@ def _describe(spec: Spec, sides: Sequence[int], examples: dict[int, Any], clues:
     for side in INVALID_SIDES:
         if count := sides[side]:
             example = examples.get(side, UNRECORDED)
-            quoted = "" if example is UNRECORDED else f", such as {example!r}"
+            quoted = "" if example is UNRECORDED else f", such as {shortened(repr(example))}"
             parts += [f"{counted(count, 'invalid ' + _NOUNS[side])}{quoted}: "]
             parts += [*_cure(spec, side, example, clues), ". "]
     return parts

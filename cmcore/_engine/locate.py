@@ -70,7 +70,7 @@ class Locator:
     ) -> None:
         self._ops, self._spec, self._label_axis = ops, spec, arrangement.label_axis
         self._readers = [
-            (operand, _aligned_reader(ops, spec, operand, dtypes[operand], placement))
+            (operand, aligned_reader(ops, spec, operand, dtypes[operand], placement))
             for operand, placement in enumerate(arrangement.placements)
             if placement is not None
         ]
@@ -171,7 +171,7 @@ def _reader(spec: Spec, ops: BatchOps, operand: int, dtype: str, class_axis: int
     return reader(ops, spec, operand, dtype, class_axis)
 
 
-def _aligned_reader(
+def aligned_reader(
     ops: BatchOps, spec: Spec, operand: int, dtype: str | None, placement: Placement
 ) -> Reader:
     """A reader whose arrays have one axis for each sample axis."""

@@ -7,7 +7,7 @@ string, n for a number, and j for a list or an object in JSON.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from cmcore._core.classes import Classes, label_or_none, missing_among, number_in, truth_of
@@ -22,11 +22,26 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum|all", re.IGNORECASE)
 UNCLEAR_COMMA = re.compile(r"\s*[-+]?[1-9]\d{0,2}(,\d{3})+\s*")
 
 
+class Rewrite(NamedTuple):
+    """From an answer to a label."""
+
+    pattern: str | None
+    replacements: Mapping[str, str]
+
+
 class Wanted(NamedTuple):
     name: str
     form: Literal["label", "score", "id"] = "label"
     threshold: float | None = None  # of scores: only the side matters, so distinct rows stay few
     checks_range: bool = False  # with a threshold: whether scores outside 0 to 1 must show too
+    among: tuple[str, ...] = ()  # if any, its cell is empty unless it holds one of these
+    rewrite: Rewrite | None = None
+    indicators: tuple[str, ...] = ()  # columns of 0 and 1, whose names are its labels
+    is_multilabel: bool = False  # whether several of those may be 1
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.indicators or (self.name,)
 
 
 def soundness_sql(score: str) -> str:
@@ -34,15 +49,11 @@ def soundness_sql(score: str) -> str:
     return f"CASE WHEN NOT isnan({score}) THEN 0 ELSE {score} END"
 
 
-def _text(cell: Cell) -> str:
-    return f"({cell.sql} ->> '$')" if cell.form == "json" else f"{cell.sql}::VARCHAR"
-
-
 def label_sql(cell: Cell, source: Source) -> str:
     """Its text after a letter for its type, or nothing if it is empty."""
     if cell.form == "ready":
         return cell.sql
-    text, kind = _text(cell), f"'{cell.form[0]}'"
+    text, kind = cell.as_text(), f"'{cell.form[0]}'"
     text = f"trim({text})" if source.is_padded else text
     if source.has_decimal_commas:
         text = rf"regexp_replace({text}, '^(-?\d+),(\d\d?|\d{{4,}})$', '\1.\2')"
@@ -69,7 +80,7 @@ def score_sql(wanted: Wanted, cell: Cell, source: Source) -> str:
     if cell.form == "number":
         score = f"coalesce({cell.sql}::DOUBLE, 'nan')"
     else:
-        text = _text(cell)
+        text = cell.as_text()
         is_clear = rf"NOT regexp_matches({text}, '^\s*[-+]?[1-9]\d?\d?,\d\d\d\s*$')"
         is_clear = "true" if source.has_decimal_commas else is_clear
         is_absent = f"regexp_full_match(lower(coalesce(trim({text}), '')), '{_NO_SCORE}')"

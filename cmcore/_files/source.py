@@ -87,6 +87,9 @@ class Cell(NamedTuple):
     form: Literal["untyped", "string", "number", "json", "ready"]
     text: str | None = None  # as it was written, if it has been read already
 
+    def as_text(self) -> str:
+        return f"({self.sql} ->> '$')" if self.form == "json" else f"{self.sql}::VARCHAR"
+
 
 class Source:
     table: str  # as it follows FROM
@@ -110,19 +113,41 @@ class Source:
         self.open([name for name in wanted if not columns_named(name, list(keys))] or wanted)
         self.cells = []
         for name in wanted:
-            if not columns_named(name, self.names) and (found := columns_named(name, list(keys))):
-                self.cells.append(
-                    Cell(f"{engine.bind(list(keys.values())[found[0]])}::VARCHAR", "untyped")
-                )
-            else:
+            if columns_named(name, self.names):
                 self.cells.append(self.cell(place_of_column(name, self.names)))
+            elif found := columns_named(name, list(keys)):
+                value = engine.bind(list(keys.values())[found[0]])
+                self.cells.append(Cell(f"{value}::VARCHAR", "untyped"))
+            else:
+                self.cells.append(self._item(name))
+
+    def _item(self, name: str) -> Cell:
+        """What a path such as resps.0 finds in a column of lists, which may be written as text."""
+        column, path = self._list_in(name)
+        cell = self.cell(place_of_column(column, self.names))
+        text = cell.as_text()
+        with_commas = (  # which NumPy leaves out
+            rf"CASE WHEN regexp_full_match({text}, '\[[-+\d.e\s]*\]') "
+            rf"THEN regexp_replace({text}, '([\d.])\s+([-\d])', '\1,\2', 'g') ELSE {text} END"
+        )
+        items = f"coalesce(TRY_CAST({text} AS JSON), to_json(TRY_CAST({with_commas} AS VARCHAR[])))"
+        pointer = "".join(f"/{as_pointer(part)}" for part in path)
+        return Cell(f"json_extract({items}, {self.engine.bind(pointer)})", "json")
+
+    def _list_in(self, name: str) -> tuple[str, list[str]]:
+        """A column, and a path in it that starts with a position; or else the name as it is."""
+        parts = name.split(".")
+        for end in range(len(parts) - 1, 0, -1):
+            if parts[end].isdecimal() and columns_named(".".join(parts[:end]), self.names):
+                return ".".join(parts[:end]), parts[end:]
+        return name, []
 
     def open(self, wanted: Sequence[str]) -> None:
         """Sets `names` and `table`."""
         raise NotImplementedError
 
     def has(self, name: str) -> bool:
-        return bool(columns_named(name, [*self.names, *self._keys]))
+        return bool(columns_named(self._list_in(name)[0], [*self.names, *self._keys]))
 
     def cell(self, place: int) -> Cell:
         return Cell(f"#{place + 1}", "untyped")
@@ -149,8 +174,16 @@ def columns_named(name: str, names: Sequence[str]) -> list[int]:
     return []
 
 
+def as_pointer(key: str) -> str:
+    """One step of a JSON pointer."""
+    return key.replace("~", "~0").replace("/", "~1")
+
+
 def has_all(wanted: Sequence[str], names: Sequence[str]) -> bool:
-    return all(columns_named(name, names) for name in wanted)
+    """A path into a list needs only that list."""
+    lists = (re.sub(r"\.\d+(\..*)?$", "", name) for name in wanted)
+    pairs = zip(wanted, lists, strict=True)
+    return all(columns_named(name, names) or columns_named(x, names) for name, x in pairs)
 
 
 def place_of_column(name: str, names: Sequence[str]) -> int:

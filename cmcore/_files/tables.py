@@ -17,6 +17,7 @@ from cmcore._core.samples import TEXT
 from cmcore._engine.host_values import Codebook, Coded
 from cmcore._files.cells import Wanted, id_sql, label_sql, score_sql, soundness_sql
 from cmcore._files.delimited import Delimited
+from cmcore._files.derived import derived_cell
 from cmcore._files.paths import FileOptions, folder_keys, format_of, unpacked
 from cmcore._files.source import Cell, Engine, Source
 from cmcore._files.typed import WORKBOOKS, Json, Parquet, Workbook
@@ -56,12 +57,17 @@ class Tables:
         self._names = [f"c{number}" for number in range(len(wanted))]
         self._are_distinct = all(x.form != "id" for x in wanted.values())
         # A distinct row holds its scores as a list, and in their column only their soundness.
+        # Slices need each score beside its own row.
         self._listed = {
             role: self.column(role)
             for role, x in wanted.items()
-            if x.form == "score" and x.threshold is None and self._are_distinct
+            if x.form == "score"
+            and x.threshold is None
+            and self._are_distinct
+            and not self.roles("by")
         }
         self._scores_repeat = True
+        self.left_out = 0  # rows that were filtered out, or that had no partner
 
     def close(self) -> None:
         self.engine.close()
@@ -79,10 +85,31 @@ class Tables:
             raise unreadable(path, error) from None
 
     def _opened(self, file: int) -> Source:
-        path, names = self.paths[file], [x.name for x in self.wanted.values()]
+        path, names = self.paths[file], [name for x in self.wanted.values() for name in x.columns]
         plain = unpacked(path, self.engine.folder)
-        source = _FORMATS.get(format_of(plain), Delimited)
-        return source(self.engine, plain, names, folder_keys(path), self.options)
+        form = _FORMATS.get(format_of(plain), Delimited)
+        source = form(self.engine, plain, names, folder_keys(path), self.options)
+        cells = iter(source.cells)
+        source.cells = [
+            derived_cell(x, [next(cells) for _ in x.columns], self.engine)
+            for x in self.wanted.values()
+        ]
+        return source
+
+    def first_text(self, role: str) -> str:
+        """The first cell of a column that is not empty, unless the column holds only numbers."""
+        with self.source(0) as source:
+            cell = source.cells[list(self.wanted).index(role)]
+            cells = f"SELECT trim({cell.text or cell.as_text()}) AS x FROM {source.table}"
+            if cell.form == "number":
+                return ""
+            found = self.engine.rows(f"SELECT x FROM ({cells}) WHERE x <> '' LIMIT 1")
+        return found[0][0] if found else ""
+
+    @property
+    def _is_wanted(self) -> str:
+        """Whether a loaded row passes the filters."""
+        return " AND ".join(f"{self.column(x)} <> ''" for x in self.roles("where")) or "true"
 
     def roles(self, kind: str) -> list[str]:
         """Such as "group", or "group 0" and "group 1"."""
@@ -98,7 +125,7 @@ class Tables:
                 if self._listed:  # counting each distinct score pays only if there are few
                     [[share]] = self.engine.rows("SELECT sum(len(repeats)) / sum(n) FROM head")
                     self._scores_repeat = (share or 0) < _MOST_DISTINCT_SHARE
-                return self._fetch("head")
+                return self._fetch(f"head WHERE {self._is_wanted}")
         return None
 
     def read_as_numbers(self, role: str) -> None:
@@ -125,7 +152,22 @@ class Tables:
             raise InputError(
                 f"{self.paths[0]} has no rows{others}, so there are no samples", file=self.paths[0]
             )
+        if self.roles("where"):
+            rows, size = self._filter(rows)
         self._size = size
+        return rows, size
+
+    def _filter(self, before: int) -> tuple[int, int]:
+        """The rows that it leaves out stay in a table whose name ends in _out."""
+        table, run = self.table, self.engine.rows
+        run(f"CREATE TABLE {table}_out AS FROM {table} WHERE NOT ({self._is_wanted})")
+        run(f"CREATE OR REPLACE TABLE {table} AS FROM {table} WHERE {self._is_wanted}")
+        [[rows, size]] = run(f"SELECT coalesce(sum(n), 0), count(*) FROM {table}")
+        if not rows:
+            filters = (self.wanted[role] for role in self.roles("where"))
+            said = " and ".join(f"{x.name}={' or '.join(x.among)}" for x in filters)
+            raise InputError(f"no row of {self.paths[0]} has {said}", file=self.paths[0])
+        self.left_out = before - rows
         return rows, size
 
     def _load_part(self, source: Source, file: int) -> None:

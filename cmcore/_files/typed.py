@@ -8,6 +8,7 @@ import json
 import re
 import shutil
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,15 @@ from xml.etree import ElementTree
 
 from cmcore._core.errors import FileRow, Hint, InputError
 from cmcore._files.paths import extra
-from cmcore._files.source import MOST_TITLE_ROWS, Cell, Source, find_header, has_all
+from cmcore._files.source import (
+    MOST_TITLE_ROWS,
+    Cell,
+    Source,
+    as_pointer,
+    columns_named,
+    find_header,
+    has_all,
+)
 
 _NUMBERS = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _LONGEST_RECORD = 2**24
@@ -72,15 +81,13 @@ def _fields(values: list[Any], name: str | None, pointer: str, depth: int = 0) -
         for key, x in value.items() if isinstance(value, dict) else ():
             inner.setdefault(str(key), []).append(x)
     dotted = {key: key if name is None else f"{name}.{key}" for key in inner}
-    found = {dotted[key]: f"{pointer}/{_escaped(key)}" for key in inner}
+    found = {dotted[key]: f"{pointer}/{as_pointer(key)}" for key in inner}
     for key, own in inner.items():
-        for below, x in _fields(own, dotted[key], f"{pointer}/{_escaped(key)}", depth + 1).items():
+        for below, x in _fields(
+            own, dotted[key], f"{pointer}/{as_pointer(key)}", depth + 1
+        ).items():
             found.setdefault(below, x)
     return found
-
-
-def _escaped(key: str) -> str:
-    return key.replace("~", "~0").replace("/", "~1")
 
 
 class Json(Source):
@@ -94,7 +101,7 @@ class Json(Source):
         found = self.engine.rows(f"SELECT json FROM {self._records} LIMIT {_SAMPLED}")
         self._check_records(_SAMPLED)
         sample = [json.loads(text) for (text,) in found]
-        if len(sample) == 1 and not is_lines and (records := _as_records(sample[0])):
+        if len(sample) == 1 and not is_lines and (records := _as_records(found[0][0], wanted)):
             path.write_text("".join(json.dumps(record) + "\n" for record in records))
             self._records, sample = self._reading(path, is_lines=True), records[:_SAMPLED]
         self._fields = _fields(sample, None, "")
@@ -133,13 +140,30 @@ class Json(Source):
             raise InputError(f"{noun} {number:,}: {cause}", row=number)
 
 
-def _as_records(whole: dict[str, Any]) -> list[dict[str, Any]]:
-    """From one object that holds a whole table, in any of the ways that pandas has."""
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key!r} is repeated")
+    return found
+
+
+def _as_records(text: str, wanted: Sequence[str]) -> list[dict[str, Any]]:
+    """From one object that holds a whole table: by id, or in any of the ways that pandas has."""
+    whole = json.loads(text, object_pairs_hook=_without_repeats)
     data = whole.get("data")
     if isinstance(data, list) and "columns" in whole:
         return [dict(zip(whole["columns"], row, strict=True)) for row in data]
     if isinstance(data, list) and "schema" in whole:
         return data
+    if (
+        not any(
+            columns_named(x, list(whole)) for name in wanted for x in (name, name.partition(".")[0])
+        )
+        and wanted
+    ):
+        return [
+            {"id": key} | (x if isinstance(x, dict) else {"label": x}) for key, x in whole.items()
+        ]
     columns = {n: dict(enumerate(x)) if isinstance(x, list) else x for n, x in whole.items()}
     columns = {name: x for name, x in columns.items() if isinstance(x, dict)}
     rows = dict.fromkeys(row for column in columns.values() for row in column)

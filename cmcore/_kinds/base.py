@@ -14,7 +14,7 @@ from cmcore._core.classes import BINARY, Classes, Label
 from cmcore._core.combining import OWN_SETTINGS, first_difference
 from cmcore._core.errors import FormatError
 from cmcore._core.kind import Kind
-from cmcore._core.options import FilePath, Framework, OnInvalid, Resampled, Rows, as_count
+from cmcore._core.options import FilePath, Framework, OnInvalid, Resampled, Rows, Skip, as_count
 from cmcore._core.pickling import PickledByName
 from cmcore._core.positive import check_thresholds_are_clear
 from cmcore._core.rearranging import one_group
@@ -31,8 +31,8 @@ from cmcore._engine.reads import cells_for_algebra
 from cmcore._engine.registry import backend_of, imported_frameworks, tensorflow_trace_type
 from cmcore._engine.shapes import Batch
 from cmcore._kinds.logged import LoggedAverage, LoggedMetrics
-from cmcore._stats.group_means import GroupMean, Skip
-from cmcore._stats.intervals import Bound, Interval, Method, Request, interval
+from cmcore._stats.group_means import GroupMean
+from cmcore._stats.intervals import Bound, Interval, Method, Request, interval, skip_of
 from cmcore.metrics._calls import MetricLike, MetricReader, Metrics, as_list, resolve_for
 from cmcore.metrics._define import Average, Exclude
 from cmcore.metrics._outcomes import Outcomes, outcomes_of, with_arrays
@@ -284,8 +284,9 @@ class Accumulator(PickledByName):
 
         `skip` says which groups a class's mean leaves out. "undefined": those where the class is
         in neither side, as nnU-Net does, or where the metric is 0/0. "absent": those where it is
-        not in the truth, as MONAI does. None: none, and 0/0 is `zero_division`. A class that is
-        left out everywhere has NaN, and no part in averages.
+        not in the truth. "monai": the same, and a macro average is taken within each group first,
+        which is MONAI's default. None: none, and 0/0 is `zero_division`. A class that is left out
+        everywhere has NaN, and no part in averages.
 
         >>> cases = {"preds": [1, 1, 1, 0], "targets": [1, 1, 0, 0], "group": ["a", "a", "b", "b"]}
         >>> cm = ConfusionMatrix.from_data(**cases)
@@ -293,7 +294,8 @@ class Accumulator(PickledByName):
         0.5 1.0
         """
         with self._holder.reading() as tally:
-            return self._holder.native(GroupMean(tally, metric, skip, metric_options).value())
+            call = resolve_for(tally.spec, metric, **metric_options)
+            return self._holder.native(GroupMean(tally, call, skip).value())
 
     def group_mean_interval(
         self,
@@ -308,7 +310,8 @@ class Accumulator(PickledByName):
         """A confidence interval for `group_mean`, by a bootstrap of whole groups."""
         request = Request(level, "groups", None, seed, as_count(draws, "draws", least=2))
         with self._holder.reading() as tally:
-            return _ends(GroupMean(tally, metric, skip, metric_options).interval(request))
+            call = resolve_for(tally.spec, metric, **metric_options)
+            return _ends(GroupMean(tally, call, skip).interval(request))
 
     def report(
         self,
@@ -323,11 +326,12 @@ class Accumulator(PickledByName):
         level: float = 0.95,
         over: Resampled = None,
         gap: bool = False,
+        group_mean: bool | Skip = False,
     ) -> Report:
         """A table of metrics, to print or convert.
 
         Args:
-            metrics: names, functions of `Outcomes` (use `functools.partial` for options), or a
+            metrics: names, with any options as in "fbeta(beta=2)"; functions of `Outcomes`; or a
                 mapping from headings to those. Overall metrics go above the table. By default
                 precision, recall and specificity; for boxes and spans F1 in place of the last; for
                 top-k recall; and for a sweep "roc_auc" and "average_precision". "tp", "fp", "fn"
@@ -339,10 +343,15 @@ class Accumulator(PickledByName):
             average: the one to show. By default macro and weighted, or for boxes and spans micro
                 and macro. Within groups it is the first of those, or of two classes "binary".
             exclude: classes to leave out of averages.
-            gap: by group, adds a row "gap" with each metric's highest value less its lowest.
+            gap: by group, adds a row "gap" with each metric's highest value less its lowest, and
+                a row "ratio" with the lowest over the highest.
+            group_mean: gives means over groups, such as cases, in place of pooled figures. It may
+                be the `skip` of the method `group_mean`. By group, it adds a row "group_mean".
         """
         request = Request(level, over) if intervals else None
-        options = ReportOptions(metrics, digits, sort_by, request, by_group, average, exclude, gap)
+        options = ReportOptions(
+            metrics, digits, sort_by, request, by_group, average, exclude, gap, skip_of(group_mean)
+        )
         with self._holder.reading() as tally:
             return ReportMaker(tally, options).report()
 
@@ -359,10 +368,13 @@ class Accumulator(PickledByName):
         level: float = 0.95,
         over: Resampled = None,
         gap: bool = False,
+        group_mean: bool | Skip = False,
     ) -> None:
         """Prints the table of `report`: of over 100 rows, the 20 worst."""
         request = Request(level, over) if intervals else None
-        options = ReportOptions(metrics, digits, sort_by, request, by_group, average, exclude, gap)
+        options = ReportOptions(
+            metrics, digits, sort_by, request, by_group, average, exclude, gap, skip_of(group_mean)
+        )
         with self._holder.reading() as tally:
             table = ReportMaker(tally, options).report(only_worst=True)
         print(table)

@@ -150,7 +150,6 @@ class MatchKind(SquareKind):
 
     mismatches: str  # what may differ between the sides if nothing matches
 
-    inner_options: tuple[str, ...] = ()
     statistics: MatchStatistics
     origin = "matches"
     reported = compared = logged = ("precision", "recall", "f1")

@@ -205,7 +205,12 @@ def paired_differences(
                 bounded(of_draws(values, metric, estimate, request), metric.limits, estimate)
                 for values, estimate in zip(drawn, estimates, strict=True)
             ]
-        change = kind.statistics.change(pair, outcomes, metric, estimates, drawn, request)
+        if metric.definition and metric.definition.formula == "odds ratio":
+            # Its draws are too often infinite. Taking the models as unrelated is the safe side.
+            sides = [scaled_reach(*x, request.tail) for x in zip(estimates, intervals, strict=True)]
+            change = by_recovery(estimates, sides, np.isnan(sum(estimates)), request.tail)
+        else:
+            change = kind.statistics.change(pair, outcomes, metric, estimates, drawn, request)
         found.append(Difference(metric, estimates, intervals, change))
     return found
 
@@ -231,14 +236,23 @@ def _reach(
     metric: MetricCall, outcomes: Outcomes, value: Array, found: Interval, own: float
 ) -> Ends:
     """How far below and above its value an interval goes, for any tail."""
-    counts = None
-    if metric.definition and found.method == "Wilson's":
-        counts = metric.terms(outcomes)
+    if not (metric.definition and found.method == "Wilson's"):
+        return scaled_reach(value, found, own)
+    counts = metric.terms(outcomes)
 
     def reach(tail: Array) -> tuple[Array, Array]:
-        low, high = found[:2] if counts is None else wilson(*counts, tail)
-        scale = normal_quantile(tail) / normal_quantile(own) if counts is None else 1
-        return scale * (value - low), scale * (high - value)
+        low, high = wilson(*counts, tail)
+        return value - low, high - value
+
+    return reach
+
+
+def scaled_reach(value: Array, found: Interval, own: float) -> Ends:
+    """As a normal interval's would be, of one whose tail is `own`."""
+
+    def reach(tail: Array) -> tuple[Array, Array]:
+        scale = normal_quantile(tail) / normal_quantile(own)
+        return scale * (value - found.low), scale * (found.high - value)
 
     return reach
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cmcore._core.arrays import Array, HostArray
 from cmcore._core.cells import as_cells
 from cmcore._core.errors import Hint, InputError
-from cmcore._core.options import Resampled, as_count, check_choice
+from cmcore._core.options import Resampled, Skip, as_count, check_choice
 from cmcore._core.spec import Spec, needs_every_cell
 from cmcore._core.tally import Tally
 from cmcore._stats.evaluators import one_table
@@ -60,6 +60,7 @@ class Request(NamedTuple):
     method: Method = None
     seed: int | None = 0
     draws: int = 1000
+    group_mean: Skip = None  # if figures are means over groups, which groups those leave out
     units: str | None = None  # images or sentences, if those stand in for the user's own groups
     is_plain_within: bool = False  # whether a single group's figure may take its samples as units
     # Lets the intervals of one report share their draws: by the outcomes' identity and by `over`.
@@ -81,6 +82,10 @@ class Request(NamedTuple):
 
     def settled(self, tally: Tally) -> Request:
         """Checked, and with what is to be resampled."""
+        if self.group_mean is not None:
+            if self.over == "samples":
+                raise ValueError("a mean over groups resamples those groups; leave over out")
+            return self._replace(over="groups")
         self.check(tally.spec)
         request = self.resampling(tally)
         if request.over == "groups" and self.method not in (None, "bootstrap"):
@@ -118,6 +123,12 @@ class Request(NamedTuple):
         if self.over == "samples":
             return "taking samples as independent"
         return f"resampling whole {self.units or 'groups'}"
+
+
+def skip_of(group_mean: bool | Skip) -> Skip:
+    """From the option of reports. None says that figures are no means over groups."""
+    check_choice("group_mean", group_mean, (False, True, "undefined", "absent", "monai", None))
+    return "undefined" if group_mean is True else group_mean or None
 
 
 def groups_with_samples(tally: Tally) -> int:
@@ -176,7 +187,7 @@ def check_some_method_holds(outcomes: Outcomes, metric: MetricCall) -> None:
         raise NoIntervalError(
             f"{metric.name} has no interval or test, since {definition.no_interval}"
         )
-    is_ratio = definition.by_class and definition.unbounded
+    is_ratio = definition.by_class and definition.unbounded and not metric.is_of_scores
     if is_ratio and metric.average in ("macro", "weighted"):
         raise NoIntervalError(
             f"an average of {metric.name} has no interval or test, since one class can make it "

@@ -39,6 +39,7 @@ from cmcore.metrics._by_class import (
     precision,
     prevalence,
     recall,
+    selection_rate,
     sensitivity,
     specificity,
 )
@@ -103,6 +104,7 @@ __all__ = [
     "quantity_disagreement",
     "recall",
     "scott_pi",
+    "selection_rate",
     "sensitivity",
     "specificity",
 ]

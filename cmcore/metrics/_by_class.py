@@ -28,13 +28,18 @@ def precision(o: Outcomes) -> Fraction:
     return o.tp, o.tp + o.fp
 
 
-@by_class(proportion=True, disjoint=True, uses=OF_TARGETS, at_a_rate="recall_at_specificity")
+@by_class(
+    proportion=True,
+    disjoint=True,
+    uses=OF_TARGETS,
+    variant=("at_specificity", "recall_at_specificity"),
+)
 def recall(o: Outcomes) -> Fraction:
     """TP / (TP + FN): the share of a class's samples that are found."""
     return o.tp, o.tp + o.fn
 
 
-@by_class(proportion=True, at_a_rate="specificity_at_recall")
+@by_class(proportion=True, variant=("at_recall", "specificity_at_recall"))
 def specificity(o: Outcomes) -> Fraction:
     """TN / (TN + FP): the share of other classes' samples that are not taken for this one."""
     return o.tn, o.tn + o.fp
@@ -121,6 +126,12 @@ def prevalence(o: Outcomes) -> Fraction:
     return o.tp + o.fn, o.tp + o.fn + o.fp + o.tn
 
 
+@by_class(proportion=True)
+def selection_rate(o: Outcomes) -> Fraction:
+    """(TP + FP) / total: the share of samples that are predicted to be of the class."""
+    return o.tp + o.fp, o.tp + o.fn + o.fp + o.tn
+
+
 @by_class(signed=True, convex=True)
 def informedness(o: Outcomes) -> Fraction:
     """Recall + specificity - 1."""
@@ -170,7 +181,12 @@ def one_vs_rest_mcc(o: Outcomes) -> Fraction:
     return o.tp * o.tn - o.fp * o.fn, spread
 
 
-@by_class(proportion=True, disjoint=True, uses=OF_TARGETS, at_a_rate="recall_at_specificity")
+@by_class(
+    proportion=True,
+    disjoint=True,
+    uses=OF_TARGETS,
+    variant=("at_specificity", "recall_at_specificity"),
+)
 def sensitivity(o: Outcomes) -> Fraction:
     """TP / (TP + FN), as medicine calls recall."""
     return o.tp, o.tp + o.fn
@@ -299,6 +315,11 @@ class ClassMetrics(OverlapMetrics):
     def prevalence(self, *, average: Average = None, **options: Unpack[MetricOptions]) -> Array:
         """(TP + FN) / total: the share of samples that are truly of the class."""
         return self._measure(prevalence, average=average, **options)
+
+    @options_by_name
+    def selection_rate(self, *, average: Average = None, **options: Unpack[MetricOptions]) -> Array:
+        """(TP + FP) / total: the share of samples that are predicted to be of the class."""
+        return self._measure(selection_rate, average=average, **options)
 
     @options_by_name
     def informedness(self, *, average: Average = None, **options: Unpack[MetricOptions]) -> Array:

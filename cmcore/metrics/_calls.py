@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -126,6 +127,9 @@ def resolve(metric: MetricLike, /, **options: Any) -> MetricCall:
     """cmcore's own functions are known by identity, since a wrapper can copy any attribute."""
     while isinstance(metric, functools.partial) and not metric.args:
         options, metric = {**metric.keywords, **options}, metric.func
+    if isinstance(metric, str) and "(" in metric:
+        metric, written = _with_options(metric)
+        options = {**written, **options}
     if isinstance(metric, str):
         if metric not in DEFINITIONS:
             raise ValueError(
@@ -140,10 +144,26 @@ def resolve(metric: MetricLike, /, **options: Any) -> MetricCall:
         return MetricCall(metric, None, options)
     if options.get("zero_division", 0) is None:  # which is the default
         del options["zero_division"]
-    if definition.at_a_rate and any(name.startswith("at_") for name in options):
-        return resolve(definition.at_a_rate, **options)
+    if definition.variant and definition.variant[0] in options:
+        return resolve(definition.variant[1], **options)
     check_options(definition.name, options, sorted(definition.options))
     return MetricCall(metric, definition, options)
+
+
+def _with_options(text: str) -> tuple[str, dict[str, Any]]:
+    """From a text such as "fbeta(beta=2)". A bare word is text, which spares a shell its quotes."""
+    try:
+        call = ast.parse(text.strip(), mode="eval").body
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not call.args:
+            return call.func.id, {
+                str(x.arg): x.value.id
+                if isinstance(x.value, ast.Name)
+                else ast.literal_eval(x.value)
+                for x in call.keywords
+            }
+    except (SyntaxError, ValueError):
+        pass
+    raise ValueError(f'a metric takes its options by name, as in "fbeta(beta=2)", not as {text!r}')
 
 
 def resolve_for(spec: Spec, metric: MetricLike, /, **options: Any) -> MetricCall:

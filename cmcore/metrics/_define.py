@@ -80,7 +80,7 @@ class Definition:
     formula: str | None = None  # the standard interval of one table, if it is no proportion
     # For sweeps:
     convex: bool = False  # its best threshold is at a corner of the ROC curve
-    at_a_rate: str | None = None  # the metric that it stands for with an option such as `at_recall`
+    variant: tuple[str, str] | None = None  # an option, and the metric that it stands for with that
 
     @property
     def over_zero(self) -> float:

@@ -10,10 +10,10 @@ from typing import Any, cast
 import numpy as np
 
 from cmcore._core import limits
-from cmcore._core.arrays import Array, HostArray
+from cmcore._core.arrays import HOST_OPS, Array, HostArray
 from cmcore._core.cells import Cells, SparseCells, as_cells
 from cmcore._core.kind import Origin
-from cmcore._core.options import as_count
+from cmcore._core.options import as_count, check_choice
 from cmcore._core.threads import side_by_side, threads_for
 from cmcore._engine.registry import ops_for
 from cmcore.metrics._define import (
@@ -147,7 +147,7 @@ def _reached(piece: Array, above: Array | None) -> Array:
     return sums if above is None else sums + above[..., :1]
 
 
-@of_scores("ROC AUC", formula="DeLong")
+@of_scores("ROC AUC", formula="DeLong", variant=("max_fpr", "partial_auc"))
 def roc_auc(negatives: Array, positives: Array) -> Fraction:
     """The chance that a positive outranks a negative, with ties as half."""
     xp, wins, losers = ops_for(positives).xp, 0.0, 0.0
@@ -157,6 +157,48 @@ def roc_auc(negatives: Array, positives: Array) -> Fraction:
         wins += xp.sum(negative * (tp - 0.5 * positive), axis=-1)
         losers += xp.sum(negative, axis=-1)
     return wins, tp[..., 0] * losers
+
+
+@of_scores("Partial AUC")
+def partial_auc(negatives: Array, positives: Array, max_fpr: float = math.nan) -> Fraction:
+    """The area up to `max_fpr`, on McClish's scale: chance has 0.5, and a perfect model 1."""
+    if not 0 < max_fpr <= 1:
+        raise ValueError('give max_fpr, above 0 and at most 1, as in "roc_auc(max_fpr=0.1)"')
+    ops, (fpr, widths), (tpr, rises) = ops_for(positives), _steps(negatives), _steps(positives)
+    taken = _part_within(widths, max_fpr - fpr)
+    area = ops.xp.sum(taken * (tpr + 0.5 * rises * ops.quotient(taken, widths, 0.0)), axis=-1)
+    by_chance, has_both = max_fpr**2 / 2, _has_both(widths, rises)
+    return has_both * 0.5 * (1 + (area - by_chance) / (max_fpr - by_chance)), has_both
+
+
+@of_scores("Equal error rate", lower_is_better=True)
+def equal_error_rate(negatives: Array, positives: Array) -> Fraction:
+    """The rate of false alarms at the point of the ROC curve where it equals that of misses."""
+    ops, (fpr, widths), (tpr, rises) = ops_for(positives), _steps(negatives), _steps(positives)
+    lead = 1 - tpr - fpr  # of the misses, which each row lessens by its width and its rise
+    taken = _part_within(widths + rises, lead)
+    has_both = _has_both(widths, rises)
+    rate = ops.xp.sum(widths * ops.quotient(taken, widths + rises, 0.0), axis=-1)
+    return has_both * rate, has_both
+
+
+def _steps(counts: Array) -> tuple[Array, Array]:
+    """The share of these samples above each row, and that in it."""
+    ops = ops_for(counts)
+    counts = ops.as_float(counts)
+    reached = sums_to_end(ops, counts)
+    total = reached[..., :1]
+    return ops.quotient(reached - counts, total, 0.0), ops.quotient(counts, total, 0.0)
+
+
+def _part_within(step: Array, room: Array) -> Array:
+    where = ops_for(step).xp.where
+    return where(room > step, step, where(room > 0, room, 0.0))
+
+
+def _has_both(negatives: Array, positives: Array) -> Array:
+    ops = ops_for(positives)
+    return ops.as_float(ops.xp.any(negatives > 0, axis=-1) & ops.xp.any(positives > 0, axis=-1))
 
 
 @of_scores("Average precision", only_positives=True)
@@ -212,6 +254,28 @@ def brier(negatives: Array, positives: Array, scores: HostArray | None = None) -
     return negatives @ scores**2 + positives @ (1 - scores) ** 2, samples.sum(-1)
 
 
+def chances_of(scores: HostArray) -> HostArray:
+    """What each score gives a negative and a positive. As in scikit-learn, none is quite 0."""
+    return np.stack([1 - scores, scores], axis=-1).clip(np.finfo(np.float64).eps)
+
+
+@of_scores(
+    "Log loss",
+    lower_is_better=True,
+    unbounded=True,
+    needs_tally=True,
+    slope=lambda scores: 1 / chances_of(scores),
+)
+def log_loss(
+    negatives: Array, positives: Array, scores: HostArray | None = None, exclusive: bool = False
+) -> Fraction:
+    """Of `exclusive` classes, a sample counts only for its true one."""
+    losses = -np.log(chances_of(_known(scores)))
+    if exclusive:
+        return positives @ losses[:, 1], positives.sum(-1)
+    return negatives @ losses[:, 0] + positives @ losses[:, 1], (negatives + positives).sum(-1)
+
+
 @of_scores(
     "Calibration error",
     lower_is_better=True,
@@ -219,22 +283,42 @@ def brier(negatives: Array, positives: Array, scores: HostArray | None = None) -
     no_interval="chance alone raises it; see brier",
 )
 def calibration_error(
-    negatives: Array, positives: Array, scores: HostArray | None = None, bins: int = 15
+    negatives: Array,
+    positives: Array,
+    scores: HostArray | None = None,
+    bins: int = 15,
+    strategy: str = "uniform",
 ) -> Fraction:
     scores, samples = _known(scores), np.add(negatives, positives, dtype=np.float64)
-    return abs(sums_in_bins(positives - samples * scores, scores, bins)).sum(-1), samples.sum(-1)
+    gaps = sums_in_bins(positives - samples * scores, samples, scores, bins, strategy)
+    return abs(gaps).sum(-1), samples.sum(-1)
 
 
-def sums_in_bins(by_row: HostArray, scores: HostArray, bins: int) -> HostArray:
-    """Bins of equal width from 0 to 1. Each holds its lower end, and the last holds 1 too."""
+def sums_in_bins(
+    by_row: HostArray,
+    samples: HostArray,
+    scores: HostArray,
+    bins: int = 15,
+    strategy: str = "uniform",
+) -> HostArray:
+    """Sums along the last axis, whose rows have so many `samples` with these `scores`.
+
+    "uniform" bins have equal widths; each holds its lower end, and the last holds 1 too.
+    "quantile" bins have equal numbers of samples, but a row is never split.
+    """
+    check_choice("strategy", strategy, ("uniform", "quantile"))
     bins = as_count(bins, "bins")
     if bins > _MOST_BINS:
         raise ValueError(f"{bins:,} bins are more than the limit of {_MOST_BINS:,}")
-    starts = np.searchsorted(scores, np.arange(bins) / bins)
-    is_used = np.diff(starts, append=scores.size) > 0
-    sums = np.zeros((*by_row.shape[:-1], bins))
-    sums[..., is_used] = np.add.reduceat(by_row, starts[is_used], axis=-1)
-    return sums
+    if strategy == "uniform":
+        place = np.searchsorted(np.arange(1, bins) / bins, scores, "right")
+    else:
+        up_to = samples.cumsum(-1)
+        place = HOST_OPS.quotient((up_to - samples) * bins, up_to[..., -1:], 0.0)
+        place = np.minimum(place.astype(np.intp), bins - 1)
+    tables = np.arange(math.prod(by_row.shape[:-1])).reshape(*by_row.shape[:-1], 1)
+    sums = np.bincount((tables * bins + place).ravel(), by_row.ravel(), tables.size * bins)
+    return sums.reshape(*by_row.shape[:-1], bins)
 
 
 def _known(scores: HostArray | None) -> HostArray:

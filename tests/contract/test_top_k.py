@@ -76,11 +76,13 @@ def test_intervals_are_those_of_the_hits():
     top, hits = TopK(7, groups=30), ConfusionMatrix(7, groups=30)
     top.update(SCORES, TARGETS, group=np.arange(60) // 2)
     hits.update(np.where(RANKS < 2, TARGETS, (TARGETS + 1) % 7), TARGETS, group=np.arange(60) // 2)
-    assert top.interval(k=2) == hits.interval("accuracy")
+    assert top.interval(k=2, over="samples") == hits.interval("accuracy", over="samples")
     assert top.interval(k=2, over="groups") == pytest.approx(
         hits.interval("accuracy", over="groups")
     )
-    assert np.array_equal(top.interval("recall", k=2), hits.interval("recall"))
+    assert np.array_equal(
+        top.interval("recall", k=2, over="samples"), hits.interval("recall", over="samples")
+    )
 
 
 def test_refusals():

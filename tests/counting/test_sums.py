@@ -15,7 +15,8 @@ def test_what_adds_also_merges(framework):
     for name, (first, second, total) in pairs.combinable(framework=framework.name).items():
         for a, b in ((first, second), (second, first)):
             assert (a + b).total == total, name
-            assert merged(a, b).state_dict() == (a + b).state_dict(), name
+            # A state does not know whether its samples came several to an entry.
+            assert merged(a, b).state_dict() == (a + b).state_dict() | {"nested": 2}, name
 
 
 @pytest.mark.parametrize("combine", [merged, lambda a, b: a + b])

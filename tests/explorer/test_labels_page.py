@@ -26,7 +26,7 @@ def test_everything_follows_the_slider(visit, rows):
     given = {"scores": SCORES[:, 0], "targets": TRUTH[:, 0], "group": SITES, "rows": rows}
     sweep = ThresholdSweep.from_data(**given, keep_samples=True)
     page, marks = visit(sweep.to_html(threshold=0.3, preview=lambda i: f"text {i}")), set()
-    expect(page.locator("#cut")).to_have_text("0.3")
+    expect(page.locator("#cut")).to_have_value("0.3")
     for key in ("Shift", "PageUp", "End", "ArrowLeft", "Home"):
         page.press("#threshold", key)
         matrix = sweep.at(float(page.get_attribute("#threshold", "aria-valuetext")))

@@ -223,7 +223,7 @@ def test_a_thousand_classes_stay_under_two_megabytes(tmp_path):
     html = cm.to_html(tmp_path / "a.html")
     assert (tmp_path / "a.html").read_text("utf-8") == html
     assert len(html.encode()) < 2e6
-    assert "cm.examples() gives all" in data_of(html)["notes"][0]
+    assert "To stay small" in data_of(html)["notes"][0]
 
 
 def test_limits(monkeypatch):

@@ -13,6 +13,7 @@ from cmcore._analyses.slices.columns import SlicedColumn, check_sliceable, slice
 from cmcore._analyses.slices.search import SlicedSamples
 from cmcore._core.arrays import HostArray
 from cmcore._core.kind import Options
+from cmcore._core.options import check_options
 from cmcore._core.spec import changed
 from cmcore._core.tally import Tally
 from cmcore._data.columns import Frame, as_frame, encode_array, library_of, read_column
@@ -20,15 +21,18 @@ from cmcore._data.crossing import compacted
 from cmcore._data.from_data import as_sample_counts
 from cmcore._data.named_axes import check_same_rows
 from cmcore._data.unpack import as_array, unpack
+from cmcore._engine.holder import Holder
 from cmcore._engine.host_values import Coded
 from cmcore._engine.records import tally_of_codes
 from cmcore._engine.registry import on_host
 from cmcore._engine.shapes import Batch
-from cmcore._files.batches import batch_of
+from cmcore._files.batches import batch_of, with_left_out
 from cmcore._files.cells import label_reader
 from cmcore._files.source import place_of_column
 from cmcore._files.tables import HEAD_ROWS, Tables
 from cmcore._kinds.matrix.from_data import counted_with_codes, matrix_from_data, read_labels
+from cmcore._kinds.sweep.from_data import sweep_from_data
+from cmcore._kinds.sweep.kind import SWEEP
 
 _MANY_NUMBERS = 1000
 
@@ -51,7 +55,8 @@ def of_frame(
         except ValueError as error:
             raise ValueError(f"cannot read the frame: {error}") from None
 
-    preds, targets, columns = column(roles["pred"]), column(roles["true"]), list(map(column, by))
+    preds, targets = column(roles["pred"] or roles["score"]), column(roles["true"])
+    columns = list(map(column, by))
     if preds is targets:
         raise ValueError(
             f"the column {roles['true']!r} cannot be both the predictions and the truth"
@@ -72,13 +77,23 @@ def of_frame(
     if group is not None:
         check_same_rows(true=targets, group=column(group))
         groups = _codes_of_groups(group, _plain(group, column(group)))
-    with matrix_from_data(
-        Batch(preds, targets), options | {"keep_samples": True}
-    ).reading() as counted:
-        assert counted.samples is not None
-        return _together(
-            counted, counted.samples.ids, counted.samples.cells[:, 0], columns, repeats, groups
-        )
+    if roles["score"] is None:
+        holder = matrix_from_data(Batch(preds, targets), options | {"keep_samples": True})
+    else:
+        holder = _binary_sweep(Frame([roles["score"]], [preds]), targets, options)
+    return _together(*_with_cells(holder), columns, repeats, groups)
+
+
+def _binary_sweep(scores: Frame, targets: Any, options: Options) -> Holder:
+    check_options("slices of scores", options, [*SWEEP.defaults])
+    return sweep_from_data(Batch(scores, targets), options | {"keep_samples": True})
+
+
+def _with_cells(holder: Holder) -> tuple[Tally, HostArray, HostArray]:
+    """The counts, which rows reach a cell, and the code of that cell."""
+    with holder.reading() as tally:
+        assert tally.samples is not None
+        return tally, tally.samples.ids, tally.samples.cells[:, 0]
 
 
 def _plain(name: str, given: Any) -> HostArray | Coded:
@@ -109,7 +124,7 @@ def by_group(tally: Tally, samples: SlicedSamples, rows: Any = slice(None)) -> T
     cells = tally.cells.gathered().codes(tally.spec.shape)[samples.cells[rows]]
     repeats = None if samples.repeats is None else samples.repeats[rows]
     codes = samples.group[rows] * tally.spec.cells + cells
-    return tally_of_codes(spec, codes, repeats).with_sides_of(tally)
+    return spec.kind.derived(tally_of_codes(spec, codes, repeats).with_sides_of(tally), [tally])
 
 
 def of_files(tables: Tables, options: Options, has_group: bool) -> tuple[Tally, SlicedSamples]:
@@ -133,12 +148,20 @@ def of_files(tables: Tables, options: Options, has_group: bool) -> tuple[Tally, 
                 tables.read_as_numbers(role)
     rows = read_labels(tables, options)
     batch = batch_of(tables, rows, options)
+    if len(tables.roles("score")) > 1:
+        raise ValueError("slices take one score for each sample, that of the positive class")
     repeats = as_sample_counts(batch.counts)
     columns = [
         sliced(name, values(name, rows.columns[role]), repeats) for role, name in names.items()
     ]
     groups = group and _codes_of_groups(group[1], rows.columns[group[0]])
-    return _together(*counted_with_codes(batch, options), columns, repeats, groups)
+    if "score" in rows.columns:
+        scores = Frame([tables.wanted["score"].name], [rows.columns["score"]])
+        counted = _with_cells(_binary_sweep(scores, batch.operands.targets, options))
+    else:
+        counted = counted_with_codes(batch, options)
+    tally, samples = _together(*counted, columns, repeats, groups)
+    return with_left_out(tally, tables), samples
 
 
 def _together(
@@ -159,6 +182,6 @@ def _together(
     if rows.size < columns[0].codes.size:
         columns = [x._replace(codes=x.codes[rows]) for x in columns]
     cells = compacted(codes, spec.cells)[1]
-    return tally_of_codes(spec, codes, repeats).with_sides_of(counted), SlicedSamples(
-        columns, cells, repeats, None if groups is None else groups[rows]
-    )
+    tally = tally_of_codes(spec, codes, repeats).with_sides_of(counted)
+    samples = SlicedSamples(columns, cells, repeats, None if groups is None else groups[rows])
+    return spec.kind.derived(tally, [counted]), samples

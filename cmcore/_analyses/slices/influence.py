@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from cmcore._core.arrays import HostArray
+from cmcore._core.arrays import HOST_OPS, HostArray
 from cmcore._core.tally import Tally
 from cmcore._stats.evaluators import Evaluator, OfCells, OfMargins, margins_of_cells
 from cmcore.metrics._calls import MetricCall
+from cmcore.metrics._of_scores import chances_of
 from cmcore.metrics._outcomes import outcomes_of
 
 _ENTRIES_AT_ONCE, _MOST_ENTRIES = 2**20, 2**30
@@ -45,26 +46,30 @@ class MetricOfCells:
         is_undefined = np.isnan(self._evaluator.values(metric.given(zero_division=np.nan), amounts))
         return np.where(is_undefined, np.nan, values)
 
-    def influences(self) -> tuple[HostArray, HostArray]:
-        """Each cell's, higher for the better; and its part in a slice's variance under chance."""
+    def _gains(self) -> HostArray:
+        """What one more sample in each cell does to the metric, higher for the better."""
         counts, metric, size = self.counts, self.metric, self.counts.size
         if metric.definition and metric.definition.counts_hits:
-            gains = np.where(self.pred == self.true, 1.0, -1.0)
-        elif size * (self._evaluator.entries + size) > _MOST_ENTRIES:
+            return np.where(self.pred == self.true, 1.0, -1.0)
+        if size * (self._evaluator.entries + size) > _MOST_ENTRIES:
             raise ValueError(
                 f"{size:,} cells occur, which is too many to slice by {metric.name}; use accuracy"
             )
-        else:
-            step, starts = max(counts.sum() * 1e-7, 1e-3), range(0, size, self.at_once)
-            parts = [
-                self.of(counts + step * np.eye(min(self.at_once, size - x), size, x))
-                for x in starts
-            ]
-            with np.errstate(invalid="ignore"):
-                gains = np.nan_to_num(
-                    np.concatenate(parts) - self.of(counts[None]), posinf=0, neginf=0
-                )
-            gains = -gains if metric.lower_is_better else gains
+        step, starts = max(counts.sum() * 1e-7, 1e-3), range(0, size, self.at_once)
+        parts = [
+            self.of(counts + step * np.eye(min(self.at_once, size - x), size, x)) for x in starts
+        ]
+        with np.errstate(invalid="ignore"):
+            gains = np.nan_to_num(np.concatenate(parts) - self.of(counts[None]), posinf=0, neginf=0)
+        return np.asarray(-gains if metric.lower_is_better else gains)
+
+    def _evens_classes(self) -> bool:
+        definition = self.metric.definition
+        return self.metric.average == "macro" or bool(definition and definition.evens_classes)
+
+    def influences(self) -> tuple[HostArray, HostArray]:
+        """Each cell's, higher for the better; and its part in a slice's variance under chance."""
+        counts, gains, size = self.counts, self._gains(), self.counts.size
         matters = abs(gains) > max(1e-6 * abs(gains).max(), 1e-14)  # negatives do not, to recall
         if not matters.any():
             return np.zeros(size), np.zeros(size)
@@ -72,14 +77,52 @@ class MetricOfCells:
             np.where(matters, gains - np.average(gains, weights=counts * matters), 0)
             / abs(gains).max()
         )
-        if metric.average != "macro" and not (
-            metric.definition and metric.definition.evens_classes
-        ):
+        if not self._evens_classes():
             return gains, matters * 1.0
         by_class = np.bincount(self.true, counts * gains**2) / np.maximum(
             np.bincount(self.true, counts), 1
         )
         return gains, by_class[self.true]
+
+
+class MetricOfScores(MetricOfCells):
+    """ROC AUC or a loss, of a binary sweep. A cell is a distinct score with its answer."""
+
+    def __init__(self, tally: Tally, metric: MetricCall) -> None:
+        if metric.name not in ("roc_auc", "log_loss", "brier"):
+            raise ValueError(f"slices of scores take roc_auc, log_loss or brier, not {metric.name}")
+        _, self.pred, self.true, self.counts = tally.cells.gathered()
+        self.metric, self._rows = metric, tally.spec.shape[1]
+        self.at_once = max(_ENTRIES_AT_ONCE // self._rows, 1)
+
+    def _histograms(self, rows: HostArray) -> HostArray:
+        found = np.zeros((2, len(rows), self._rows))
+        found[self.true, :, self.pred] = rows.T
+        return found
+
+    def of(self, rows: HostArray) -> HostArray:
+        assert self.metric.definition is not None
+        fraction = self.metric.definition.fraction(
+            *self._histograms(rows), **self.metric.parameters
+        )
+        return np.asarray(HOST_OPS.quotient(*fraction, np.nan))
+
+    def _gains(self) -> HostArray:
+        if self.metric.name != "roc_auc":
+            chances = chances_of(self.metric.options["scores"])[self.pred, self.true]
+            return np.asarray(
+                np.log(chances) if self.metric.name == "log_loss" else -((1 - chances) ** 2)
+            )
+        # DeLong's placement values: the share of the other side that a sample is right about.
+        sides = self._histograms(self.counts[None])[:, 0]
+        totals = np.maximum(sides.sum(axis=1), 1)
+        below = (sides.cumsum(axis=1) - sides / 2) / totals[:, None]
+        placements = np.where(self.true, below[0, self.pred], 1 - below[1, self.pred])
+        gains: HostArray = (placements - self.of(self.counts[None])) / totals[self.true]
+        return np.nan_to_num(gains)
+
+    def _evens_classes(self) -> bool:
+        return self.metric.name == "roc_auc"
 
 
 def evidence(

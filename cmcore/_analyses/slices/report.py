@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cmcore._analyses.slices.data import by_group, is_table, of_files, of_frame
-from cmcore._analyses.slices.influence import MetricOfCells
+from cmcore._analyses.slices.influence import MetricOfCells, MetricOfScores
 from cmcore._analyses.slices.search import FoundSlices, SlicedSamples, search
 from cmcore._core.options import FilePath, Resampled, as_count, check_options, one_or_several
 from cmcore._core.pickling import exported_from
 from cmcore._core.spec import changed
 from cmcore._core.tally import Tally, empty_tally
 from cmcore._display.by_class import notes_on_averages
-from cmcore._display.figures import Figures, Measure, as_figure, measure_of
+from cmcore._display.figures import Figures, Measure, as_figure, measures_for
 from cmcore._display.report import MOST_ROWS, WORST_ROWS, Column, Report, Row
 from cmcore._display.text import assumptions
-from cmcore._files.batches import open_files
+from cmcore._files.batches import Reading, open_files
 from cmcore._kinds.matrix.kind import MATRIX
 from cmcore._stats.evaluators import one_table
 from cmcore._stats.intervals import Request
 from cmcore.metrics._calls import MetricLike
-from cmcore.metrics._define import Average
-from cmcore.metrics._outcomes import outcomes_of
+from cmcore.metrics._define import Average, Exclude
+from cmcore.metrics._outcomes import summary_of
 
 if TYPE_CHECKING:
     import pandas
@@ -43,20 +43,21 @@ _OF_COUNTING = (
     "ignore_index",
     "on_invalid",
 )
-_OF_FILES = ("encoding", "sheet", "truth", "on")
 
 
 @exported_from("cmcore")
 def slices(
     data: Any,
-    pred: str,
-    true: str,
-    by: str | Sequence[str],
+    pred: str | None = None,
+    true: str | Sequence[str] | None = None,
+    by: str | Sequence[str] = (),
     metric: MetricLike | None = None,
     depth: int = 2,
     min_support: int = 30,
     *,
+    score: str | None = None,
     average: Average = None,
+    exclude: Exclude = (),
     count: str | None = None,
     group: str | None = None,
     over: Resampled = None,
@@ -77,39 +78,52 @@ def slices(
         metric: a name or a function of `Outcomes`; accuracy by default.
         depth: how many columns a slice may combine.
         min_support: the fewest samples of a slice.
+        score: in place of `pred`, the column of the positive class's scores. The metric is then
+            "roc_auc" by default, or "log_loss" or "brier".
+        exclude: classes to leave out of the average.
         average: for a metric by class. By default it is the positive one's of two classes, and
             otherwise the macro average.
         count: the column of how many samples each row stands for.
         group: the column of patients or the like. With `over`, as in `ConfusionMatrix.interval`,
             it says what the p-values and intervals take as independent.
         options: `labels`, `positive`, `threshold`, `score_type`, `catch_all`, `ignore_index` and
-            `on_invalid` as in `ConfusionMatrix`; for files also `encoding`, `sheet`, `truth` and
-            `on` as in `read`.
+            `on_invalid` as in `ConfusionMatrix`; for files also those of `read`, such as
+            `truth` and `where`.
 
     >>> site, guess = ["north"] * 40 + ["south"] * 40, [0] * 20 + [1] * 60
     >>> found = slices({"site": site, "guess": guess, "y": [1] * 80}, "guess", "y", by="site")
     >>> found.to_dict()["difference/site=north"]
     -0.5
     """
-    check_options("slices", options, _OF_COUNTING if is_table(data) else _OF_COUNTING + _OF_FILES)
+    check_options(
+        "slices", options, _OF_COUNTING if is_table(data) else _OF_COUNTING + Reading._fields
+    )
     depth, min_support = as_count(depth, "depth"), as_count(min_support, "min_support")
-    measure, request = measure_of("accuracy" if metric is None else metric), Request(level, over)
-    roles = {"pred": pred, "true": true, "count": count}
+    if (pred is None) == (score is None) or true is None:
+        raise TypeError("slices needs true=, and either pred= or score=")
+    request, roles = (
+        Request(level, over),
+        {"pred": pred, "score": score, "true": true, "count": count},
+    )
     names = list(dict.fromkeys(one_or_several(by)))
     if not names:
         raise ValueError("by must name a column at least")
     if is_table(data):
         tally, samples = of_frame(data, roles, names, options, group)
     else:
-        reading = {name: options.pop(name) for name in _OF_FILES if name in options}
+        reading = Reading(**{x: options.pop(x) for x in Reading._fields if x in options})
         columns = names if group is None else [*names, group]
-        with open_files(data, roles | {"by": columns}, options, **reading) as tables:
+        with open_files(data, roles | {"by": columns}, options, reading) as tables:
             tally, samples = of_files(tables, options, has_group=group is not None)
     request = request.settled(tally if samples.group is None else by_group(tally, samples))
     samples = samples if request.over == "groups" else samples._replace(group=None)
-    if measure.has_class_axis(outcomes_of(tally)):
-        measure = measure.averaged(average or MATRIX.usual_average(tally.spec), ())
-    found = search(samples, MetricOfCells(tally, measure.metric), depth, min_support)
+    [measure] = measures_for(tally.spec, metric or ("accuracy" if score is None else "roc_auc"))
+    measure = measure._replace(metric=tally.spec.kind.prepared(tally, measure.metric))
+    if measure.has_class_axis(summary_of(tally)):
+        usual = "macro" if one_or_several(exclude) else MATRIX.usual_average(tally.spec)
+        measure = measure.averaged(average or usual, exclude)
+    of_cells = (MetricOfCells if score is None else MetricOfScores)(tally, measure.metric)
+    found = search(samples, of_cells, depth, min_support)
     return slice_report(tally, samples, measure, found, request, digits, min_support)
 
 
@@ -163,27 +177,29 @@ def slice_report(
     digits: int,
     min_support: int,
 ) -> SliceReport:
-    whole, size = outcomes_of(tally), max(len(found.names), 1)
+    whole, size = summary_of(tally), max(len(found.names), 1)
     by_slice = empty_tally(changed(tally.spec, groups=size)).with_chunks([found.cells])
-    outcomes = outcomes_of(by_slice, True)
+    outcomes = summary_of(by_slice, True)
     figures = Figures(tally if samples.group is None else by_group(tally, samples), request)
     if samples.group is not None:
         parts = [by_group(tally, samples, samples.is_in(*x)) for x in found.members]
-        values = np.array([Figures(x, request).of(measure, outcomes_of(x)) for x in parts])
+        values = np.array([Figures(x, request).of(measure, summary_of(x)) for x in parts])
     elif measure.metric.definition is None:  # a user's function need not handle a leading axis
         values = np.array([figures.of(measure, one_table(outcomes, (x,))) for x in range(size)])
     else:
         values = figures.of(measure, outcomes)
     if measure.metric.definition is not None:
         values[measure.metric.is_undefined(outcomes)[: len(values)]] = np.nan
-    supports, differences = outcomes.support.sum(-1).tolist(), found.differences.tolist()
+    supports = np.bincount(found.cells.table, found.cells.amount, size).astype(np.int64).tolist()
+    differences = found.differences.tolist()
     lines = zip(found.names, values, differences, found.p.tolist(), supports, strict=False)
     rows = [Row(name, [as_figure(x), (gap,), (p,)], support) for name, x, gap, p, support in lines]
-    average = measure.metric.average
+    average = None if measure.metric.is_of_scores else measure.metric.average
+    exclude = measure.metric.options.get("exclude", ())
     title = measure.column.title + ("" if average in (None, "binary") else f" ({average})")
     overall = {measure.column._replace(title=title): as_figure(figures.of(measure, whole))}
     said = [
-        *notes_on_averages(tally.spec.reported, whole, average, (), False),
+        *notes_on_averages(tally.spec.reported, whole, average, exclude, False),
         *assumptions(tally.spec),
     ]
     notes = [
@@ -199,7 +215,7 @@ def slice_report(
         columns,
         rows,
         _overall=overall,
-        _counts=figures.counts(whole.support.sum().item()),
+        _counts=figures.counts(tally.cells.amounts.sum().item()),
         _digits=digits,
         _notes=notes + [x for x in figures.notes() if x not in said],
     )

@@ -9,6 +9,7 @@ import json
 import math
 import os
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from PIL import Image, ImageOps
 
 from cmcore._core import limits
 from cmcore._core.arrays import HostArray
+from cmcore._core.classes import is_missing
 from cmcore._core.samples import Samples
 from cmcore._data.columns import library_of
 from cmcore._display.explorer import Preview
@@ -23,7 +25,8 @@ from cmcore._display.text import visible
 from cmcore._engine.registry import on_host
 
 MOST_IN_A_CELL = 12
-MOST_LISTED, _MOST_PACKED_BYTES = 1_000_000, 4_000_000  # of the list of all ids
+# Of the list of all ids: its samples, their codes in all tables, and its bytes once it is packed.
+MOST_LISTED, _MOST_CODES, _MOST_PACKED_BYTES = 1_000_000, 2**25, 8_000_000
 _BYTES_BESIDE_AN_ID = 24
 _LONGEST_ID = 200
 
@@ -36,8 +39,9 @@ class Candidates(NamedTuple):
     samples: HostArray
     cells: HostArray
     scores: HostArray
-    tier: HostArray  # those of the view of all groups get room first
+    tier: HostArray  # errors get room before hits, and the view of all groups before the others
     worth: HostArray
+    owner: HostArray  # the true class or the label, each of which gets as much room
 
 
 class PageSamples(NamedTuple):
@@ -47,6 +51,7 @@ class PageSamples(NamedTuple):
     is_wrong: HostArray
     candidates: Candidates
     has_labels: bool = False
+    lowest_start: int | None = None  # of a slider's stops
 
 
 def most_confident(
@@ -60,14 +65,9 @@ def most_confident(
     is_first = is_pooled | ((ranks[1] < MOST_IN_A_CELL) & (views > 0))
     rank, count = (np.where(is_pooled, *pair)[is_first] for pair in (ranks, counts))
     # The examples of a large confusion are worth more than the only one of a small one.
-    worth = np.where(is_hit[is_first], 1, count) / (rank + 1)
-    return Candidates(
-        samples[is_first],
-        cells[is_first],
-        scores[is_first],
-        ~is_pooled[is_first],
-        worth - is_hit[is_first] * 1e-9,
-    )
+    worth, tier = count / (rank + 1), 2 * ~is_pooled[is_first] + is_hit[is_first]
+    own = cells[is_first]
+    return Candidates(samples[is_first], own, scores[is_first], tier, worth, owner=own // 4)
 
 
 def _ranks(cells: HostArray) -> tuple[HostArray, HostArray]:
@@ -85,8 +85,9 @@ def examples_of(
 ) -> tuple[dict[str, Any], list[str]]:
     """Lists with an entry for each example, and notes on limits."""
     kept, found, notes = samples.kept, samples.candidates, []
-    check_preview(preview, kept)
-    wanted = np.lexsort((-found.worth, found.tier))
+    by_worth = np.lexsort((-found.worth, found.tier))
+    turns = _ranks((4 * found.owner.astype(np.int64) + found.tier)[by_worth])[0]
+    wanted = by_worth[np.lexsort((turns, found.tier[by_worth]))]
     ids, spent = [], 0
     for given in kept.ids[
         found.samples[wanted[: limits.PAGE_ID_BYTES // _BYTES_BESIDE_AN_ID]]
@@ -96,7 +97,7 @@ def examples_of(
             break
         ids.append(given)
     if len(ids) < wanted.size:
-        notes.append(f"To stay small, the page has {len(ids):,} examples; cm.examples() gives all.")
+        notes.append(f"To stay small, the page has {len(ids):,} examples.")
 
     previews: list[dict[str, str] | None] = [None] * len(ids)
     for number, given in enumerate(ids if preview is not None else ()):
@@ -111,7 +112,9 @@ def examples_of(
 
     order = np.argsort(wanted[: len(ids)])
     chosen = wanted[order]
-    own, tables = found.samples[chosen], samples.codes.shape[1]
+    own, listed = found.samples[chosen], _all_ids(samples)
+    if listed["listed"] is None and len(samples.codes):
+        notes.append("There are too many samples for the page to list all their ids.")
     scores = [
         float(f"{x:.3g}") if math.isfinite(x) else None for x in found.scores[chosen].tolist()
     ]
@@ -126,26 +129,37 @@ def examples_of(
         "score": scores if any(x is not None for x in scores) else None,
         "place": kept.details[own].round(3).tolist() if kept.details.shape[1] else None,
         "preview": None if preview is None else [previews[number] for number in order.tolist()],
-        **_all_ids(samples, tables),
+        **listed,
     }, notes
 
 
-def _all_ids(samples: PageSamples, tables: int) -> dict[str, Any]:
-    """Packed, for a cell's ids to be copied: those of all samples, of the errors, or of none."""
-    for scope, wanted in (
-        ("all", np.arange(len(samples.codes))),
-        ("errors", np.flatnonzero(samples.is_wrong)),
+def _all_ids(samples: PageSamples) -> dict[str, Any]:
+    """Packed, for a cell's ids to be copied: those of all samples if they fit, or else fewer."""
+    codes, start = samples.codes, samples.lowest_start
+    if (start is None or codes.size <= _MOST_PACKED_BYTES // 2) and (
+        packed := _packed(samples, slice(None))
     ):
-        if 0 < wanted.size * tables <= MOST_LISTED:
-            listed = [
-                samples.kept.ids[wanted].astype(np.dtypes.StringDType()),
-                samples.views[wanted],
-                samples.codes[wanted].T,
-            ]
-            text = json.dumps([x.tolist() for x in listed], separators=(",", ":"))
-            if len(packed := gzip.compress(text.encode(), 4, mtime=0)) <= _MOST_PACKED_BYTES:
-                return {"listed": scope, "packed": base64.b64encode(packed).decode()}
-    return {"listed": None}
+        return {"listed": "all", **packed}
+    if start is None:
+        packed = _packed(samples, samples.is_wrong)
+        return {"listed": packed and "errors", **(packed or {})}
+    # Most entries are negatives below the threshold. With one code for them all, they pack well.
+    is_low = (codes >= 0) & (codes < 2 * start) & (codes % 2 == 0)
+    packed = _packed(samples._replace(codes=codes * ~is_low), slice(None))
+    return {"listed": packed and "all", "lowestStop": start, **(packed or {})}
+
+
+def _packed(samples: PageSamples, wanted: Any) -> dict[str, Any] | None:
+    codes = samples.codes[wanted]
+    if not 0 < len(codes) <= MOST_LISTED or codes.size > _MOST_CODES:
+        return None
+    ids = samples.kept.ids[wanted].astype(np.dtypes.StringDType())
+    text = json.dumps([ids.tolist(), samples.views[wanted].tolist()], separators=(",", ":"))
+    parts = text.encode(), codes.T.astype(codes.dtype.newbyteorder("<")).tobytes()
+    packed = [gzip.compress(x, 2, mtime=0) for x in parts]
+    if sum(map(len, packed)) > _MOST_PACKED_BYTES:
+        return None
+    return {"packed": [base64.b64encode(x).decode() for x in packed], "codeBytes": codes.itemsize}
 
 
 def _text(given: int | str) -> str:
@@ -159,8 +173,15 @@ def as_typed(text: str) -> str:
 
 
 def check_preview(preview: Any, kept: Samples) -> None:
-    """A pandas Series is looked up by its index, and default ids are positions."""
-    if library_of(preview) != "pandas" or not hasattr(preview, "iloc"):
+    """A pandas Series is looked up by its index, and a list by position, as default ids are."""
+    is_series = library_of(preview) == "pandas" and hasattr(preview, "iloc")
+    is_keyed = preview is None or callable(preview) or isinstance(preview, Mapping) or is_series
+    if not (is_keyed or kept.are_numbered or _are_positions(kept, len(preview))):
+        raise ValueError(
+            "preview is a list, and the samples' ids are not their positions; if it is in the "
+            "samples' order, give dict(zip(ids, items)), and if ids index it, lambda i: items[i]"
+        )
+    if not is_series:
         return
     if kept.are_numbered and not np.array_equal(preview.index, np.arange(len(preview))):
         raise ValueError(
@@ -171,12 +192,19 @@ def check_preview(preview: Any, kept: Samples) -> None:
         raise ValueError("the index of preview repeats, so it does not say which sample is which")
 
 
+def _are_positions(kept: Samples, size: int) -> bool:
+    ids = kept.ids
+    if ids.dtype.kind != "i" or kept.seen != size:
+        return False
+    return bool((np.diff(ids) > 0).all() and (ids >= 0).all() and (ids < size).all())
+
+
 def preview_of(preview: Any, given: int | str) -> dict[str, str] | None:
     try:
         found = preview(given) if callable(preview) else preview[given]
-        if found is None:
+        if is_missing(found):
             return None
-        if isinstance(found, (str, int, float)):
+        if isinstance(found, (str, int, float, np.number)):
             text = str(found)
             text = text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
             return {"text": as_typed(text)}

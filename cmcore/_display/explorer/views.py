@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +14,16 @@ from cmcore._core.cells import Cells, Chunk, SparseCells, of_chunks
 from cmcore._core.classes import Classes
 from cmcore._core.combining import places_by_label
 from cmcore._core.errors import InputError
+from cmcore._core.positive import positive_class, said_positive
 from cmcore._core.samples import by_confidence
 from cmcore._core.spec import Spec
 from cmcore._core.tally import Tally
 from cmcore._display.explorer.examples import PageSamples, most_confident
 from cmcore._display.shown_classes import select
 from cmcore._display.text import format_count, with_visible_spaces
-from cmcore.metrics._calls import resolve
+from cmcore.metrics._calls import MetricCall, resolve
 from cmcore.metrics._define import coverage, positive_position
+from cmcore.metrics._outcomes import Outcomes, outcomes_of, proper_classes
 
 MOST_CLASSES = 32_768
 _COLUMNS = {"Precision": "precision", "Recall": "recall", "F1": "f1"}
@@ -32,6 +33,7 @@ _HEADLINE = {
     "Macro F1": resolve("f1", average="macro", zero_division=math.nan),
     "Kappa": resolve("kappa", zero_division=math.nan),
 }
+_F1_OF_POSITIVE = resolve("f1", average="binary", zero_division=math.nan)
 _HEADLINE_OF_MATCHES = {
     **{
         title: resolve(name, average="micro", zero_division=math.nan)
@@ -46,6 +48,7 @@ class Selection(NamedTuple):
 
     classes: HostArray
     groups: HostArray
+    used_groups: int  # with those that it has no room for
 
     @classmethod
     def of(cls, tally: Tally, baseline: Tally | None) -> Selection:
@@ -56,23 +59,58 @@ class Selection(NamedTuple):
                 is_used[pred] = is_used[true] = True
         check_size(int(is_used.sum()), MOST_CLASSES, "classes that occur")
         is_used[0] |= not is_used.any()
-        return cls(np.flatnonzero(is_used), worst_groups(tally, np.not_equal))
+        groups, used = np.zeros(0, int), groups_in_use(tally)
+        if used.size:
+            metric = _headline(spec)[ranked_by(spec)]
+            is_many = used.size > limits.PAGE_GROUPS
+            figures = _figure(metric, outcomes_of(tally, True)) if is_many else None
+            groups = worst_groups(used, figures, limits.PAGE_GROUPS)
+        return cls(np.flatnonzero(is_used), groups, used.size)
 
 
-def worst_groups(
-    tally: Tally,
-    is_wrong: Callable[[HostArray, HostArray], HostArray],
-    room: int = limits.PAGE_GROUPS,
-) -> HostArray:
-    """The positions of those with the highest error rates. `is_wrong` takes rows and columns."""
-    spec = tally.spec
-    sizes, errors = np.zeros((2, spec.shape[0] // spec.tables))
-    for table, row, true, amount in tally.cells.chunks() if spec.groups else ():
-        np.add.at(sizes, table // spec.tables, amount)
-        np.add.at(errors, table // spec.tables, amount * is_wrong(row, true))
-    groups = np.flatnonzero(sizes)
-    order = np.argsort(-errors[groups] / sizes[groups], kind="stable")
-    return np.sort(groups[order[: min(room, limits.PAGE_GROUPS)]])
+def groups_in_use(tally: Tally) -> HostArray:
+    is_used = np.zeros(tally.spec.shape[0] // tally.spec.tables, bool)
+    for table, _, _, _ in tally.cells.chunks() if tally.spec.groups else ():
+        is_used[table // tally.spec.tables] = True
+    return np.flatnonzero(is_used)
+
+
+def worst_groups(used: HostArray, figures: HostArray | None, room: int) -> HostArray:
+    """Those with the lowest figures, of which NaN is last. Without figures, all must fit."""
+    if figures is None:
+        return used
+    return np.sort(used[np.argsort(figures[used], kind="stable")[:room]])
+
+
+def note_on_groups(shown: int, used: int, title: str) -> list[str]:
+    note = f"Of {used:,} groups, the page has the {shown:,} where {title} is lowest."
+    return [note] if shown < used else []
+
+
+def _headline(spec: Spec) -> dict[str, MetricCall]:
+    metrics = _HEADLINE_OF_MATCHES if spec.has_background else _HEADLINE
+    if spec.kind.usual_average(spec) == "binary":
+        with contextlib.suppress(InputError):  # the page has both classes' figures in any case
+            name = spec.reported.label(positive_class(spec.reported, said_positive(spec)))
+            metrics = dict(
+                (f"F1 of {name}", _F1_OF_POSITIVE) if title == "Macro F1" else (title, metric)
+                for title, metric in metrics.items()
+            )
+    return metrics if spec.catch_all is None else metrics | {"Coverage": resolve(coverage)}
+
+
+def ranked_by(spec: Spec) -> str:
+    """The title of the figure that says which groups are the worst."""
+    of_positive = (title for title, x in _headline(spec).items() if x is _F1_OF_POSITIVE)
+    return "F1" if spec.has_background else next(of_positive, "Accuracy")
+
+
+def _figure(metric: MetricCall, outcomes: Outcomes) -> HostArray:
+    """Without anything to find, F1 is 0 whatever the model does, so it is left undefined."""
+    sought = outcomes.support[..., : proper_classes(outcomes)].sum(-1)
+    if metric.average == "binary":
+        sought = outcomes.support[..., positive_position(outcomes)]
+    return np.where((sought == 0) & (metric.name == "f1"), np.nan, metric.of(outcomes))
 
 
 def check_size(size: int, most: int, what: str) -> None:
@@ -90,6 +128,11 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
     spec, notes = tally.spec, []
     if spec.has_background:
         notes.append("Precision, recall and F1 at the top are micro averages.")
+    if spec.catch_all is not None:
+        notes.append(
+            f"“{spec.reported.extra}” takes the predictions that are none of the classes. They "
+            "count as wrong, and coverage is the share of all the others."
+        )
     tables = _tables(tally, selection.groups)
     others: list[SparseCells | None] = [None] * len(tables)
     if baseline is not None:
@@ -102,12 +145,7 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
         {"name": name, **_view(spec, table, other, selection.classes)}
         for name, table, other in zip(names, tables, others, strict=True)
     ]
-    if spec.groups and selection.groups.size == limits.PAGE_GROUPS < spec.groups.size:
-        notes.append(
-            f"Of {spec.groups.size:,} groups, the menu has the {limits.PAGE_GROUPS} with the "
-            "highest "
-            f"error rates."
-        )
+    notes += note_on_groups(selection.groups.size, selection.used_groups, ranked_by(spec))
     if unused := spec.reported.size - selection.classes.size:
         notes.append(f"{unused:,} classes without samples are left out.")
 
@@ -123,6 +161,7 @@ def page_data(tally: Tally, baseline: Tally | None, selection: Selection) -> dic
         "rowsAreTrue": spec.rows == "true",
         "unit": "weight" if spec.weighted else spec.kind.unit,
         "cluster": select(spec, compact, None, "cluster").positions.tolist(),
+        "rankedBy": ranked_by(spec),
         "views": views,
         "notes": notes,
     }
@@ -135,7 +174,8 @@ def samples_of_cells(tally: Tally, selection: Selection) -> PageSamples:
     pred, true = np.divmod(kept.cells[:, 0], spec.reported.size)
     cells, views = _keys(selection.classes, pred, true), view_numbers(kept.groups, selection.groups)
     chosen = most_confident(np.arange(cells.size), cells, views, pred == true, kept.scores[:, 0])
-    return PageSamples(kept, views, cells[:, None], pred != true, chosen)
+    chosen = chosen._replace(owner=true[chosen.samples])
+    return PageSamples(kept, views, cells[:, None].astype(np.int32), pred != true, chosen)
 
 
 def view_numbers(groups: HostArray, listed: HostArray) -> HostArray:
@@ -170,20 +210,10 @@ def _view(
 ) -> dict[str, Any]:
     now = spec.kind.outcomes(spec, table)
     before = None if other is None else spec.kind.outcomes(spec, other)
-    metrics = _HEADLINE_OF_MATCHES if spec.has_background else _HEADLINE
-    if spec.kind.usual_average(spec) == "binary":
-        with contextlib.suppress(InputError):  # the page has both classes' figures in any case
-            name = spec.reported.label(positive_position(now))
-            of_positive = resolve("f1", average="binary", zero_division=math.nan)
-            metrics = dict(
-                (f"F1 of {name}", of_positive) if title == "Macro F1" else (title, metric)
-                for title, metric in metrics.items()
-            )
-    if spec.catch_all is not None:
-        metrics = metrics | {"Coverage": resolve(coverage)}
     headline: list[dict[str, Any]] = []
-    for title, metric in metrics.items():
-        value, change = metric.of(now), before and metric.of(now) - metric.of(before)
+    for title, metric in _headline(spec).items():
+        value = _figure(metric, now)
+        change = before and value - _figure(metric, before)
         headline.append(
             {"title": title, "value": listed_rates(value), "change": listed_rates(change)}
         )

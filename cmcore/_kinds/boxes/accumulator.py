@@ -18,6 +18,8 @@ from cmcore._core.tracing import runs_as_written
 from cmcore._data.discovery import find_labels
 from cmcore._data.named_axes import check_same_rows
 from cmcore._display.text import number_text
+from cmcore._kinds.boxes.coco import ImageFiles
+from cmcore._kinds.boxes.files import read_images
 from cmcore._kinds.boxes.images import labels_of_images
 from cmcore._kinds.boxes.matching import match_boxes
 from cmcore._kinds.boxes.ranking import BoxSweep, average_precisions
@@ -42,7 +44,7 @@ class BoxKind(MatchKind):
         "box_format": "xyxy",
         "ranked_from": None,  # of counts stored before version 4: the least score that was kept
     }
-    inner_options = ("ranked_from",)
+    inner_options = (*MatchKind.inner_options, "ranked_from")
     unit, units = "box", "boxes"
     statistics = BoxStatistics("images")
     mismatches = "box_format, units"
@@ -172,6 +174,24 @@ class BoxConfusionMatrix(SquareAccumulator, OverlapMetrics):
         """
         match = functools.partial(match_boxes, preds=preds, targets=targets)
         return cls._over(holder_of_matches(BOXES, (preds, targets), match, group, ids, options))
+
+    @classmethod
+    def from_files(
+        cls, *, preds: Any, targets: Any, encoding: str = "utf-8", **options: Any
+    ) -> Self:
+        """Counts COCO's results and annotations, as paths or loaded, or two folders of YOLO's.
+
+        It keeps the samples, with the images' ids. `options` are the constructor's.
+        """
+        return cls._of_files(read_images(preds, targets, options, encoding))
+
+    @classmethod
+    def _of_files(cls, files: ImageFiles) -> Self:
+        options: Options = {"keep_samples": True} | files.options
+        if options["keep_samples"]:
+            are_numbers = all(isinstance(x, int) for x in files.ids)
+            options["ids"] = files.ids if are_numbers else list(map(str, files.ids))
+        return cls.from_data(preds=files.preds, targets=files.targets, **options)
 
     @runs_as_written
     def update(self, preds: Any, targets: Any, *, group: Any = None, ids: Any = None) -> None:

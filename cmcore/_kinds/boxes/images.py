@@ -18,7 +18,7 @@ from cmcore._engine.registry import backend_named, on_host
 from cmcore._engine.shapes import TARGETS
 
 _KEYS = ("image_id", "file_name")  # by which images pair, if both sides have one
-_FIELDS = ("boxes", "labels", "scores", "iscrowd", "overlaps", "mask")
+_FIELDS = ("boxes", "labels", "scores", "iscrowd", "area", "overlaps", "mask")
 
 Images = Sequence[Mapping[str, Any]]
 
@@ -32,6 +32,7 @@ class Objects(NamedTuple):
     edges: HostArray  # rows of left, top, right, bottom and area
     score: HostArray  # of a truth, whether it is a crowd
     is_valid: HostArray
+    area: HostArray  # that decides its size: a truth's own if it has one, or else the box's
 
 
 class Scene(NamedTuple):
@@ -39,6 +40,7 @@ class Scene(NamedTuple):
     truths: Objects
     images: int
     overlaps: dict[int, HostArray]  # by image, where they were given
+    ids: Sequence[Any]  # the images' own if all have one, or else their positions
 
 
 def read_scene(spec: Spec, preds: Any, targets: Any) -> Scene:
@@ -59,7 +61,9 @@ def read_scene(spec: Spec, preds: Any, targets: Any) -> Scene:
     if spec.on_invalid == "raise":
         sides[0].check(spec, ~detections.is_valid & ~(detections.score < least))
         sides[1].check(spec, ~truths.is_valid)
-    return Scene(detections, truths, len(preds), overlaps)
+    ids = [image.get("image_id") for image in targets]
+    ids = list(range(len(ids)) if any(x is None for x in ids) else map(label_or_none, ids))
+    return Scene(detections, truths, len(preds), overlaps, ids)
 
 
 def _in_order_of(targets: Images, preds: Images) -> Images:
@@ -184,7 +188,15 @@ class _Side:
         edges, is_box = _edges(self.boxes, spec.arguments["box_format"])
         self._is_padding = self._padding()
         is_valid = is_box & ~self._is_unknown & ~np.isnan(self._scores) & ~self._is_padding
-        return Objects(self._image, label, self.boxes, edges, self._scores, is_valid)
+        area = self._areas(edges[4]) if self._name == "targets" else edges[4]
+        return Objects(self._image, label, self.boxes, edges, self._scores, is_valid, area)
+
+    def _areas(self, of_boxes: HostArray) -> HostArray:
+        is_lacking = np.array([x.get("area") is None for x in self._images], bool)
+        if is_lacking.all():
+            return of_boxes
+        own = self._numbers("area", 1, set(np.flatnonzero(is_lacking).tolist()))[:, 0]
+        return np.where(is_lacking[self._image] | np.isnan(own), of_boxes, own)
 
     def _padding(self) -> Array:
         """Boxes of zeros without a score, where those fill images up to one length."""

@@ -37,12 +37,29 @@ def _are_ranked(spec: Spec, detections: Objects) -> HostArray:
     most, least = spec.arguments["max_detections"], spec.arguments["ranked_from"]
     is_ranked = detections.is_valid & (True if least is None else detections.score >= least)
     if most is not None and np.bincount(detections.image, minlength=1).max() > most:
-        places = np.flatnonzero(is_ranked)
-        keys = detections.image[places] * spec.reported.size + detections.label[places]
-        order = np.lexsort((-detections.score[places], keys))
-        rank = np.arange(order.size) - np.searchsorted(keys[order], keys[order])
-        is_ranked[places[order[rank >= most]]] = False
+        is_ranked &= ranks_in_images(detections, is_ranked) < most
     return is_ranked
+
+
+def ranks_in_images(detections: Objects, is_kept: HostArray) -> HostArray:
+    """How many kept detections of its class and image come before each one that is kept."""
+    places, ranks = np.flatnonzero(is_kept), np.zeros(is_kept.size, np.int64)
+    labels = detections.label[places]
+    keys = detections.image[places] * (labels.max(initial=0) + 1) + labels
+    order = np.lexsort((-detections.score[places], keys))
+    ranks[places[order]] = np.arange(order.size) - np.searchsorted(keys[order], keys[order])
+    return ranks
+
+
+def overlapping(scene: Scene, is_usable: HostArray, least: float) -> _Candidates:
+    """All the pairs of one class that overlap enough."""
+    none, room = np.zeros(0, np.int64), np.full(scene.images, 2**62)
+    parts = [(none, none, none), *_of_boxes(scene, is_usable, least, room)]
+    found, truth, overlap = map(np.concatenate, zip(*parts, strict=True))
+    is_pair = scene.truths.is_valid[truth] & (
+        scene.detections.label[found] == scene.truths.label[truth]
+    )
+    return found[is_pair], truth[is_pair], overlap[is_pair]
 
 
 def _paired(spec: Spec, scene: Scene, is_kept: HostArray) -> Pairs:

@@ -60,13 +60,16 @@ def average_precisions(tally: Tally) -> HostArray:
     areas = np.full(found.truths.size + 1, np.nan)
     for label, is_hit in enumerate(np.split(found.is_hit[order], ends[:-1])):
         if found.truths[label]:
-            hits = np.arange(1, np.count_nonzero(is_hit) + 1)
-            precision = np.append(hits / (np.flatnonzero(is_hit) + 1), 0)
-            best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-            areas[label] = best_from_here[
-                np.searchsorted(hits / found.truths[label], RECALLS)
-            ].mean()
+            areas[label] = interpolated_area(is_hit, found.truths[label])
     return areas
+
+
+def interpolated_area(is_hit: HostArray, truths: int) -> float:
+    """The mean, over 101 recalls, of the best precision at that recall or above."""
+    places = np.flatnonzero(is_hit)
+    hits = np.arange(1, places.size + 1)
+    best_from_here = np.maximum.accumulate(np.append(hits / (places + 1), 0)[::-1])[::-1]
+    return float(best_from_here[np.searchsorted(hits / truths, RECALLS)].mean())
 
 
 def histograms_of_detections(found: Detections) -> tuple[HostArray, HostArray]:

@@ -12,7 +12,7 @@ import numpy as np
 from cmcore._core.arrays import HOST_OPS, Array, HostArray
 from cmcore._core.cells import Cells
 from cmcore._core.classes import Classes, Label
-from cmcore._core.options import FilePath, Over, Rows, as_count, check_choice
+from cmcore._core.options import FilePath, Over, Rows, Skip, as_count, check_choice
 from cmcore._core.samples import Samples, by_confidence
 from cmcore._core.spec import Spec
 from cmcore._core.tally import in_layout, left_out
@@ -220,6 +220,7 @@ class SquareAccumulator(DrawnAccumulator):
         preview: Preview | None = None,
         title: str = "Confusion matrix",
         preview_bytes: int = PREVIEW_BYTES,
+        group_mean: bool | Skip = False,
     ) -> str:
         """An explorer as one page, which opens offline and also shows in a notebook.
 
@@ -230,12 +231,13 @@ class SquareAccumulator(DrawnAccumulator):
                 image: an array, a Pillow image, a file's bytes or its `pathlib.Path`.
             title: the page's heading.
             preview_bytes: how much previews may add to the page.
+            group_mean: adds a table of means over groups, such as cases, as in `report`.
         """
         if baseline is not None and getattr(baseline, "_kind", None) is not self._kind:
             raise TypeError(
                 f"these counts and the baseline must be two {type(self).__name__} objects"
             )
-        options = PageOptions(title, preview, preview_bytes)
+        options = PageOptions(title, preview, preview_bytes, group_mean)
         with reading_all([self._holder, (baseline or self)._holder]) as (tally, other):
             return matrix_page(tally, None if baseline is None else other, options, path)
 

@@ -11,13 +11,12 @@ from cmcore._core.arguments import Groups, IgnoreIndex
 from cmcore._core.arrays import HOST_OPS, Array, Device, HostArray
 from cmcore._core.classes import Label, Labels
 from cmcore._core.kind import COUNTS
-from cmcore._core.options import FilePath, Framework, OnInvalid, Rows, ScoreType, check_choice
+from cmcore._core.options import FilePath, Framework, OnInvalid, Rows, ScoreType, Skip, check_choice
 from cmcore._core.samples import unpacked_cells
 from cmcore._core.tally import Tally, in_layout, tables_of
 from cmcore._display.explorer import PREVIEW_BYTES, Preview
 from cmcore._display.explorer.labels import NO_SLIDER
 from cmcore._display.explorer.page import PageOptions, labels_page
-from cmcore._display.explorer.views import listed_rates
 from cmcore._display.text import TextTable
 from cmcore._engine.shapes import Batch
 from cmcore._kinds.base import ArrayAccumulator, answer_asked, listed_ids, outcomes_as_frame
@@ -204,6 +203,7 @@ class MultilabelConfusionMatrix(
         preview: Preview | None = None,
         title: str = "Labels",
         preview_bytes: int = PREVIEW_BYTES,
+        group_mean: bool | Skip = False,
     ) -> str:
         """An explorer as one page, with a table of the labels and each one's matrix.
 
@@ -211,7 +211,11 @@ class MultilabelConfusionMatrix(
         """
         with self._holder.reading() as tally:
             return labels_page(
-                tally, NO_SLIDER, _exact_match, PageOptions(title, preview, preview_bytes), path
+                tally,
+                NO_SLIDER,
+                _exact_match,
+                PageOptions(title, preview, preview_bytes, group_mean),
+                path,
             )
 
     def to_pandas(self) -> pandas.DataFrame:
@@ -229,8 +233,8 @@ class MultilabelConfusionMatrix(
         )
 
 
-def _exact_match(tally: Tally) -> dict[str, Any]:
+def _exact_match(tally: Tally, by_group: bool) -> dict[str, Array]:
     """For the explorer."""
     if tally.samples is None:
         return {}
-    return {"exactMatch": listed_rates(mean_of_samples(tally, EXACT_MATCH))}
+    return {"exactMatch": mean_of_samples(tally, EXACT_MATCH, by_group)}

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from cmcore._core import limits
+from cmcore._core.arrays import HostArray
 from cmcore._core.classes import as_number_if_spelt, parse_classes
 from cmcore._core.errors import FileRow, Hint, InputError, InvalidLabelError
 from cmcore._core.kind import Options
@@ -23,9 +24,10 @@ from cmcore._core.samples import check_room
 from cmcore._data.discovery import find_labels
 from cmcore._data.from_data import with_groups
 from cmcore._engine.holder import Holder
+from cmcore._engine.host_values import Coded
 from cmcore._engine.shapes import Batch
 from cmcore._files.batches import counts_of, groups_of, ids_of, read_rows
-from cmcore._files.tables import Tables
+from cmcore._files.tables import FileRows, Tables
 from cmcore._kinds.multilabel.kind import tags_from_data
 
 _MOST_FOUND = 2**15
@@ -36,37 +38,58 @@ _ITEMS = re.compile(rf"\s*(?:(?:{_ITEM})(?:\s*,\s*|\s+|$))*")
 _BRACKETS = ("[]", "{}", "()")
 
 
+class TagCells:
+    """The tags in some columns of a file. It gives `options` the labels."""
+
+    def __init__(
+        self, tables: Tables, rows: FileRows, roles: Sequence[str], options: Options
+    ) -> None:
+        sides = [rows.columns[role] for role in roles]
+        has_labels = options.get("labels") is not None or options.get("num_labels") is not None
+
+        def place_of(cell: str) -> FileRow:
+            is_it = [x.translate(np.array([c == cell for c in x.categories], bool)) for x in sides]
+            return tables.place_of(rows, int(np.argmax(np.any(is_it, axis=0))))
+
+        try:
+            tags, width = tags_in_cells([x for side in sides for x in side.categories], has_labels)
+        except UnclearTagsError as error:
+            raise place_of(error.args[0]).error(*error.args[1:]) from None
+        positions = _positions(tags, width, options)
+        self._size, self.are_found = options["num_labels"], not has_labels and width is None
+        self._listed: dict[str, list[int] | None] = {}
+        for cell, own in tags.items():
+            strays = [tag for tag in own or () if tag not in positions]
+            if (own is None or strays) and options.get("on_invalid") != "skip":
+                cause = "tags are missing; [] means none"
+                if strays:
+                    cause = f"the tag {strays[0]!r} is not among the labels"
+                raise place_of(cell).error(cause, kind=InvalidLabelError)
+            self._listed[cell] = None if own is None or strays else [positions[tag] for tag in own]
+        for role, side in zip(roles, sides, strict=True):
+            if side.categories == [""] and not has_labels:
+                raise InputError(
+                    f"the column {tables.wanted[role].name!r} is empty in every row",
+                    Hint("; if no sample has a tag there, give {}", "labels=[...]"),
+                )
+
+    def indicators(self, side: Coded, part: Any = slice(None)) -> HostArray:
+        used, places = np.unique(side.codes[part], return_inverse=True)
+        table = np.zeros((used.size, self._size), np.int8)
+        for row, code in zip(table, used.tolist(), strict=True):
+            own = self._listed[side.categories[code]]
+            if own is None:
+                row[:] = -1  # which is invalid
+            else:
+                row[own] = 1
+        return table[places]
+
+
 def count_tags(tables: Tables, given: Options) -> Holder:
-    rows, options = read_rows(tables, given, are_classes=False), dict(given)
-    sides = [rows.columns[role] for role in _SIDES]
-    has_labels = options.get("labels") is not None or options.get("num_labels") is not None
-
-    def place_of(cell: str) -> FileRow:
-        is_it = [x.translate(np.array([c == cell for c in x.categories], bool)) for x in sides]
-        return tables.place_of(rows, int(np.argmax(is_it[0] | is_it[1])))
-
-    try:
-        tags, width = tags_in_cells([x for side in sides for x in side.categories], has_labels)
-    except UnclearTagsError as error:
-        raise place_of(error.args[0]).error(*error.args[1:]) from None
-    positions = _positions(tags, width, options)
-    listed: dict[str, list[int] | None] = {}
-    for cell, own in tags.items():
-        strays = [tag for tag in own or () if tag not in positions]
-        if (own is None or strays) and options.get("on_invalid") != "skip":
-            cause = "tags are missing; [] means none"
-            if strays:
-                cause = f"the tag {strays[0]!r} is not among the labels"
-            raise place_of(cell).error(cause, kind=InvalidLabelError)
-        listed[cell] = None if own is None or strays else [positions[tag] for tag in own]
-    for role, side in zip(_SIDES, sides, strict=True):
-        if side.categories == [""] and not has_labels:
-            raise InputError(
-                f"the column {tables.wanted[role].name!r} is empty in every row",
-                Hint("; if no sample has a tag there, give {}", "labels=[...]"),
-            )
-
-    size, ids, counts = options["num_labels"], ids_of(tables, rows), counts_of(tables, rows)
+    rows = read_rows(tables, given, are_classes=False)
+    options = {name: x for name, x in given.items() if name != "multilabel"}
+    tags, sides = TagCells(tables, rows, _SIDES, options), [rows.columns[x] for x in _SIDES]
+    ids, counts = ids_of(tables, rows), counts_of(tables, rows)
     group, later = with_groups(groups_of(tables, rows, options), options)
 
     order = np.arange(counts.size)
@@ -74,29 +97,18 @@ def count_tags(tables: Tables, given: Options) -> Holder:
         check_room(int(counts.sum()))
         order = np.repeat(order, counts.astype(np.int64))
 
-    def indicators(side: Any, part: Any) -> Any:
-        used, places = np.unique(side.codes[part], return_inverse=True)
-        table = np.zeros((used.size, size), np.int8)
-        for row, code in zip(table, used.tolist(), strict=True):
-            own = listed[side.categories[code]]
-            if own is None:
-                row[:] = -1  # which is invalid
-            else:
-                row[own] = 1
-        return table[places]
-
     def counted(start: int) -> Holder:
         part = order[start : start + step]
         own = group and replace(group, codes=group.codes[part])
-        batch = Batch(indicators(sides[0], part), indicators(sides[1], part), group=own)
+        batch = Batch(tags.indicators(sides[0], part), tags.indicators(sides[1], part), group=own)
         if ids is not None:
             return tags_from_data(batch, options | {"class_axis": 1}, ids=ids[part])
         repeats = None if options.get("keep_samples") else counts[part]
         return tags_from_data(batch, options | {"class_axis": 1}, counts=repeats)
 
-    step = max(limits.TAGS_AT_ONCE // size, 1)
+    step = max(limits.TAGS_AT_ONCE // options["num_labels"], 1)
     holder = functools.reduce(Holder.plus, map(counted, range(0, max(order.size, 1), step)))
-    return holder.copy(**later, class_axis=None, is_found=not has_labels and width is None)
+    return holder.copy(**later, class_axis=None, is_found=tags.are_found)
 
 
 def _positions(
@@ -127,7 +139,7 @@ class UnclearTagsError(ValueError):
 def tags_in_cells(
     cells: Sequence[str], has_labels: bool
 ) -> tuple[dict[str, list[Any] | None], int | None]:
-    """Each cell's tags, or None where they are missing. Cells are as in `cell_texts.py`.
+    """Each cell's tags, or None where they are missing. Cells are as in `_files/cells.py`.
 
     If all are rows of 0 and 1, the tags are the positions of the ones, and it gives their width.
     """

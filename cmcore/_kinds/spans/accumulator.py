@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from cmcore._core.arguments import Groups, IgnoreIndex, ignore_argument, parse_ignore
 from cmcore._core.classes import Classes, Label, Labels, parse_classes
 from cmcore._core.kind import KEEPING, Options
-from cmcore._core.options import OnInvalid, Rows, Scheme, check_choice
+from cmcore._core.options import FilePath, OnInvalid, Rows, Scheme, check_choice
 from cmcore._core.spec import Spec
 from cmcore._core.tracing import runs_as_written
 from cmcore._data.named_axes import check_same_rows
+from cmcore._files.paths import file_options, find_files
 from cmcore._kinds.matches import MatchKind, MatchStatistics, count_pairs, holder_of_matches
 from cmcore._kinds.matrix.views import SquareAccumulator
 from cmcore._kinds.spans.matching import match_spans
@@ -20,6 +22,7 @@ from cmcore._kinds.spans.tags import (
     PREFIXES,
     check_are_types,
     is_one_sentence,
+    read_conll,
     read_tokens,
     types_among,
 )
@@ -145,6 +148,24 @@ class SpanConfusionMatrix(SquareAccumulator, OverlapMetrics):
         """
         match = functools.partial(match_spans, preds=preds, targets=targets, mask=mask)
         return cls._over(holder_of_matches(SPANS, (preds, targets), match, group, ids, options))
+
+    @classmethod
+    def from_files(
+        cls, path: FilePath | Iterable[FilePath], *, encoding: str = "utf-8", **options: Any
+    ) -> Self:
+        """Counts CoNLL's files, whose lines end in a true and a predicted tag, and perhaps a score.
+
+        It keeps the samples, with the sentences' positions. `options` are the constructor's.
+        """
+        preds, targets = read_conll(
+            find_files(path),
+            file_options(encoding, None).encoding,
+            options.get("scheme"),
+            options.get("labels"),
+            skips=options.get("on_invalid") == "skip",
+        )
+        options.setdefault("keep_samples", True)
+        return cls.from_data(preds=preds, targets=targets, **options)
 
     @runs_as_written
     def update(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import re
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -28,6 +29,7 @@ SPECIAL_TOKENS = ("[CLS]", "[SEP]", "[PAD]", "[MASK]", "[UNK]", "<s>", "</s>", "
 
 _MOST_IDS = 2**16  # between the lowest and the highest, to do without a sort
 
+_CONFIDENCE = re.compile(r"-?[\d.]+(e-?\d+)?")
 _BOUNDARIES = ("-DOCSTART-", "-X-")
 
 
@@ -153,6 +155,8 @@ def read_conll(
                 if not fields or fields[0] in _BOUNDARIES:
                     is_open = False
                     continue
+                if len(fields) > 2 and _CONFIDENCE.fullmatch(fields[-1]):
+                    fields.pop()
                 true, pred = ["", *fields][-2:]
                 is_sound = is_tag(true) and (is_tag(pred) or pred in SPECIAL_TOKENS)
                 if fields[0][0] == "#" and not is_open and not (is_tag(true) or is_tag(pred)):

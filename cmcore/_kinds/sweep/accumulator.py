@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +40,6 @@ from cmcore._kinds.sweep.curves import (
     CurveType,
     curves_of,
     lines_by_threshold,
-    sweep_page,
 )
 from cmcore._kinds.sweep.decisions import (
     best_threshold,
@@ -51,6 +50,7 @@ from cmcore._kinds.sweep.decisions import (
 )
 from cmcore._kinds.sweep.from_data import sweep_from_data
 from cmcore._kinds.sweep.kind import SWEEP
+from cmcore._kinds.sweep.page import CHOSEN_HERE, sweep_page
 from cmcore._kinds.sweep.resolution import check_ranking, each_table, reliability
 from cmcore._stats.intervals import Bound, Request
 from cmcore.metrics._by_class import ClassMetrics
@@ -62,6 +62,8 @@ from cmcore.metrics._overall import OverallMetrics
 if TYPE_CHECKING:
     import pandas
     from matplotlib.axes import Axes
+
+Binning: TypeAlias = Literal["uniform", "quantile"]
 
 
 class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
@@ -77,6 +79,8 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         num_classes: None for one score for each sample; else scores have a class axis.
         labels: as in `ConfusionMatrix`. More than two imply `num_classes`.
         multilabel: whether targets hold 0 or 1 for each class, as in `MultilabelConfusionMatrix`.
+        top_label: sweeps each sample's highest score against whether its class is right. The
+            sweep's own `labels` are then "wrong" and "right".
         positive: the class that binary scores are about. It comes second in the sweep's `labels`.
             With it, scores may also have a column for each of the two classes.
         score_type: as in `ConfusionMatrix`. The logits of exclusive classes take a softmax.
@@ -106,6 +110,7 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         weighted: bool = False,
         on_invalid: OnInvalid = "raise",
         multilabel: bool = False,
+        top_label: bool = False,
         positive: Label | None = None,
         rows: Rows = "pred",
         groups: Groups = None,
@@ -125,6 +130,7 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
             weighted=weighted,
             on_invalid=on_invalid,
             multilabel=multilabel,
+            top_label=top_label,
             positive=positive,
             rows=rows,
             groups=groups,
@@ -229,6 +235,7 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
     def roc_auc(
         self,
         *,
+        max_fpr: float | None = None,
         average: Literal["micro", "macro", "weighted"] | None = None,
         exclude: Exclude = (),
         zero_division: float = math.nan,
@@ -236,9 +243,22 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
     ) -> Array:
         """The area under the ROC curve. Scores between the same two thresholds count as ties.
 
-        Without both positive and negative samples it is `zero_division`.
+        Without both positive and negative samples it is `zero_division`. With `max_fpr` it is the
+        partial area up to that rate of false alarms, standardised as in scikit-learn.
         """
-        return self._area("roc_auc", average, exclude, zero_division, by_group)
+        partial = {} if max_fpr is None else {"max_fpr": max_fpr}
+        return self._area("roc_auc", average, exclude, zero_division, by_group, **partial)
+
+    @runs_as_written
+    def equal_error_rate(
+        self,
+        *,
+        average: Literal["micro", "macro", "weighted"] | None = None,
+        exclude: Exclude = (),
+        by_group: bool = False,
+    ) -> Array:
+        """The rate of false alarms at the point of the ROC curve where it equals that of misses."""
+        return self._area("equal_error_rate", average, exclude, math.nan, by_group)
 
     @runs_as_written
     def average_precision(
@@ -253,12 +273,23 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         return self._area("average_precision", average, exclude, zero_division, by_group)
 
     def _area(
-        self, name: str, average: Any, exclude: Exclude, undefined: float, by_group: bool
+        self,
+        name: str,
+        average: Any,
+        exclude: Exclude,
+        undefined: float,
+        by_group: bool,
+        **own: Any,
     ) -> Array:
         holder = self._holder
         with holder.guard():
             value = self._measure(
-                name, by_group=by_group, average=average, exclude=exclude, zero_division=undefined
+                name,
+                by_group=by_group,
+                average=average,
+                exclude=exclude,
+                zero_division=undefined,
+                **own,
             )
             if holder.store.is_read_on_host() or is_readable(holder.store.state()):
                 with holder.reading() as tally:
@@ -344,7 +375,7 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         return kind._over(self._holder.beside(counts))
 
     def _noted(self, chosen: Bound) -> Bound:
-        self._chosen |= {x for x in np.ravel(chosen).tolist() if round(x, 3) == x and 0 < x < 1}
+        self._chosen |= set(np.ravel(chosen).tolist())
         return chosen
 
     def brier(
@@ -365,24 +396,40 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         """
         return self._calibration("brier", by_group, average=average, exclude=exclude)
 
+    def log_loss(
+        self,
+        *,
+        average: Literal["micro", "macro", "weighted"] | None = "micro",
+        exclude: Exclude = (),
+        by_group: bool = False,
+    ) -> Array:
+        """The mean of minus the logarithm of the probability that the truth got. Lower is better.
+
+        Of exclusive classes it is the cross-entropy, and `average=None` gives that of each class's
+        own samples. As in scikit-learn, one sample adds at most 36. It raises as `brier` does.
+        """
+        return self._calibration("log_loss", by_group, average=average, exclude=exclude)
+
     def calibration_error(
         self,
         bins: int = 15,
         *,
+        strategy: Binning = "uniform",
         average: Literal["micro", "macro", "weighted"] | None = None,
         exclude: Exclude = (),
         by_group: bool = False,
     ) -> Array:
         """The mean gap between score and share of positives, over the samples in each of `bins`.
 
-        Of several classes it is each one's against the rest, not that of the top class. It
+        Bins have equal widths, or with "quantile" equal numbers of samples. Of several classes it
+        is each one's against the rest; for the ECE of papers, count with `top_label=True`. It
         raises as `brier` does.
 
         >>> sweep = ThresholdSweep.from_data(scores=[0.25, 0.25, 0.75], targets=[0, 1, 1])
         >>> print(sweep.calibration_error(bins=2))
         0.25
         """
-        options: Any = {"bins": bins, "average": average, "exclude": exclude}
+        options: Any = {"bins": bins, "strategy": strategy, "average": average, "exclude": exclude}
         return self._calibration("calibration_error", by_group, **options)
 
     def _calibration(self, name: str, by_group: bool, **options: Any) -> Array:
@@ -391,15 +438,17 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
             return self._holder.native(metric.of(summary_of(tally, by_group)))
 
     def calibration_curve(
-        self, bins: int = 15
+        self, bins: int = 15, *, strategy: Binning = "uniform"
     ) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]:
         """The reliability curve: each bin's mean score, share of positives and number of samples.
 
-        Bins have equal widths, and each holds its lower end. An empty one has NaN. With several
-        scores for each sample, the arrays have the shape (bins, classes).
+        Bins are as in `calibration_error`, and an empty one has NaN. With several scores for each
+        sample, the arrays have the shape (bins, classes).
         """
         with self._holder.reading() as tally:
-            metric = SWEEP.prepared(tally, resolve("calibration_error", bins=bins))
+            metric = SWEEP.prepared(
+                tally, resolve("calibration_error", bins=bins, strategy=strategy)
+            )
             curves = [reliability(x, **metric.parameters) for x in each_table(tally)]
         score, share, samples = np.stack(curves, -1) if self._spec.table_for_each else curves[0]
         return score, share, samples
@@ -408,19 +457,27 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         self,
         path: FilePath | None = None,
         *,
-        threshold: float | None = None,
+        threshold: Any = None,
         preview: Preview | None = None,
         title: str = "Thresholds",
         preview_bytes: int = PREVIEW_BYTES,
     ) -> str:
         """An explorer as one page, with a slider that starts at `threshold`, or else near 0.5.
 
-        The other arguments are as in `ConfusionMatrix.to_html`.
+        With a threshold for each class, the slider moves that of the class which is open. The
+        other arguments are as in `ConfusionMatrix.to_html`.
         """
+        is_chosen = threshold is not None and self._chosen.issuperset(np.ravel(threshold).tolist())
+        options = PageOptions(
+            title, preview, preview_bytes, caveats=[CHOSEN_HERE] if is_chosen else []
+        )
+        return self._page(threshold, options, path)
+
+    def _page(self, threshold: Any, options: PageOptions, path: FilePath | None) -> str:
         with self._holder.reading() as tally:
             if threshold is not None:
                 check_scale(tally, threshold, self._chosen)
-            return sweep_page(tally, threshold, PageOptions(title, preview, preview_bytes), path)
+            return sweep_page(tally, threshold, options, path)
 
     def plot_roc(
         self,
@@ -468,12 +525,14 @@ class ThresholdSweep(ArrayAccumulator, ClassMetrics, OverallMetrics[Average]):
         label: str | None = None,
         title: str | None = None,
         bins: int = 15,
+        strategy: Binning = "uniform",
         by_group: bool = False,
     ) -> Axes:
         """Draws `calibration_curve` for each class against the rest, with its error."""
         from cmcore._kinds.sweep.plots import draw_curves
 
-        curves = self._curves(RELIABILITY, resolve("calibration_error", bins=bins), None, by_group)
+        metric = resolve("calibration_error", bins=bins, strategy=strategy)
+        curves = self._curves(RELIABILITY, metric, None, by_group)
         return draw_curves(curves, CurveOptions(label, title), (ax, path, show))
 
     def plot_thresholds(

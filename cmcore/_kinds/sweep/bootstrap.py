@@ -86,7 +86,9 @@ class _Question:
         if (scores := self._parameters.get("scores")) is not None:
             sums = np.add.reduceat(fine.sum(-1) * scores, self._starts)
             means = sums / np.maximum(self.histogram[1:-1].sum(-1), 1)
-            self._parameters["scores"] = np.r_[0, means, 1]
+            is_bounded = not (self._definition.unbounded and means.size)
+            lowest, highest = (0, 1) if is_bounded else (means[0], means[-1])
+            self._parameters["scores"] = np.r_[lowest, means, highest]
         self._shift = self.exact - self.value(self.histogram)
 
     def _first_rows(self, fine: HostArray, quantiles: int) -> HostArray:

@@ -1,32 +1,24 @@
-"""What the plots and the explorer of a sweep show. `plots.py` imports matplotlib and draws it."""
+"""What the plots of a sweep show. `plots.py` imports matplotlib and draws it."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cmcore._core import limits
 from cmcore._core.arrays import HostArray
 from cmcore._core.cells import Cells, DenseCells
 from cmcore._core.classes import Label
-from cmcore._core.options import FilePath
 from cmcore._core.spec import Spec
 from cmcore._core.tally import Tally
-from cmcore._display.explorer.labels import FEWEST_STOPS, Slider
-from cmcore._display.explorer.page import Page, PageOptions, labels_page
-from cmcore._display.explorer.views import listed_rates
 from cmcore._display.figures import parse_metrics
-from cmcore._display.text import number_text
 from cmcore._kinds.sweep.decisions import at_each_threshold, placed
-from cmcore._kinds.sweep.resolution import all_scores, check_ranking, is_exact
-from cmcore.metrics._calls import MetricCall, Metrics, resolve
-from cmcore.metrics._of_scores import AREAS, histograms_of
+from cmcore.metrics._calls import MetricCall, Metrics
+from cmcore.metrics._of_scores import histograms_of
 from cmcore.metrics._outcomes import summary_of
 
-_MOST_STOPS, _MOST_DRAWN = 1000, 10_000
+_MOST_DRAWN = 10_000
 
 
 class CurveType(NamedTuple):
@@ -109,47 +101,3 @@ def lines_by_threshold(
         found = at_each_threshold(spec, cells, measure.metric)[shown]
         values[measure.column.title] = found if found.ndim == 1 else found[:, table]
     return thresholds[places], values
-
-
-def sweep_page(
-    tally: Tally, threshold: float | None, options: PageOptions, path: FilePath | None
-) -> Page:
-    slider = _slider(tally, threshold)
-    check_ranking(tally)
-    return labels_page(tally, slider, _areas, options, path)
-
-
-def _areas(tally: Tally) -> dict[str, Any]:
-    return {"areas": [listed_rates(resolve(name).of(summary_of(tally))) for name in AREAS]}
-
-
-def _slider(tally: Tally, threshold: float | None) -> Slider:
-    thresholds = np.asarray(tally.spec.thresholds)
-    up_to = all_scores(tally).T.cumsum(1)
-    most = max(min(_MOST_STOPS, limits.PAGE_CELLS // (20 * tally.spec.tables)), FEWEST_STOPS)
-    rows = np.arange(1, thresholds.size + 1)
-    if rows.size > most:  # even steps among the negatives, and among the positives
-        found = np.concatenate(
-            [np.searchsorted(x, np.linspace(0, x[-1], most // 2)[1:]) for x in up_to]
-        )
-        rows = np.unique(np.append(found, np.argmax(up_to.any(axis=0))).clip(1, thresholds.size))
-    stops = dict(zip(rows.tolist(), thresholds[rows - 1].tolist(), strict=True)) | {
-        0: -math.inf,
-        thresholds.size + 1: math.inf,
-    }
-    if threshold is None:
-        middle = (
-            0.5
-            if thresholds[rows[0] - 1] <= 0.5 <= thresholds[rows[-1] - 1]
-            else thresholds[rows[rows.size // 2] - 1]
-        )
-        threshold = middle if is_exact(tally) else thresholds[abs(thresholds - middle).argmin()]
-    if np.size(threshold) != 1:
-        raise ValueError(
-            "the page has one threshold for all classes; for several, see at(...).to_html"
-        )
-    wanted = float(np.ravel(threshold)[0])
-    first = int(placed(tally, wanted if abs(wanted) < 1e308 else wanted * math.inf)[1][0])
-    stops[first] = wanted
-    starts = sorted(stops)
-    return Slider(np.array(starts), [number_text(stops[x]) for x in starts], starts.index(first))

@@ -226,7 +226,9 @@ def decided_at(tally: Tally, rows: HostArray, thresholds: list[float]) -> Tally:
     """A sweep as the matrix, or the multilabel one. `rows` are each question's first to flag."""
     old = tally.spec
     given = {name: old.arguments[name] for name in (*CARRIED_OPTIONS, "labels", "store", "rows")}
-    if old.table_for_each != "classes":  # whose ignored values are classes, not answers
+    if old.top_label:
+        given |= {"labels": old.classes.as_argument(), "score_type": old.arguments["score_type"]}
+    elif old.table_for_each != "classes":  # whose ignored values are classes, not answers
         given["ignore_index"] = old.arguments["ignore_index"]
         given["score_type"] = old.arguments["score_type"]
     if old.table_for_each is None:

@@ -1,42 +1,35 @@
-"""A sweep of scores that are all at hand or in files, and which classes they are about."""
+"""A sweep of scores that are all at hand, and which classes they are about."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cmcore._core import limits
 from cmcore._core.arguments import Thresholds
-from cmcore._core.arrays import HostArray
 from cmcore._core.classes import Classes
 from cmcore._core.errors import Hint, InputError
 from cmcore._core.kind import Options
 from cmcore._core.positive import class_named_by
-from cmcore._core.samples import check_room
 from cmcore._core.spec import changed
 from cmcore._data.columns import Frame
 from cmcore._data.discovery import holds_scores
 from cmcore._data.from_data import (
     DataAtHand,
     PlaceOfRow,
-    as_sample_counts,
     classes_so_far,
     tags_of,
     with_positive,
 )
 from cmcore._data.misuse import check_entries_are_samples
 from cmcore._data.unpack import as_array
-from cmcore._engine.class_scores import with_swept_scores
+from cmcore._engine.class_scores import TOP_IGNORED, with_swept_scores
 from cmcore._engine.holder import Holder
 from cmcore._engine.host_values import Coded
-from cmcore._engine.shapes import GROUP, TARGETS, Batch
-from cmcore._files.batches import FileBatch, batch_of, ids_of, read_rows
-from cmcore._files.tables import Tables
+from cmcore._engine.shapes import Batch
 from cmcore._kinds.sweep.exact import counted_by_sorting, distinct_scores
-from cmcore._kinds.sweep.kind import SWEEP
+from cmcore._kinds.sweep.kind import OF_BATCHES, SWEEP, WRONG_OR_RIGHT
 from cmcore._kinds.sweep.resolution import as_exact, entries_of
 
 _ROUNDING = 0.005  # of a probability that was written with two decimals
@@ -52,6 +45,9 @@ def sweep_from_data(
     thresholds: Thresholds | None = None,
 ) -> Holder:
     """Without `thresholds`, it is exact."""
+    if options.get("top_label") and thresholds is None:
+        return _of_top_label(batch, options, ids, counts)
+    options = options | {"top_label": False}
     tags = tags_of(batch, options, "num_classes") if options.get("multilabel") else None
     data = DataAtHand(SWEEP, batch, options, ids, counts, place_of, tags)
     is_unsaid = options.get("one_hot") is None and options.get("multilabel") is None
@@ -76,6 +72,25 @@ def sweep_from_data(
     with holder.reading(checked=False) as tally:
         entries = entries_of(tally)
     return holder.copy(exact_entries=entries)
+
+
+def _of_top_label(batch: Batch, options: Options, ids: Any, counts: Any) -> Holder:
+    """It is an exact sweep of binary scores, which then takes the options for later batches."""
+    data = DataAtHand(SWEEP, batch, options | {"top_label": False}, ids, counts)
+    if not holds_scores(data.batch, data.options) or options.get("positive") is not None:
+        raise InputError(
+            Hint("{}", "top_label=True"), " takes a score for each class, and no positive class"
+        )
+    data.find_groups()
+    _settle_classes(data)
+    each, plain = data.plain()
+    swept = with_swept_scores(changed(each, top_label=True), plain, lambda: None)[0]
+    reading = {name: each.arguments[name] for name in OF_BATCHES}
+    binary = {name: x for name, x in options.items() if name not in (*reading, "top_label")}
+    binary |= {"labels": WRONG_OR_RIGHT.names, "positive": 1, "ignore_index": TOP_IGNORED}
+    binary |= {"framework": data.framework, "device": data.device}
+    holder = sweep_from_data(swept._replace(group=batch.group), binary, data.ids, counts)
+    return holder.copy(**reading, top_label=True, positive=None)
 
 
 def _settle_classes(data: DataAtHand) -> None:
@@ -125,64 +140,3 @@ def _check_one_model(scores: Any, classes: Classes, options: Options) -> None:
             Hint(", and if each is a class, give {}", 'score_type="logit"', "logit"),
             Hint(" or {}", 'score_type="raw"', "raw"),
         )
-
-
-def count_scores(tables: Tables, options: Options, models: Sequence[Sequence[str]]) -> list[Holder]:
-    """An exact sweep for each model, from the roles of its columns: one, or one for each class."""
-    options = {name: x for name, x in options.items() if name != "threshold"}
-    rows = read_rows(tables, options)
-    batch = batch_of(tables, rows, options)
-    for roles in models:
-        _check_rows(batch, roles, options)
-    ids, counts, repeats, operands = ids_of(tables, rows), batch.counts, None, list(batch.operands)
-    scores = {role: rows.columns[role] for roles in models for role in roles}
-    if ids is None:
-        scores, lengths, repeats = tables.listed_scores()
-        if "count" in rows.columns:
-            each = np.repeat(as_sample_counts(counts) // rows.counts, lengths)
-            repeats = each if repeats is None else each * repeats
-        for side in (TARGETS, GROUP):
-            if (x := operands[side]) is not None:
-                codes = x.codes.astype(np.min_scalar_type(len(x.categories)))
-                operands[side] = replace(x, codes=np.repeat(codes, lengths))
-    if ids is None and options.get("keep_samples"):
-        scores, operands, repeats = *_as_single_samples(scores, operands, repeats), None
-    holders = []
-    for roles in models:
-        given = Batch(_as_preds(tables, roles, [scores[role] for role in roles]), *operands[1:])
-        holders.append(sweep_from_data(given, options, ids, repeats))
-    return holders
-
-
-def _as_preds(tables: Tables, roles: Sequence[str], columns: list[HostArray]) -> Any:
-    return Frame([tables.wanted[x].name for x in roles], columns)
-
-
-def _check_rows(batch: FileBatch, roles: Sequence[str], options: Options) -> None:
-    """On the few kinds of row, whose places in the files can be found."""
-    tables, rows = batch.tables, batch.rows
-    scores = _as_preds(tables, roles, [rows.columns[x] for x in roles])
-    sweep_from_data(
-        batch.operands._replace(preds=scores),
-        options | {"keep_samples": False, "score_type": "raw"},
-        counts=batch.counts,
-        place_of=lambda row: tables.place_of(rows, row),
-        thresholds=[0],
-    )
-
-
-def _as_single_samples(
-    scores: dict[str, HostArray], operands: list[Any], repeats: HostArray | None
-) -> tuple[dict[str, HostArray], list[Any]]:
-    """In one order however threads have read them, since a bootstrap's draws depend on it."""
-    labels = [x for x in operands[1:] if x is not None]
-    keys = [x.translate(np.argsort(np.argsort(list(map(repr, x.categories))))) for x in labels]
-    first = next(iter(scores.values()))
-    order = np.argsort(first)
-    if (np.diff(first[order]) == 0).any():
-        order = np.lexsort([*keys, *scores.values()])
-    if repeats is not None:
-        check_room(int(repeats.sum()))
-        order = np.repeat(order, repeats[order])
-    ordered = [x and replace(x, codes=x.codes[order]) for x in operands[1:]]
-    return {role: x[order] for role, x in scores.items()}, [None, *ordered]

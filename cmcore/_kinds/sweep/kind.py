@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cmcore._core.arguments import parse_positive, parse_thresholds
+from cmcore._core.arguments import parse_ignore, parse_positive, parse_thresholds
 from cmcore._core.cells import Cells, SparseCells
 from cmcore._core.classes import BINARY, Classes, classes_in
 from cmcore._core.combining import (
@@ -24,9 +24,10 @@ from cmcore._core.combining import (
 from cmcore._core.kind import COUNTS, KEEPING, READING, Kind, Options
 from cmcore._core.options import check_choice
 from cmcore._core.rearranging import moved
-from cmcore._core.spec import Spec
+from cmcore._core.spec import Spec, make_spec
 from cmcore._core.tally import Tally, pooled_unless, tables_of
 from cmcore._core.thresholds import are_auto, score_fields
+from cmcore._engine.class_scores import TOP_IGNORED
 from cmcore._kinds.sweep.resolution import (
     as_exact,
     check_has_room,
@@ -42,25 +43,31 @@ from cmcore.metrics._calls import MetricCall
 from cmcore.metrics._of_scores import AREAS, ScoreDefinition
 from cmcore.metrics._outcomes import Outcomes, outcomes_for, sums_to_end, without
 
+OF_BATCHES = ("num_classes", "labels", "ignore_index", "class_axis", "one_hot")
+WRONG_OR_RIGHT = Classes(2, names=("wrong", "right"))
 _FORMER_GRIDS = (200, 7935)  # how many thresholds the default and "auto" had up to version 3
 
 
 class SweepKind(Kind):
     name = "sweep"
     defaults = KEEPING | READING | {"thresholds": "auto", "multilabel": False, "rows": "pred"}
+    defaults |= {"top_label": False}
     defaults |= dict.fromkeys(("num_classes", "labels", "score_type", "one_hot", "positive"))
     # Whether the thresholds came from the data, and so are on its scale; and see `is_exact`.
     defaults |= {"thresholds_are_scores": False, "exact_entries": None, "exact_for": None}
     lapsing_options = ("exact_entries", "exact_for")
-    inner_options = ("is_found", "thresholds_are_scores", *lapsing_options)
+    inner_options = (*Kind.inner_options, "thresholds_are_scores", *lapsing_options)
     statistics = SweepStatistics()
     origin = "scores"
     reported = compared = logged = AREAS
     ranked_by = "roc_auc"
 
     def fields(self, options: Options) -> Options:
-        named, asks = _classes(options)
-        score_type = options["score_type"] or ("probability" if asks == "classes" else "raw")
+        check_choice("top_label", options["top_label"], (False, True))
+        own = _of_top_label(options) if options["top_label"] else {}
+        named, asks = (WRONG_OR_RIGHT, None) if own else _classes(options)
+        are_exclusive = asks == "classes" or options["top_label"]
+        score_type = options["score_type"] or ("probability" if are_exclusive else "raw")
         thresholds = options["thresholds"] = parse_thresholds(
             options["thresholds"], score_type != "raw"
         )
@@ -73,13 +80,14 @@ class SweepKind(Kind):
             raise ValueError('with score_type="logit", thresholds are probabilities from 0 to 1')
         options |= {x: float(options[x]) for x in self.lapsing_options if options[x] is not None}
         classes = BINARY if asks == "labels" else named
-        scores = score_fields(thresholds, options, are_exclusive=asks == "classes")
+        scores = score_fields(thresholds, options, are_exclusive)
         return {
             "classes": classes,
             "reported": named,
             "table_for_each": asks,
             "is_sweep": True,
             **scores,
+            **own,
         }
 
     def upgraded(self, stored: Options) -> Options:
@@ -92,11 +100,14 @@ class SweepKind(Kind):
         return ["thresholds", "thresholds_are_scores"] if had_former_default else []
 
     def settings(self, spec: Spec) -> list[str]:
+        if spec.top_label:
+            return ["each sample's highest score is taken against whether its class is right"]
         return ["each class is taken against the rest"] if spec.table_for_each == "classes" else []
 
     def agreed(self, spec: Spec) -> dict[str, object]:
         return {
             "labels": spec.is_multilabel,
+            "top_label": spec.top_label,
             "classes taken against the rest": spec.table_for_each == "classes",
             "score_type": "logit" if spec.has_logits else "not logit",
             "thresholds": spec.arguments["thresholds"],
@@ -170,6 +181,9 @@ class SweepKind(Kind):
 
     def adapted(self, spec: Spec, metric: MetricCall) -> MetricCall:
         """Of binary scores, a metric by class is the positive class's."""
+        if metric.definition and "exclusive" in metric.definition.options:  # a loss of samples
+            metric = metric.given(exclusive=spec.table_for_each == "classes")
+            metric = metric.given(average=metric.options.get("average", "micro"))
         if spec.table_for_each is not None or not (
             metric.definition and metric.definition.by_class
         ):
@@ -194,6 +208,22 @@ class SweepKind(Kind):
 
     def notes(self, tally: Tally) -> list[str]:
         return note_on_thresholds(tally)
+
+
+def _of_top_label(options: Options) -> Options:
+    """The options describe the classes that batches have, and these fields what is counted."""
+    if options["multilabel"] or options["positive"] is not None:
+        raise ValueError(
+            "top_label takes a score for each class; leave out multilabel and positive"
+        )
+    if options["num_classes"] is None and options["labels"] is None:
+        raise ValueError("top_label needs num_classes or labels")
+    options |= {"num_classes": classes_in(options).size, "is_found": False}
+    each = {name: options[name] for name in (*OF_BATCHES, "score_type", "groups", "weighted")}
+    of_batches = make_spec(SWEEP, **each, thresholds=[0.5], store="sparse")
+    options |= {name: of_batches.arguments[name] for name in OF_BATCHES}
+    ignore = parse_ignore(TOP_IGNORED, WRONG_OR_RIGHT)
+    return {"ignore": ignore, "one_hot": False, "of_batches": of_batches}
 
 
 def _classes(options: Options) -> tuple[Classes, Literal["labels", "classes"] | None]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -195,10 +195,11 @@ def check_scores_are_known(tally: Tally, metric: MetricCall) -> None:
         )
 
 
-def reliability(histogram: Histogram, scores: HostArray, bins: int) -> HostArray:
+def reliability(histogram: Histogram, scores: HostArray, **binning: Any) -> HostArray:
     """Stacked: each bin's mean score, share of positives and samples. Empty bins have NaN."""
     samples, scores = histogram.counts.sum(-1), scores[histogram.rows]
-    sums = sums_in_bins(np.stack([samples * scores, histogram.counts[:, 1], samples]), scores, bins)
+    by_row = np.stack([samples * scores, histogram.counts[:, 1], samples])
+    sums = sums_in_bins(by_row, samples, scores, **binning)
     with np.errstate(invalid="ignore"):
         sums[:2] /= sums[2]
     return sums

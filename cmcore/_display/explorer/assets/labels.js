@@ -3,6 +3,7 @@ import { columnsOf, headlineOf, outcomesAt, ratio } from "./counts.js";
 import { showCurves } from "./curves.js";
 import { classTable, showFigures, start } from "./frame.js";
 import { showSamples } from "./samples.js";
+import { followSlider, startSlider, stops } from "./slider.js";
 import { byId, countText, data, element, matching, shareText } from "./text.js";
 
 // By the prediction, and then the truth.
@@ -17,7 +18,7 @@ const opened = { label: 0, pred: 1, truth: 0 };
 const labels = classTable(data.noun === "labels" ? "Label" : "Class", (label) => {
   opened.label = label;
   refresh();
-  byId("picture").scrollIntoView({ block: "nearest" });
+  byId("label").focus();
 });
 
 function cellButton(counts, pred, truth) {
@@ -70,6 +71,7 @@ function showOpened(counts, view, stop) {
     isError: pred !== truth,
     view,
     table: label,
+    isListed: Boolean(truth) || stop >= (data.examples?.lowestStop ?? 0),
     key: 4 * label + 2 * pred + truth,
     holds: (code) => code >= 0 && code % 2 === truth && code >> 1 >= stop === Boolean(pred),
   });
@@ -77,17 +79,18 @@ function showOpened(counts, view, stop) {
 
 function refresh() {
   const [group, matches] = [byId("group").selectedIndex, matching(byId("search").value)];
-  const [view, stop] = [data.views[group], data.cuts ? byId("threshold").valueAsNumber : 1];
+  const view = data.views[group];
   const facts = [data.noun && `${countText(data.names.length)} ${data.noun}`];
   if (data.cuts) {
-    const cut = data.cuts[stop];
-    byId("cut").value = cut.length > 9 ? `≈ ${Number(cut).toPrecision(4)}` : cut;
-    byId("threshold").setAttribute("aria-valuetext", cut);
-    facts.push(`Scores from ${cut} up are flagged`);
-    showCurves(view.negatives[opened.label], view.positives[opened.label], stop);
+    const cut = followSlider(opened.label);
+    facts.push(
+      Array.isArray(data.start) ? "Each has its own threshold" : `Scores from ${cut} up are flagged`,
+    );
+    showCurves(view.negatives[opened.label], view.positives[opened.label], stops[opened.label]);
   }
+  const stop = stops[opened.label];
   showFigures(
-    data.views.map((each) => headlineOf(each, stop)),
+    data.views.map((each) => headlineOf(each, stops)),
     facts,
   );
   const counts = outcomesAt(view, opened.label, stop);
@@ -99,12 +102,11 @@ function refresh() {
     rows: matches ? [...matches.all] : [...data.names.keys()],
     nameOf: (label) => data.names[label],
     isFirst: (label) => Boolean(matches?.exact.has(label)),
-    columns: columnsOf(view, stop),
+    columns: columnsOf(view, stops),
   });
 }
 
 byId("search").hidden = Boolean(data.answers);
-byId("slider").hidden = !data.cuts;
 byId("classes-title").textContent = data.noun === "labels" ? "Labels" : "Classes";
-Object.assign(byId("threshold"), { max: (data.cuts?.length ?? 2) - 1, defaultValue: data.start });
+if (data.cuts) startSlider(refresh);
 start(refresh);

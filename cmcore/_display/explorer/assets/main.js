@@ -33,18 +33,18 @@ function lookUp(cell) {
 function focusOn(position) {
   focused = position;
   showConfusions(matrix.model, focused, lookUp);
-  if (position === null) return;
+  if (position === null) return byId("confusions-title").focus();
   lookUp(matrix.model.errors(1, position)[0] ?? { truth: position, pred: position });
-  byId("confusions-title").scrollIntoView({ block: "nearest" });
+  byId("confusions-title").focus();
 }
 
 function readControls() {
   const controls = { search: byId("search").value, group: byId("group").selectedIndex };
-  for (const name of ["log", "hide", "cluster", "change"]) controls[name] = byId(name).checked;
+  for (const name of ["log", "hide", "cluster", "change", "worse"]) controls[name] = byId(name).checked;
   const view = data.views[controls.group];
-  byId("change").disabled = !view.baseline;
+  for (const name of ["change", "worse"]) byId(name).disabled = !view.baseline;
   const [counts] = byId("measure").options;
-  counts.disabled = controls.change && !hasSameTruths(view);
+  counts.disabled = (controls.change || controls.worse) && !hasSameTruths(view);
   if (counts.disabled && counts.selected) byId("measure").value = "true";
   return { ...controls, measure: byId("measure").value };
 }
@@ -52,6 +52,7 @@ function readControls() {
 function factsOf({ view, controls, isChange }) {
   const facts = [`${countText(data.classCount)} class${data.classCount === 1 ? "" : "es"}`];
   if (controls.measure !== "count") facts.push(byId("measure").selectedOptions[0].text);
+  if (isChange && controls.worse) facts.push("Only what got worse");
   if (view.baseline)
     facts.push(`${isChange ? "Cells and small" : "Small"} figures show the change from the baseline`);
   else if (data.views[0].baseline) facts.push("The baseline lacks this group");
@@ -66,10 +67,14 @@ function refresh() {
   showFigures(
     data.views.map((each) => each.headline),
     factsOf(model),
+    model.controls.worse,
   );
+  const changes = model.controls.worse && view.columns.find(({ kind }) => kind === "change")?.values;
   showConfusions(model, focused, lookUp);
   classes.show({
-    rows: [...view.classes.keys()].filter((row) => model.isMatch(view.classes[row])),
+    rows: [...view.classes.keys()].filter(
+      (row) => model.isMatch(view.classes[row]) && (!changes || changes[row] < 0),
+    ),
     nameOf: (row) => data.names[view.classes[row]],
     isFirst: (row) => Boolean(matches?.exact.has(view.classes[row])),
     columns: view.columns,
@@ -83,7 +88,7 @@ function setPrinting(isPrinting) {
   matrix.recolour();
 }
 
-byId("change").parentElement.hidden = !data.views[0].baseline;
+for (const name of ["change", "worse"]) byId(name).parentElement.hidden = !data.views[0].baseline;
 byId("unfocus").onclick = () => focusOn(null);
 navigate(matrix, openCell);
 start(refresh);

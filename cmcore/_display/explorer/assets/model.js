@@ -1,6 +1,6 @@
 // From the stored cells and the controls to what is shown: an order of classes, and valued cells.
 import { Cells, countIn, keyOf, predOf, truthOf } from "./cells.js";
-import { countText, data, matching, shareText, signed } from "./text.js";
+import { countText, data, isolated, matching, shareText, signed } from "./text.js";
 
 const MOST_PARTNERS = 12;
 const PLURALS = { sample: "samples", box: "boxes", span: "spans" };
@@ -39,11 +39,12 @@ export class Model {
     this.view = data.views[controls.group];
     this.now = tableOf(this.view.cells);
     this.before = this.view.baseline && tableOf(this.view.baseline);
-    this.isChange = Boolean(controls.change && this.before);
+    this.isChange = Boolean((controls.change || controls.worse) && this.before);
     this.matches = matching(controls.search);
 
     const gone = this.isChange ? this.before.key.filter((key) => !countIn(this.now, key)) : [];
     this.valued = Cells.bySize(this.now.key.concat(gone), (truth, pred) => this.valueAt(truth, pred));
+    if (this.isChange && controls.worse) this.valued = this.valued.filter((cell) => !cell.isGood);
     this.order = this.#ordered();
     this.places = new Int32Array(data.names.length).fill(-1);
     for (const [place, position] of this.order.entries()) this.places[position] = place;
@@ -125,7 +126,7 @@ export class Model {
   inWords({ truth, pred }) {
     if (truth === data.background && pred === truth) return "What is neither there nor found is not counted.";
     const count = this.countAt(truth, pred);
-    const [meant, said] = [truth, pred].map((position) => `“${data.names[position]}”`);
+    const [meant, said] = [truth, pred].map((position) => `“${isolated(data.names[position])}”`);
     const noun = count === 1 ? data.unit : PLURALS[data.unit];
     const amount = data.unit === "weight" ? `A weight of ${countText(count)}` : `${countText(count)} ${noun}`;
     let what = `${amount} of ${meant} ${truth === pred ? "predicted correctly" : `predicted as ${said}`}`;

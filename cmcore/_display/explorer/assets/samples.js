@@ -3,16 +3,21 @@ import { byId, data, element } from "./text.js";
 
 let everySample = null;
 
+function unpacked(text) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+}
+
 async function allSamples() {
-  const bytes = Uint8Array.from(atob(data.examples.packed), (letter) => letter.charCodeAt(0));
-  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return new Response(stream).json();
+  const [listed, codes] = data.examples.packed.map(unpacked);
+  const Codes = data.examples.codeBytes === 2 ? Int16Array : Int32Array;
+  return [...(await listed.json()), new Codes(await codes.arrayBuffer())];
 }
 
 async function idsIn({ table, holds, view }) {
   everySample ??= allSamples();
   const [ids, views, codes] = await everySample;
-  return ids.filter((_, i) => holds(codes[table][i]) && (!view || views[i] === view));
+  return ids.filter((_, i) => holds(codes[table * ids.length + i]) && (!view || views[i] === view));
 }
 
 function offerIds(cell) {
@@ -46,21 +51,21 @@ function exampleItem(i) {
 
 // `holds` says whether a sample's code, in the cell's table, puts it in the cell.
 export function showSamples(cell) {
-  const { title, words, count, key, holds, view, isError } = cell;
+  const { title, words, count, key, holds, view, isError, isListed = true } = cell;
   const { examples } = data;
   const isWanted = (i) =>
     examples.cell[i] === key &&
     (!examples.code || holds(examples.code[i])) &&
     (!view || examples.view[i] === view);
   const found = examples ? [...examples.id.keys()].filter(isWanted).slice(0, examples.most) : [];
-  const hasIds = examples?.listed === "all" || (isError && examples?.listed === "errors");
+  const hasIds = (isListed && examples?.listed === "all") || (isError && examples?.listed === "errors");
   let note = "";
   if (count && examples && found.length < count) {
-    const which = examples.score || data.cuts ? `${found.length} most confident` : `first ${found.length}`;
+    const areScored = data.cuts || typeof examples.score?.[found[0]] === "number";
+    const which = areScored ? `${found.length} most confident` : `first ${found.length}`;
     note = found.length ? ` Here are the ${which}.` : " The page had no room for its examples.";
-    note += hasIds ? "" : " In Python, examples() lists all.";
   } else if (count && !examples && data.unit !== "weight")
-    note = " Count with keep_samples=True to see which.";
+    note = " The page has no ids of samples, so it cannot show which.";
   byId("cell").hidden = false;
   byId("cell-title").replaceChildren(...title);
   byId("cell-text").textContent = words + note;

@@ -3,9 +3,12 @@ import { byId, changeElement, countText, element, rateText } from "./text.js";
 
 const CELL_OF = {
   rate: (value) => element("td", {}, rateText(value)),
+  rough: (value) => element("td", {}, `≈ ${rateText(value)}`),
   change: (value) => changeElement("td", value),
   count: (value) => element("td", {}, countText(value)),
 };
+export const rateKind = (isRough) => (isRough ? "rough" : "rate");
+const MOST_ON_PAPER = 2000;
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 
 export class SortedTable {
@@ -13,9 +16,16 @@ export class SortedTable {
     Object.assign(this, { section: byId(id), heading, open, limit: rowsAtOnce });
     this.more = this.section.querySelector("p button");
     this.more.onclick = () => {
+      const shown = this.limit;
       this.limit *= 4;
       this.#fill();
+      this.section.querySelectorAll("tbody button")[shown].focus();
     };
+    window.addEventListener(
+      "beforeprint",
+      () => this.rows && this.#fill(Math.max(this.limit, MOST_ON_PAPER)),
+    );
+    window.addEventListener("afterprint", () => this.rows && this.#fill());
   }
 
   // `rows` are places in each column's values, and those that `isFirst` picks stay on top.
@@ -47,8 +57,8 @@ export class SortedTable {
     );
   }
 
-  #fill() {
-    const { section, limit, rows } = this;
+  #fill(limit = this.limit) {
+    const { section, rows } = this;
     const body = document.createDocumentFragment();
     for (const row of this.#sortedRows().slice(0, limit)) {
       const name = element(
@@ -68,5 +78,6 @@ export class SortedTable {
     section.querySelector("p span").textContent = this.more.hidden
       ? ""
       : `${countText(limit)} of ${countText(rows.length)}`;
+    this.onFill?.(this.sort);
   }
 }

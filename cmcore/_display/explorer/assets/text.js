@@ -10,6 +10,9 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
+// For a name inside a sentence, whose numbers and marks would otherwise follow its direction.
+export const isolated = (name) => (/[\u0590-\u08ff\ufb1d-\ufefc]/.test(name) ? `\u2068${name}\u2069` : name);
+
 const FULL = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 const BRIEF = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 2 });
