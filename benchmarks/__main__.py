@@ -26,6 +26,7 @@ from benchmarks import (
     decisions,
     false_alarms,
     gpu,
+    many_scores,
     memory,
     neighbours,
     other_jobs,
@@ -54,6 +55,8 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "steps": whole_jobs.steps,
     "logged-steps": whole_jobs.logged_steps,
     "exact-areas": whole_jobs.exact_areas,
+    "many-tables": many_scores.many_tables,
+    "merging": many_scores.merging,
     "compare-scores": decisions.two_models,
     "slices": slices.slicing,
     "score-files": decisions.score_files,
@@ -68,6 +71,7 @@ SUITES: dict[str, Callable[[Settings], Iterator[Race]]] = {
     "groups": other_jobs.groups,
     "boxes": tasks.boxes,
     "box-areas": tasks.box_areas,
+    "coco": tasks.coco_figures,
     "spans": tasks.spans,
     "top-k": tasks.top_k,
     "multilabel-sweep": tasks.multilabel_sweep,
@@ -209,6 +213,7 @@ def main() -> None:
             if name == "explorer":
                 results["explorer"] = pages.explorer_pages(settings.shrink, rounds)
                 progress.write("\n".join(["", *map(pages.page_text, results["explorer"])]))
+                progress.write(pages.sweep_page_text(settings.shrink))
                 continue
             if name == "sizes":
                 results["sizes"] = sizes.footprints(settings)

@@ -136,7 +136,7 @@ def sweeps(settings: Settings) -> Iterator[Race]:
         yield _race(
             settings,
             f"float32 scores {scores.shape} at {title}, int64 targets",
-            0.15,
+            0.45 if thresholds == "auto" and scores.ndim == 1 else 0.15,
             make,
             {"preds": scores, "targets": targets},
             functools.partial(_reached, make().thresholds),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 from typing import Any
 
@@ -79,3 +80,22 @@ def page_text(page: dict[str, Any]) -> str:
         return text
     is_met = page["bytes"] < _MOST_BYTES and page["drawn"] < _MOST_SECONDS
     return f"{text} (target 2 MB and 1 s: {'met' if is_met else 'MISSED'})"
+
+
+def sweep_page_text(shrink: int) -> str:
+    rng, samples = np.random.default_rng(0), 30_000 // shrink
+    targets = rng.random((samples, 80)) < 0.1
+    scores, group = 1 / (1 + np.exp(2 - rng.normal(3 * targets))), rng.integers(30, size=samples)
+    sweep = cmcore.ThresholdSweep.from_data(
+        scores=scores, targets=targets, multilabel=True, group=group
+    )
+    start = time.perf_counter()
+    size, seconds = len(sweep.to_html()), time.perf_counter() - start
+    tracemalloc.start()
+    sweep.to_html()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return (
+        f"explorer of {samples:,} samples of 80 labels in 30 groups: {size / 1e6:.1f} MB, written "
+        f"in {seconds:.1f} s with {peak / 1e6:.0f} MB of memory (target 3 s and 300 MB)"
+    )

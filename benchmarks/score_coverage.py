@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-from collections.abc import Callable
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -54,13 +52,13 @@ class ScoreCase(NamedTuple):
         odds = [np.exp(x.round() if self.noise == "tied" else x) for x in logits]
         return targets, [x / (1 + x) if self.classes == 2 else x / x.sum(1)[:, None] for x in odds]
 
-    def metrics(self) -> dict[str, Callable[..., Any] | str]:
-        found: dict[str, Any] = {name: name for name in ("roc_auc", "average_precision", "brier")}
+    def metrics(self) -> dict[str, str]:
+        found = {name: name for name in ("roc_auc", "average_precision", "brier")}
         if self.classes == 2:
-            found["recall at 0.9"] = functools.partial(cmcore.metrics.recall, at_specificity=0.9)  # type: ignore[call-arg]
-            found["specificity at 0.9"] = functools.partial(
-                cmcore.metrics.specificity, at_recall=0.9
-            )  # type: ignore[call-arg]
+            found["recall at 0.9"] = "recall(at_specificity=0.9)"
+            found["specificity at 0.9"] = "specificity(at_recall=0.9)"
+            found["partial AUC to 0.2"] = "roc_auc(max_fpr=0.2)"
+            found |= {name: name for name in ("equal_error_rate", "log_loss")}
         return found
 
 
@@ -74,6 +72,7 @@ CASES += [
     for noise in ("skewed", "heavy-tailed", "tied")
 ]
 MIDDLING = [ScoreCase(2, 500, 500, _GAPS[0]), ScoreCase(3, 500, 0, _GAPS[0])]
+MIDDLING += [MIDDLING[-1]._replace(keeps=True)]
 CASES += MIDDLING
 CASES += [
     ScoreCase(classes, each, 0, _GAPS[1], *way)

@@ -5,7 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
+import json
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -131,6 +134,46 @@ def box_areas(settings: Settings) -> Iterator[Race]:
         yield Race(
             f"average precision of {title}", contenders, [Target("cmcore", "pycocotools", ratio)]
         )
+
+
+def coco_figures(settings: Settings) -> Iterator[Race]:
+    """From the two files to the twelve figures."""
+    if not settings.has("pycocotools"):
+        return
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    images = 5000 // settings.shrink
+    evaluator = coco_evaluator(*scenes(images, 100, 7, 80), 80, 0.5)
+    truth, found = evaluator.cocoGt.dataset | {"info": {}}, evaluator.cocoDt.dataset["annotations"]
+    truth["categories"] = [x | {"name": f"class {x['id']}"} for x in truth["categories"]]
+    truth["annotations"] = [x | {"area": x["bbox"][2] * x["bbox"][3]} for x in truth["annotations"]]
+    results = [{key: x[key] for key in ("image_id", "category_id", "bbox", "score")} for x in found]
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {"preds": Path(folder, "results.json"), "targets": Path(folder, "truth.json")}
+        for path, content in zip(paths.values(), (results, truth), strict=True):
+            path.write_text(json.dumps(content))
+
+        def theirs(_: None) -> Any:
+            with contextlib.redirect_stdout(io.StringIO()):
+                known = COCO(paths["targets"])
+                evaluator = COCOeval(known, known.loadRes(str(paths["preds"])), "bbox")
+                evaluator.evaluate()
+                evaluator.accumulate()
+                evaluator.summarize()
+            return evaluator.stats
+
+        def ours(_: None) -> Any:
+            figures = cmcore.coco_summary(preds=paths["preds"], targets=paths["targets"])
+            return np.nan_to_num(list(figures.values()), nan=-1)
+
+        expected = ours(None)
+        contenders = [
+            Contender("cmcore", ours, expected),
+            Contender("pycocotools", theirs, expected, tolerance=1e-9),
+        ]
+        title = f"COCO's summary of {images:,} images of 100 detections, from files"
+        yield Race(title, contenders, [Target("cmcore", "pycocotools", 10)])
 
 
 def _counted(accumulator: Any, *batch: Any) -> Any:

@@ -36,3 +36,11 @@ def test_contenders_take_turns_and_wrong_answers_stop_the_run():
 def test_data_that_falls_back_to_the_cpu_is_noticed():
     with pytest.raises(AssertionError, match=r"should be on cuda is on .*CPU"):
         put("tensorflow", np.zeros(3), "cuda")
+
+
+def test_a_failure_of_the_gpus_kernel_is_recorded_and_the_race_goes_on():
+    kernel = Contender("cmcore", lambda _: [0], [1], environment={"CMCORE_KERNEL": "triton"})
+    others = [Contender(name, lambda _: [1], [1]) for name in ("cmcore, portable", "peer")]
+    result = run_race(Race("a race", [kernel, *others], [Target("cmcore", "peer")]), 1, 0, str)
+    assert "wrong answer" in result["failures"]["cmcore"]
+    assert list(result["seconds"]) == ["cmcore, portable", "peer"]

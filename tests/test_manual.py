@@ -22,10 +22,7 @@ PREDS, TARGETS = oracle.labels((3, 8), 10)
 EXPECTED = oracle.count(PREDS, TARGETS, 10)[0]
 
 
-# The manual's uses are ordinary ones. Intervals of its few samples are not.
-pytestmark = pytest.mark.filterwarnings(
-    "error::cmcore.CmcoreWarning", "ignore:.*interval:cmcore.CmcoreWarning"
-)
+pytestmark = pytest.mark.filterwarnings("error::cmcore.CmcoreWarning")
 
 
 @pytest.mark.parametrize("page", [page for page in manual.PAGES if page != "recipes"])

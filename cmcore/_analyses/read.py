@@ -18,7 +18,7 @@ from cmcore._core.spec import check_known, excluding
 from cmcore._core.tally import Tally
 from cmcore._engine.holder import Holder
 from cmcore._engine.sums import is_summed_on_host, sum_of_tallies
-from cmcore._files.batches import Reading, open_files, with_left_out
+from cmcore._files.batches import ReadingOptions, open_files, with_left_out
 from cmcore._files.joined import Unpaired
 from cmcore._kinds.base import Accumulator, accumulator_over
 from cmcore._kinds.boxes.accumulator import BoxConfusionMatrix
@@ -176,7 +176,7 @@ def read(
         )
     options |= {"multilabel": True} if multilabel else {}
     roles = {"pred": pred, "score": score, "true": true, "group": group, "count": count, "id": id}
-    reading = Reading(encoding, sheet, truth, on, skip_unpaired, where, extract, map)
+    reading = ReadingOptions(encoding, sheet, truth, on, skip_unpaired, where, extract, map)
     with open_files(path, roles, options, reading) as tables:
         if score is not None:
             [holder] = count_scores(tables, options, [tables.roles("score")])

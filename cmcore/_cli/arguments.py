@@ -12,14 +12,34 @@ from cmcore._config import __version__
 _COLUMN, _PATH = {"metavar": "COLUMN"}, {"metavar": "PATH"}
 _SWITCH, _REPEATED = {"action": "store_true"}, {"action": "append"}
 
+
+class _Once(argparse.Action):
+    """A second value would replace the first without a word."""
+
+    def __call__(self, parser: Any, found: Any, value: Any, flag: str | None = None) -> None:
+        if getattr(found, self.dest) not in (self.default, value):
+            parser.error(f"{flag} is given twice")
+        setattr(found, self.dest, value)
+
+
+class _Scores(argparse.Action):
+    """Each use names one model's columns."""
+
+    def __call__(self, parser: Any, found: Any, value: Any, flag: str | None = None) -> None:
+        found.score, found.models = [*(found.score or ()), *value], [*found.models, value]
+
+
 # Each flag once: its help, and what else argparse must know.
 _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "--pred": ("the predictions; output.label or resps.0 finds a part", _COLUMN),
-    "--score": ("or scores: of the positive class, or of each", _COLUMN | {"nargs": "+"}),
+    "--score": (
+        "or scores: of the positive class, or of each",
+        _COLUMN | {"nargs": "+", "action": _Scores},
+    ),
     "--true": ("the true classes, or their one-hot columns", _COLUMN | {"nargs": "+"}),
     "--group": ("patients, sites or the like; give it again to cross", _COLUMN | _REPEATED),
     "--count": ("how many samples each row stands for", _COLUMN),
-    "--id": ("keeps each sample's id, for --html and --save", _COLUMN),
+    "--id": ("the samples' ids, to show or to pair them", _COLUMN),
     "--by": ("the columns to slice by", _COLUMN | {"nargs": "+", "required": True}),
     "--truth-file": ("another file, which holds the --true column", _PATH),
     "--on": ("the ids that pair the files' rows; qid=id if they differ", _COLUMN | {"nargs": "+"}),
@@ -74,7 +94,6 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
         {"choices": ("IOB2", "IOBES", "BILOU", "BMES")},
     ),
     "--unpaired": ("each file has other samples", _SWITCH),
-    "--metric": ("accuracy by default, or of scores roc_auc", {"metavar": "NAME"}),
     "--depth": ("columns in a slice; 2 by default", {"type": int, "default": 2, "metavar": "N"}),
     "--min-support": (
         "its fewest samples; 30 by default",
@@ -86,8 +105,8 @@ _FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     ),
     "--metrics": ('such as recall f1 tp "roc_auc(max_fpr=0.1)"', {"nargs": "+", "metavar": "NAME"}),
     "--average": (
-        "macro, micro, weighted, samples, or binary",
-        {"choices": ("binary", "macro", "micro", "weighted", "samples"), "metavar": "NAME"},
+        "macro, micro, weighted, samples, binary or none",
+        {"choices": ("binary", "macro", "micro", "weighted", "samples", "none"), "metavar": "NAME"},
     ),
     "--intervals": ("adds 95%% confidence intervals", _SWITCH),
     "--over": (
@@ -121,15 +140,6 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"cmcore: error: {message}; see {self.prog} --help\n")
 
 
-class _Once(argparse.Action):
-    """A second value would replace the first without a word."""
-
-    def __call__(self, parser: Any, found: Any, value: Any, flag: str | None = None) -> None:
-        if getattr(found, self.dest) not in (self.default, value):
-            parser.error(f"{flag} is given twice")
-        setattr(found, self.dest, value)
-
-
 def parser() -> argparse.ArgumentParser:
     top = _Parser("cmcore", description="Evaluates a classifier from files of its predictions.")
     top.add_argument("--version", action="version", version=f"cmcore {__version__}")
@@ -142,7 +152,7 @@ def parser() -> argparse.ArgumentParser:
         inputs: dict[str, tuple[str, str]],
         examples: list[str],
         groups: dict[str, str],
-        changes: dict[str, tuple[str, dict[str, Any]]] | None = None,
+        repeated: str = "",
     ) -> None:
         name = run.__name__
         files = " ".join(f"{x}..." if key == "files" else x for key, (x, _) in inputs.items())
@@ -151,18 +161,21 @@ def parser() -> argparse.ArgumentParser:
             help=purpose,
             usage=f"cmcore {name} {files} [options]",
             prog=f"cmcore {name}",
+            add_help=False,
             description="\n  ".join(["examples:", *(f"cmcore {name} {x}" for x in examples)]),
             formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(
                 prog, max_help_position=32, width=100
             ),
         )
-        own.set_defaults(run=run)
+        own.add_argument("-h", "--help", action="help", help=argparse.SUPPRESS)
+        own.set_defaults(run=run, models=[])
         for key, (shown, words) in inputs.items():
             own.add_argument(key, nargs="+" if key == "files" else None, metavar=shown, help=words)
         for title, flags in groups.items():
             add = own.add_argument_group(title).add_argument
             for flag in flags.split():
-                words, options = (changes or {}).get(flag, _FLAGS[flag])
+                words, options = _FLAGS[flag]
+                options = options | _REPEATED if flag == repeated else options
                 usual: Any = {"action": "extend" if "nargs" in options else _Once}
                 add(flag, help=words, **usual | options)
 
@@ -180,12 +193,12 @@ def parser() -> argparse.ArgumentParser:
             "answers.jsonl --pred resps.0 --truth-file key.csv --on qid=id --true label",
         ],
         {
-            "columns": "--pred --score --true --group --count --id",
-            "files": f"--multilabel --matrix --background {_FILES}",
+            "input": f"--pred --score --true --group --count --id --multilabel --matrix "
+            f"--background {_FILES}",
             "classes": _CLASSES,
             "threshold": "--threshold --score-type --top-label --pick --cost --pick-on",
-            "figures": "--metrics --average --intervals --over --gap --group-mean --require",
-            "output": "--format --plot --html --save",
+            "output": "--metrics --average --intervals --over --gap --group-mean --require "
+            "--format --plot --html --save",
         },
     )
     command(
@@ -197,24 +210,13 @@ def parser() -> argparse.ArgumentParser:
             "march.csv april.csv --true truth --pred guess --unpaired",
         ],
         {
-            "columns": "--pred --score --true --group --count",
-            "one file for each model": "--id --unpaired",
-            "files": f"--multilabel {_FILES}",
+            "input (--pred or --score once for each model, or a file for each)": "--pred --score "
+            f"--true --group --count --id --unpaired --multilabel {_FILES}",
             "classes": _CLASSES,
             "threshold": "--threshold --score-type --top-label --pick --cost",
-            "figures": "--metrics --average --over --group-mean --require",
-            "output": "--format --html",
+            "output": "--metrics --average --over --group-mean --require --format --html",
         },
-        {
-            "--pred": ("once for each model", _COLUMN | _REPEATED),
-            "--score": ("or each model's scores", _FLAGS["--score"][1]),
-            "--id": ("the ids that pair their samples", _COLUMN),
-            "--average": (
-                "macro, micro, weighted, binary, or none for each class",
-                {"choices": ("binary", "macro", "micro", "weighted", "none"), "metavar": "NAME"},
-            ),
-            "--html": ("writes the second model's explorer, with the change", _PATH),
-        },
+        repeated="--pred",
     )
     command(
         commands.slices,
@@ -222,16 +224,15 @@ def parser() -> argparse.ArgumentParser:
         files,
         ["run.csv --pred guess --true truth --by site sex age"],
         {
-            "columns": "--pred --score --true --by --group --count",
-            "files": _FILES,
+            "input": f"--pred --score --true --by --group --count {_FILES}",
             "classes": f"{_CLASSES} --threshold --score-type",
-            "search": "--metric --average --depth --min-support --over --require",
+            "search": "--metrics --average --depth --min-support --over --require",
             "output": "--format --top --plot",
         },
     )
     of_matches = {
-        "figures": "--metrics --average --exclude --intervals --require",
-        "output": "--format --plot --html --save",
+        "output": "--metrics --average --exclude --intervals --require --format --plot --html "
+        "--save"
     }
     command(
         commands.boxes,

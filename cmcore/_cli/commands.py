@@ -52,6 +52,8 @@ class Result(NamedTuple):
 
 def report(arguments: Namespace) -> Result:
     names, choice = _metrics(arguments), choice_of(arguments)
+    if len(arguments.models) > 1:
+        raise ValueError("each --score is a model; use compare, or list one's columns together")
     with input_files(arguments) as paths:
         are_saved = all(path.suffix == ".cmcore" for path in paths)
         if choice is not None and not (arguments.score or are_saved):
@@ -62,7 +64,7 @@ def report(arguments: Namespace) -> Result:
     by_group = bool(counts.groups is not None and (arguments.group or are_saved))
     by_group = by_group and (arguments.gap or not arguments.group_mean)
     intervals = arguments.intervals or (arguments.gap and not counts._spec.weighted)
-    options = {"by_group": by_group, "gap": arguments.gap, "average": arguments.average}
+    options = {"by_group": by_group, "gap": arguments.gap, "average": _average(arguments)}
     options |= {"over": arguments.over, "group_mean": arguments.group_mean}
     make: Callable[..., Report] = functools.partial(counts.report, **options)
     if isinstance(counts, ThresholdSweep):
@@ -119,9 +121,9 @@ def _matching_options(arguments: Namespace) -> dict[str, Any]:
 
 def _of_matches(counts: Any, names: list[str], arguments: Namespace) -> Result:
     counts = with_excluded(counts, arguments)
-    table = counts.report(names, intervals=arguments.intervals, average=arguments.average)
+    table = counts.report(names, intervals=arguments.intervals, average=_average(arguments))
     _write_files(counts._over(counts._holder.copy(keep_samples=False)), counts, arguments)
-    return Result(table, lambda: counts.report(_strict(names), average=arguments.average))
+    return Result(table, lambda: counts.report(_strict(names), average=_average(arguments)))
 
 
 def compare(arguments: Namespace) -> Result:
@@ -142,7 +144,7 @@ def compare(arguments: Namespace) -> Result:
         raise ValueError(
             "--html shows two matrices; for scores, give them as --pred with --threshold"
         )
-    average: Any = {None: "auto", "none": None}.get(arguments.average, arguments.average)
+    average = "auto" if arguments.average is None else _average(arguments)
     request, are_two = (
         Request(over=arguments.over, group_mean=arguments.group_mean),
         len(names) == 2,
@@ -177,12 +179,12 @@ def _title_of(names: list[str], arguments: Namespace) -> str:
 
 
 def slices(arguments: Namespace) -> Result:
-    names = ("by", "metric", "depth", "min_support", "average", "count", "over")
-    options = {name: getattr(arguments, name) for name in names}
-    for name in ("group", "score"):
-        if len(columns := getattr(arguments, name) or [None]) > 1:
-            raise ValueError(f"slices takes one column after --{name}")
-        options[name] = columns[0]
+    names = ("by", "depth", "min_support", "count", "over")
+    options = {name: getattr(arguments, name) for name in names} | {"average": _average(arguments)}
+    for flag, name in (("group", "group"), ("score", "score"), ("metrics", "metric")):
+        if len(given := getattr(arguments, flag) or [None]) > 1:
+            raise ValueError(f"slices takes one name after --{flag}")
+        options[name] = given[0]
     options["exclude"] = list(map(as_number_if_spelt, arguments.exclude or ()))
     with input_files(arguments) as paths:
         check_has_columns(paths, arguments)
@@ -221,6 +223,10 @@ def _write_files(
         counts._page(None if is_sweep else shown._spec.thresholds, options, arguments.html)
     elif arguments.html:
         shown.to_html(arguments.html, group_mean=getattr(arguments, "group_mean", None))
+
+
+def _average(arguments: Namespace) -> Any:
+    return None if arguments.average == "none" else arguments.average
 
 
 def _metrics(arguments: Namespace) -> list[str]:

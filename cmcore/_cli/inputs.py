@@ -18,7 +18,7 @@ from cmcore._core.errors import Hint, InputError
 from cmcore._core.spec import Spec, changed, excluding
 from cmcore._core.tally import Tally
 from cmcore._core.writing import COUNTS_FILE, PAGE, check_replaceable
-from cmcore._files.batches import Reading, open_files, with_left_out
+from cmcore._files.batches import ReadingOptions, open_files, with_left_out
 from cmcore._files.paths import copied, file_options, find_files
 from cmcore._files.source import listed
 from cmcore._files.tables import Tables
@@ -232,7 +232,10 @@ def saved_counts(path: Path, arguments: Namespace) -> AnyAccumulator:
 
 def models_of(arguments: Namespace) -> tuple[list[str], list[Tally], list[Triples] | None]:
     """Their names and counts, and for columns of labels, each one's samples beside the first's."""
-    columns: list[str] = arguments.score or arguments.pred or []
+    models = arguments.models or [[name] for name in arguments.pred or ()]
+    if len(models) == 1 and not (arguments.id or arguments.unpaired):  # each column is then one
+        models = [[name] for name in models[0]]
+    columns = [" ".join(own) for own in models]
     with input_files(arguments) as paths:
         if len(columns) < 2:
             return arguments.files, _of_files(paths, arguments), None
@@ -248,10 +251,15 @@ def models_of(arguments: Namespace) -> tuple[list[str], list[Tally], list[Triple
             raise ValueError("name each model's column once")
         roles = {x: getattr(arguments, x) for x in ("pred", "score", "true", "group", "count")}
         options = counting_options(arguments)
-        with open_files(paths, roles, options, Reading(**reading_options(arguments))) as tables:
+        with open_files(
+            paths, roles, options, ReadingOptions(**reading_options(arguments))
+        ) as tables:
             if arguments.score:
                 options["keep_samples"], triples = True, None
-                sweeps = count_scores(tables, options, [[role] for role in tables.roles("score")])
+                each = iter(tables.roles("score"))
+                sweeps = count_scores(
+                    tables, options, [[next(each) for _ in own] for own in models]
+                )
                 tallies = [x.tally() for x in sweeps]
             else:
                 tallies, triples = count_models(tables, options)

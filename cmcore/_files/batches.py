@@ -36,7 +36,7 @@ _FEW_CLASSES = 100
 _FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*(e-\d+)?")
 
 
-class Reading(NamedTuple):
+class ReadingOptions(NamedTuple):
     """The options of `read` that say how files are read."""
 
     encoding: str = "utf-8"
@@ -51,7 +51,7 @@ class Reading(NamedTuple):
 
 @contextlib.contextmanager
 def open_files(
-    path: Any, roles: Mapping[str, Any], options: Options, reading: Reading
+    path: Any, roles: Mapping[str, Any], options: Options, reading: ReadingOptions
 ) -> Iterator[Tables]:
     """Each role has a column's name, several, or None. One-hot columns give `options` labels."""
     wanted = _wanted(roles, options, reading)
@@ -67,7 +67,9 @@ def open_files(
         yield tables
 
 
-def _wanted(roles: Mapping[str, Any], options: Options, reading: Reading) -> dict[str, Wanted]:
+def _wanted(
+    roles: Mapping[str, Any], options: Options, reading: ReadingOptions
+) -> dict[str, Wanted]:
     wanted, rewrite = dict[str, Wanted](), rewrite_of(reading.extract, reading.map)
     for role, given in roles.items():
         names = [] if given is None and role != "true" else one_or_several(given)
@@ -94,7 +96,7 @@ def _wanted(roles: Mapping[str, Any], options: Options, reading: Reading) -> dic
 
 
 def _tables(
-    paths: list[Path], wanted: Mapping[str, Wanted], options: Options, reading: Reading
+    paths: list[Path], wanted: Mapping[str, Wanted], options: Options, reading: ReadingOptions
 ) -> Tables:
     given = file_options(reading.encoding, reading.sheet)
     check_choice("skip_unpaired", reading.skip_unpaired, (None, "answers", "truth", "both"))

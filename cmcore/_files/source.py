@@ -138,8 +138,9 @@ class Source:
         """A column, and a path in it that starts with a position; or else the name as it is."""
         parts = name.split(".")
         for end in range(len(parts) - 1, 0, -1):
-            if parts[end].isdecimal() and columns_named(".".join(parts[:end]), self.names):
-                return ".".join(parts[:end]), parts[end:]
+            column = ".".join(parts[:end])
+            if columns_named(column, self.names):  # whose fields, if it is an object, are known
+                return (column, parts[end:]) if parts[end].isdecimal() else (name, [])
         return name, []
 
     def open(self, wanted: Sequence[str]) -> None:

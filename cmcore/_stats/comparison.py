@@ -272,7 +272,8 @@ def by_recovery(
 
     def ends(tail: Array) -> tuple[Array, Array]:
         (a_below, a_above), (b_below, b_above) = (reach(tail) for reach in sides)
-        return gap - combined(b_below, a_above), gap + combined(b_above, a_below)
+        low, high = gap - combined(b_below, a_above), gap + combined(b_above, a_below)
+        return np.where(np.isinf(gap), -np.inf, low), np.where(np.isinf(gap), np.inf, high)
 
     with np.errstate(invalid="ignore"):
         gap = estimates[1] - estimates[0]

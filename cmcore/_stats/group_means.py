@@ -41,7 +41,8 @@ class GroupMean:
         if tally.spec.groups is None:
             raise InputError(
                 "a mean over groups needs each sample's group",
-                Hint("; count with {}", "group="),
+                Hint("; give {}", "group=", in_python=False),
+                Hint("; give {} in the constructor, and group= in update", 'groups="auto"'),
             )
         kind = tally.spec.kind
         metric.check_origin(kind.origin)

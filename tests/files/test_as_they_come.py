@@ -79,7 +79,7 @@ def test_a_join_of_several_files_with_odd_names():
     pd.DataFrame({odd: [2], "p": ["high"]}).to_csv("a2.csv.gz")
     with pytest.raises(cmcore.InputError, match="the id '2': the score 'high' is not a number"):
         cmcore.read("a?.csv.gz", score="p", true="label", truth="key.parquet", on=odd)
-    with pytest.raises(cmcore.InputError, match="go together"):
+    with pytest.raises(cmcore.InputError, match="no column 'id'"):
         cmcore.read("a1.csv.gz", pred="p", true="label", truth="key.parquet")
 
 

@@ -184,10 +184,12 @@ def test_flags_apply_to_saved_counts_or_are_refused(run):
 
 
 def test_a_flag_twice(run, capsys):
-    for flag in ("--true", "--pred"):
-        with pytest.raises(SystemExit):
-            run("report", "a.csv", *COLUMNS, "--group", "site", flag, "n")
-        assert f"{flag} is given twice" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        run("report", "a.csv", *COLUMNS, "--group", "site", "--pred", "n")
+    assert "--pred is given twice" in capsys.readouterr().err
+    assert "use compare" in run(
+        "report", "a.csv", "--true", "truth", "--score", "n", "--score", "n", status=1
+    )
     assert "MCC" in run("report", "a.csv", *COLUMNS, "--metrics", "mcc", "--metrics", "f1")
 
 

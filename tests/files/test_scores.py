@@ -155,3 +155,21 @@ def test_slices_resample_the_groups(run, figures):
     words = ["slices", "run.csv", "--pred", "p", "--threshold", "0.6", *FRAUD, "--by", "site"]
     assert "whole groups" in run(*words, "--group", "patient")
     assert "samples as independent" in run(*words)
+
+
+def test_each_use_of_score_is_a_model(figures):
+    FRAME.assign(a_cat=FRAME["p_dog"], a_dog=FRAME["p_cat"], a_pig=FRAME["p_pig"]).to_csv("two.csv")
+    found = figures("compare", "two.csv", *PETS, "--score", "a_cat", "a_dog", "a_pig")
+    assert (
+        found["b/roc_auc"]
+        < found["a/roc_auc"]
+        == figures("report", "run.csv", *PETS)["roc_auc/macro"]
+    )
+    assert (
+        figures("compare", "run.csv", "two.csv", *PETS, "--id", "id")["b/roc_auc"]
+        == found["a/roc_auc"]
+    )
+    once, twice = (
+        figures("compare", "run.csv", *FRAUD, "--score", "p", *x) for x in (["q"], ["--score", "q"])
+    )
+    assert once == twice

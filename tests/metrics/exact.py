@@ -31,6 +31,7 @@ def by_class(matrix, position):
         "fbeta": 5 * precision * recall / (4 * precision + recall),
         "iou": tp / (total - tn),
         "prevalence": (tp + fn) / total,
+        "selection_rate": (tp + fp) / total,
         "informedness": recall + specificity - 1,
         "markedness": precision + npv - 1,
         "g_mean": root(recall * specificity),

@@ -5,6 +5,7 @@ import functools
 import io
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,12 @@ def test_released_tree_structures_open(release):
         assert structure == jax.tree.structure(opened.to_state()), name
 
 
+def as_stored(shown):
+    """How a table shows NaN is not stored, nor then its columns' widths. NaN itself is text."""
+    texts = [re.sub(r"undefined|nan, nan", "-", text) for text in shown[:2]]
+    return [re.sub(r"([ -])\1+", r"\1", text) for text in texts] + shown[2:]
+
+
 def meaning(name, x):
     """All that a user can learn from an object, as values that compare."""
     if isinstance(x, list):
@@ -126,7 +133,7 @@ def meaning(name, x):
         ]
         return values, np.asarray(cmcore.metrics.recall(x)).tolist()
     if isinstance(x, cmcore.Report):
-        return json.loads(json.dumps(specimens.shown(x)), parse_constant=str)  # NaN equals nothing
+        return as_stored(json.loads(json.dumps(specimens.shown(x)), parse_constant=str))
     if isinstance(x, cmcore.BoxSweep):
         return x.thresholds.tolist(), x.outcomes().tp.tolist(), x.outcomes().fp.tolist()
     if isinstance(x, Exception):
@@ -146,8 +153,7 @@ def assert_same_meaning(stored, fresh, release=None):
     """A stored report says what it said at its release, whatever a new one would."""
     assert stored.keys() <= fresh.keys()
     text = (release / "reports.json").read_text() if release else "{}"
-    text = text.replace("undefined |", "        - |")  # how a table shows NaN is not stored
-    reports = json.loads(text, parse_constant=str)
+    reports = {name: as_stored(x) for name, x in json.loads(text, parse_constant=str).items()}
     for name, x in stored.items():
         assert meaning(name, x) == reports.get(name, meaning(name, fresh[name])), name
 

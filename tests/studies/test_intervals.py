@@ -112,7 +112,7 @@ def test_each_method_holds_its_estimate_before_the_last_clamp(counts, monkeypatc
     cm = of(counts)
     for name, options in coverage.variants(len(counts)):
         for given in (options, options | {"average": None}):
-            if name == "prevalence" and given["average"] == "macro":  # which is always 1 / K
+            if name in ("prevalence", "selection_rate") and given["average"] == "macro":  # 1 / K
                 continue
             low, high = coverage.ends_of(cm.interval, name, draws=200, **given)
             estimate = getattr(cm, name)(**given)

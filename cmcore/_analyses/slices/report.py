@@ -20,7 +20,7 @@ from cmcore._display.by_class import notes_on_averages
 from cmcore._display.figures import Figures, Measure, as_figure, measures_for
 from cmcore._display.report import MOST_ROWS, WORST_ROWS, Column, Report, Row
 from cmcore._display.text import assumptions
-from cmcore._files.batches import Reading, open_files
+from cmcore._files.batches import ReadingOptions, open_files
 from cmcore._kinds.matrix.kind import MATRIX
 from cmcore._stats.evaluators import one_table
 from cmcore._stats.intervals import Request
@@ -96,7 +96,7 @@ def slices(
     -0.5
     """
     check_options(
-        "slices", options, _OF_COUNTING if is_table(data) else _OF_COUNTING + Reading._fields
+        "slices", options, _OF_COUNTING if is_table(data) else _OF_COUNTING + ReadingOptions._fields
     )
     depth, min_support = as_count(depth, "depth"), as_count(min_support, "min_support")
     if (pred is None) == (score is None) or true is None:
@@ -111,7 +111,9 @@ def slices(
     if is_table(data):
         tally, samples = of_frame(data, roles, names, options, group)
     else:
-        reading = Reading(**{x: options.pop(x) for x in Reading._fields if x in options})
+        reading = ReadingOptions(
+            **{x: options.pop(x) for x in ReadingOptions._fields if x in options}
+        )
         columns = names if group is None else [*names, group]
         with open_files(data, roles | {"by": columns}, options, reading) as tables:
             tally, samples = of_files(tables, options, has_group=group is not None)

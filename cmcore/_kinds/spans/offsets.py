@@ -127,13 +127,12 @@ def match_offsets(spec: Spec, preds: Any, targets: Any) -> Pairs:
 
 
 def _fault(span: Offsets, positions: Mapping[Any, int]) -> str | None:
-    if span.start == span.end:
-        return "it is empty; an end lies after the span, so if yours are inclusive, add 1 to each"
     if (
         not all(isinstance(x, numbers.Real) and x % 1 == 0 for x in span[:2])
         or not 0 <= span.start < span.end
     ):
-        return "its ends must be whole numbers, with the start before the end"
+        cure = "; if your ends are inclusive, add 1 to each" if span.start == span.end else ""
+        return f"its ends must be whole numbers, with the start before the end{cure}"
     if isinstance(span.label, str) and span.label in positions:
         return None
     if isinstance(span.label, str) and _is_tag(span.label):
