@@ -206,7 +206,7 @@ def other_labels(settings: Settings) -> Iterator[Race]:
     )
     yield race(
         "labels in 8 groups",
-        0.6,
+        0.7,
         _matrix(10, groups=8),
         plain | {"group": rng.integers(8, size=size)},
         lambda xp, p, t, g: xp.bincount((g * 10 + t) * 10 + p, minlength=800),
@@ -214,7 +214,7 @@ def other_labels(settings: Settings) -> Iterator[Race]:
     )
     yield race(
         "labels with float32 weights",
-        0.6,
+        0.7,
         _matrix(10, weighted=True),
         plain | {"weights": rng.random(size, np.float32)},
         lambda xp, p, t, w: _cells(xp, p, t, weights=w),

@@ -64,6 +64,8 @@ def count_scores(tables: Tables, options: Options, models: Sequence[Sequence[str
     for roles in models:
         given = Batch(_as_preds(tables, roles, [scores[role] for role in roles]), *operands[1:])
         holders.append(sweep_from_data(given, options, ids, repeats))
+        if (first := holders[0].spec).table_for_each:  # whose columns' order the others then take
+            options["labels"] = first.arguments["labels"]
     return holders
 
 
