@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,36 @@ def detectors(number: int, rng: np.random.Generator) -> list[Any]:
     ]
 
 
+def mean_dice(number: int, runs: int) -> dict[str, Any]:
+    """Of two equal models, each of which fails outright on a few cases."""
+    rng, seen = np.random.default_rng(0), np.zeros((runs, 4))
+
+    def models(cases: int) -> Iterator[Any]:
+        ease, targets = rng.beta(8, 2, (cases, 1)), np.tile(np.arange(60) < 20, (cases, 1))
+        for _ in range(2):
+            is_found = rng.random(targets.shape) < ease * (rng.random((cases, 1)) > 0.04)
+            preds = np.where(targets, is_found, rng.random(targets.shape) < 0.05)
+            yield cmcore.ConfusionMatrix.from_data(
+                preds=preds, targets=targets, group=np.arange(cases), labels=[0, 1]
+            )
+
+    truth = next(models(100 * runs)).group_mean("dice", average="binary")
+    for run in range(runs):
+        a, b = models(number)
+        found = cmcore.compare(
+            a, b, "dice", "binary", seed=run, draws=_DRAWS, group_mean=True
+        ).to_dict()
+        seen[run] = (
+            *(found[f"a{end}/dice"] for end in ("_low", "_high", "")),
+            found["p/dice"] < 0.05,
+        )
+    return {
+        "metric": f"mean Dice, {number} clusters",
+        **judged(seen[:, :3], truth),
+        "alarms": seen[:, 3].mean(),
+    }
+
+
 def simulate(
     make: Callable[[int, np.random.Generator], list[Any]],
     metrics: dict[str, Any],
@@ -106,6 +136,7 @@ def cluster_coverage(shrink: int) -> list[dict[str, Any]]:
     runs, results = max(400 // shrink, 5), []
     for number in (10, 25, 100) if shrink == 1 else (10,):
         results += simulate(_matrices, _OF_A_MATRIX, number, runs)
+        results.append(mean_dice(number, runs))
         results += simulate(_sweeps, {"roc_auc": "roc_auc"}, number, runs)
         results += simulate(
             detectors, {"box AP": "average_precision"}, number, runs, average="macro"

@@ -44,6 +44,7 @@ class Race:
     samples: int = 0
     input_bytes: int = 0
     axis: tuple[str, int] | None = None  # its place in a chart of scaling
+    is_long: bool = False  # so that one timed round must do
 
 
 def time_once(contender: Contender, pause: float) -> float:
@@ -69,7 +70,7 @@ def run_race(
 ) -> dict[str, Any]:
     times: dict[str, list[float]] = {contender.name: [] for contender in race.contenders}
     failures: dict[str, str] = {}
-    for _ in range(1 + rounds):
+    for _ in range(2 if race.is_long else 1 + rounds):
         for contender in race.contenders:
             on_turn(contender.name)
             try:

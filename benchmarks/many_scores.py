@@ -29,7 +29,9 @@ def _race(title: str, ours: Any, theirs: Any, size: int) -> Race:
         Contender("cmcore", ours, expected, tolerance=1e-9),
         Contender("scikit-learn", theirs, expected),
     ]
-    return Race(title, contenders, [Target("cmcore", "scikit-learn", 3)], size)
+    return Race(
+        title, contenders, [Target("cmcore", "scikit-learn", 3)], size, is_long=size > 10**7
+    )
 
 
 def _mean_precision(samples: int, labels: int) -> Race:

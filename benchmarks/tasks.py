@@ -173,7 +173,7 @@ def coco_figures(settings: Settings) -> Iterator[Race]:
             Contender("pycocotools", theirs, expected, tolerance=1e-9),
         ]
         title = f"COCO's summary of {images:,} images of 100 detections, from files"
-        yield Race(title, contenders, [Target("cmcore", "pycocotools", 10)])
+        yield Race(title, contenders, [Target("cmcore", "pycocotools", 10)], is_long=True)
 
 
 def _counted(accumulator: Any, *batch: Any) -> Any:

@@ -51,6 +51,12 @@ def test_every_metric_is_in_the_table():
     assert [name for name in OF_COUNTS if not re.search(rf"`{name}[`(]", text)] == []
 
 
+def test_the_reference_has_each_member_of_a_matrix_once():
+    text = manual.page_path("api").read_text("utf-8")
+    listed = " ".join(re.findall(r"members-of-a-matrix::([^`]*)", text)).split()
+    assert sorted(listed) == [name for name in dir(ConfusionMatrix) if name[0] != "_"]
+
+
 def test_the_table_of_kinds_is_true():
     text = manual.page_path("tutorial").read_text("utf-8").partition("## Which class")[2]
     head, *rows = (line.split("|")[1:-1] for line in text.splitlines() if line.startswith("|"))

@@ -135,6 +135,10 @@ def mean_differences(
         values, intervals = [x.value() for x in means], [x.interval(request) for x in means]
         if is_paired:
             drawn = [x.drawn(request, means[0].is_used | means[1].is_used) for x in means]
+            # To allow for a case that only one of them fails would hide all small differences.
+            drawn = [
+                x._replace(nudged=np.stack([y] * 4)) for x, y in zip(drawn, values, strict=True)
+            ]
             change = change_by_bootstrap(drawn, values, metric, request)
         else:
             sides = [scaled_reach(*x, request.tail) for x in zip(values, intervals, strict=True)]

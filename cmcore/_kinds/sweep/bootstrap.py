@@ -86,8 +86,8 @@ class _Question:
         if (scores := self._parameters.get("scores")) is not None:
             sums = np.add.reduceat(fine.sum(-1) * scores, self._starts)
             means = sums / np.maximum(self.histogram[1:-1].sum(-1), 1)
-            is_bounded = not (self._definition.unbounded and means.size)
-            lowest, highest = (0, 1) if is_bounded else (means[0], means[-1])
+            seen = scores[fine.any(axis=1)]  # beyond which a log loss would be arbitrary
+            lowest, highest = seen[[0, -1]] if self._definition.unbounded and seen.size else (0, 1)
             self._parameters["scores"] = np.r_[lowest, means, highest]
         self._shift = self.exact - self.value(self.histogram)
 
