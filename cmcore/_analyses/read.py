@@ -18,8 +18,8 @@ from cmcore._core.spec import check_known, excluding
 from cmcore._core.tally import Tally
 from cmcore._engine.holder import Holder
 from cmcore._engine.sums import is_summed_on_host, sum_of_tallies
-from cmcore._files.batches import ReadingOptions, open_files, with_left_out
 from cmcore._files.joined import Unpaired
+from cmcore._files.opening import ReadingOptions, open_files, with_left_out
 from cmcore._kinds.base import Accumulator, accumulator_over
 from cmcore._kinds.boxes.accumulator import BoxConfusionMatrix
 from cmcore._kinds.matrix.accumulator import ConfusionMatrix

@@ -144,7 +144,7 @@ def compare(arguments: Namespace) -> Result:
         raise ValueError(
             "--html shows two matrices; for scores, give them as --pred with --threshold"
         )
-    average = "auto" if arguments.average is None else _average(arguments)
+    average: Any = "auto" if arguments.average is None else _average(arguments)
     request, are_two = (
         Request(over=arguments.over, group_mean=arguments.group_mean),
         len(names) == 2,

@@ -18,7 +18,7 @@ from cmcore._core.errors import Hint, InputError
 from cmcore._core.spec import Spec, changed, excluding
 from cmcore._core.tally import Tally
 from cmcore._core.writing import COUNTS_FILE, PAGE, check_replaceable
-from cmcore._files.batches import ReadingOptions, open_files, with_left_out
+from cmcore._files.opening import ReadingOptions, open_files, with_left_out
 from cmcore._files.paths import copied, file_options, find_files
 from cmcore._files.source import listed
 from cmcore._files.tables import Tables

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,123 +14,19 @@ from cmcore._core.arrays import HostArray
 from cmcore._core.classes import Classes, is_word, number_in, parse_classes, truth_of
 from cmcore._core.errors import Hint, InputError, InvalidLabelError
 from cmcore._core.kind import Options
-from cmcore._core.options import check_choice, one_or_several
+from cmcore._core.options import one_or_several
 from cmcore._core.samples import TEXT, check_room
-from cmcore._core.spec import IGNORED, SIDE_COUNTERS, matrix_spec
-from cmcore._core.tally import Tally
 from cmcore._core.thresholds import SAYING_THE_TYPE
 from cmcore._data.columns import Frame
 from cmcore._data.crossing import crossed
 from cmcore._data.discovery import check_not_ids, check_not_scores
 from cmcore._engine.host_values import Coded
 from cmcore._engine.shapes import PREDS, TARGETS, Batch
-from cmcore._files.cells import UNCLEAR_COMMA, Wanted, check_are_classes, label_reader
-from cmcore._files.derived import filters, rewrite_of
-from cmcore._files.joined import Join, JoinedTables, Unpaired
-from cmcore._files.paths import file_options, find_files
+from cmcore._files.cells import UNCLEAR_COMMA, check_are_classes, label_reader
 from cmcore._files.tables import HEAD_ROWS, FileRows, Tables
 
 _FEW_CLASSES = 100
 _FRACTION = re.compile(r"-?\d*\.\d*[1-9]\d*(e-\d+)?")
-
-
-class ReadingOptions(NamedTuple):
-    """The options of `read` that say how files are read."""
-
-    encoding: str = "utf-8"
-    sheet: str | None = None
-    truth: Any = None
-    on: str | Sequence[str] | None = None
-    skip_unpaired: Unpaired = None
-    where: Mapping[str, Any] | None = None
-    extract: str | None = None
-    map: Mapping[Any, Any] | None = None
-
-
-@contextlib.contextmanager
-def open_files(
-    path: Any, roles: Mapping[str, Any], options: Options, reading: ReadingOptions
-) -> Iterator[Tables]:
-    """Each role has a column's name, several, or None. One-hot columns give `options` labels."""
-    wanted = _wanted(roles, options, reading)
-    if wanted["true"].indicators and _given_classes(options) is None:
-        options["labels"] = list(wanted["true"].indicators)
-    paths = find_files(path)
-    with contextlib.closing(_tables(paths, wanted, options, reading)) as tables:
-        if "score" not in wanted or not (items := _items_of_scores(tables)):
-            yield tables
-            return
-    del wanted["score"]
-    with contextlib.closing(_tables(paths, wanted | items, options, reading)) as tables:
-        yield tables
-
-
-def _wanted(
-    roles: Mapping[str, Any], options: Options, reading: ReadingOptions
-) -> dict[str, Wanted]:
-    wanted, rewrite = dict[str, Wanted](), rewrite_of(reading.extract, reading.map)
-    for role, given in roles.items():
-        names = [] if given is None and role != "true" else one_or_several(given)
-        if not all(isinstance(name, str) for name in names) or (given is not None and not names):
-            raise TypeError("columns are given by their names, as text")
-        if len(names) > 1 and role in ("count", "id"):
-            raise TypeError(f"{role} is the name of one column")
-        like = Wanted("", {"id": "id", "score": "score"}.get(role, "label"))  # type: ignore[arg-type]
-        if role == "pred" and options.get("threshold") is not None:
-            like = Wanted("", "score") if roles.get("id") else _at_threshold(options)
-        if role in ("pred", "score"):
-            like = like._replace(rewrite=rewrite)
-        if role == "true" and len(names) > 1:
-            is_multilabel = bool(options.get("multilabel"))
-            like, names = (
-                Wanted("", indicators=tuple(names), is_multilabel=is_multilabel),
-                names[:1],
-            )
-        for number, name in enumerate(names):
-            wanted[f"{role} {number}" if len(names) > 1 else role] = like._replace(name=name)
-    if "id" in wanted and "count" in wanted:
-        raise ValueError("rows with counts are not single samples, so they have no ids to keep")
-    return wanted | filters(reading.where)
-
-
-def _tables(
-    paths: list[Path], wanted: Mapping[str, Wanted], options: Options, reading: ReadingOptions
-) -> Tables:
-    given = file_options(reading.encoding, reading.sheet)
-    check_choice("skip_unpaired", reading.skip_unpaired, (None, "answers", "truth", "both"))
-    if reading.truth is None:
-        if reading.on is not None or reading.skip_unpaired is not None:
-            raise InputError("rows are paired only with another file", Hint("; give {}", "truth="))
-        return Tables(paths, wanted, given)
-    keys, on = find_files(reading.truth), one_or_several(reading.on or "id")
-    if any(x.samefile(y) for x in paths for y in keys):
-        raise InputError("one file is given as both the predictions and the truth")
-    join = Join(keys, on, options.get("catch_all") is not None, reading.skip_unpaired)
-    return JoinedTables(paths, wanted, given, join)
-
-
-def _items_of_scores(tables: Tables) -> dict[str, Wanted]:
-    """If a cell holds the scores of all classes: a role for each, and one for any surplus."""
-    text, like = tables.first_text("score"), tables.wanted["score"]
-    if text.startswith("{") and text.endswith("}"):
-        keys = re.findall(r'"((?:[^"\\]|\\.)*)"\s*:', text)
-        return {f"score {n}": like._replace(name=f"{like.name}.{x}") for n, x in enumerate(keys)}
-    size = len(re.findall(r"[^\s,\[\]]+", text)) if text.startswith("[") else 0
-    items = {f"score {n}": like._replace(name=f"{like.name}.{n}") for n in range(size)}
-    return items and items | {"score_surplus": Wanted(f"{like.name}.{size}")}
-
-
-def with_left_out(tally: Tally, tables: Tables) -> Tally:
-    """Rows that were filtered out, or had no partner, count as ignored. It works in place."""
-    entries = tally.spec.tables if tally.spec.is_multilabel else 1
-    tally.counts[IGNORED - SIDE_COUNTERS] += tables.left_out * entries
-    return tally
-
-
-def _at_threshold(options: Options) -> Wanted:
-    spec = matrix_spec(2, threshold=options["threshold"], score_type=options.get("score_type"))
-    [threshold] = spec.score_thresholds or ()
-    return Wanted("", "score", threshold, spec.checks_range)
 
 
 class FileBatch(NamedTuple):
@@ -173,7 +67,7 @@ def read_rows(
     sides = {"true": TARGETS} | (sides if options.get("catch_all") is None else {})
     if are_classes and (head := tables.head()) is not None:
         _check_not_lists(tables, head)
-        if (given := _given_classes(options)) is None:
+        if (given := given_classes(options)) is None:
             _screen(head, sides, options)
         elif count_head is not None and options.get("on_invalid") != "skip":
             labels = max(len(head.columns[role].categories) for role in sides)
@@ -182,7 +76,7 @@ def read_rows(
     samples, size = tables.load()
     if "id" in cells:
         check_room(samples)
-    is_found = _given_classes(options) is None and options.get("ignore_index") is None
+    is_found = given_classes(options) is None and options.get("ignore_index") is None
     if are_classes and size > HEAD_ROWS and is_found and "count" not in cells:
         check_not_ids(
             dict(zip(sides.values(), tables.distinct_values(list(sides)), strict=True)), samples
@@ -215,7 +109,7 @@ def _screen(head: FileRows, sides: Mapping[str, int], options: Options) -> None:
         )
 
 
-def _given_classes(options: Options) -> Classes | None:
+def given_classes(options: Options) -> Classes | None:
     count, labels = options.get("num_classes"), options.get("labels")
     return None if count is None and labels is None else parse_classes(count, labels, "num_classes")
 
@@ -231,7 +125,7 @@ def batch_of(tables: Tables, rows: FileRows, options: Options) -> FileBatch:
     ]
     if options.get("catch_all") is not None:  # stray answers say nothing of the classes
         answers = [x for x in answers if len(x) < 7 and truth_of(x[1:]) is not None]
-    given = _given_classes(options)
+    given = given_classes(options)
     if given is None:
         check_are_classes({*truth.categories, *(() if options.get("catch_all") else answers)})
     texts = [x for x in one_or_several(options.get("ignore_index")) if isinstance(x, str)]

@@ -25,7 +25,7 @@ class Evaluator(ABC):
         # Samples that were not seen are supposed to be of the classes that were, in equal parts.
         is_seen = like.support.reshape(-1, self.size).any(axis=0)
         self.trues = np.flatnonzero(is_seen) if is_seen.any() else np.arange(1)
-        others = np.roll(self.trues, self.trues.size // 2)  # distant, where classes are ordered
+        others = np.roll(self.trues, 1)
         self.mistaken = others if others.size > 1 else (others + 1) % self.size
 
     @abstractmethod
@@ -90,6 +90,8 @@ class OfCells(Evaluator):
         self, like: Outcomes, pred: HostArray, true: HostArray, metrics: list[MetricCall]
     ) -> None:
         super().__init__(like)
+        if any(metric.options.get("weights") for metric in metrics):  # far errors weigh the most
+            self.mistaken = np.where(2 * self.trues < self.size, self.size - 1, 0)
         pred = np.concatenate([pred, self.mistaken, self.trues])
         self._into_cells = _Summer(
             pred * self.size + np.concatenate([true, self.trues, self.trues])

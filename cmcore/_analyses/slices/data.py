@@ -26,8 +26,9 @@ from cmcore._engine.host_values import Coded
 from cmcore._engine.records import tally_of_codes
 from cmcore._engine.registry import on_host
 from cmcore._engine.shapes import Batch
-from cmcore._files.batches import batch_of, with_left_out
+from cmcore._files.batches import batch_of
 from cmcore._files.cells import label_reader
+from cmcore._files.opening import with_left_out
 from cmcore._files.source import place_of_column
 from cmcore._files.tables import HEAD_ROWS, Tables
 from cmcore._kinds.matrix.from_data import counted_with_codes, matrix_from_data, read_labels

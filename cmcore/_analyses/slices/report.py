@@ -20,7 +20,7 @@ from cmcore._display.by_class import notes_on_averages
 from cmcore._display.figures import Figures, Measure, as_figure, measures_for
 from cmcore._display.report import MOST_ROWS, WORST_ROWS, Column, Report, Row
 from cmcore._display.text import assumptions
-from cmcore._files.batches import ReadingOptions, open_files
+from cmcore._files.opening import ReadingOptions, open_files
 from cmcore._kinds.matrix.kind import MATRIX
 from cmcore._stats.evaluators import one_table
 from cmcore._stats.intervals import Request
