@@ -72,7 +72,7 @@ def sweep(settings: Settings) -> Iterator[Race]:
     targets = (rng.random(size) < scores).astype(np.int64)
     positives = np.sort(scores[targets == 1])
     recall = 1 - np.searchsorted(positives, np.linspace(0, 1, 200)) / len(positives)
-    make: Any = cmcore.ThresholdSweep
+    make = functools.partial(cmcore.ThresholdSweep, 200)
     contenders = [_updating("cmcore", make, [scores, targets], lambda s: s.recall(), recall)]
     peers = []
     if settings.has("torchmetrics"):
