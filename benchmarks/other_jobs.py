@@ -74,7 +74,7 @@ def sweep(settings: Settings) -> Iterator[Race]:
     recall = 1 - np.searchsorted(positives, np.linspace(0, 1, 200)) / len(positives)
     make = functools.partial(cmcore.ThresholdSweep, 200)
     contenders = [_updating("cmcore", make, [scores, targets], lambda s: s.recall(), recall)]
-    peers = []
+    peers: list[tuple[str, Callable[[], Any]]] = []
     if settings.has("torchmetrics"):
         from torchmetrics.classification import BinaryPrecisionRecallCurve
 
@@ -84,9 +84,9 @@ def sweep(settings: Settings) -> Iterator[Race]:
         from torcheval.metrics import BinaryBinnedPrecisionRecallCurve
 
         peers.append(("torcheval", lambda: BinaryBinnedPrecisionRecallCurve(threshold=200)))
-    for name, make in peers:
+    for name, peer in peers:
         batch = [settings.native("torch", x) for x in (scores, targets)]
-        contenders.append(_updating(name, make, batch, lambda m: m.compute()[1][:-1], recall))
+        contenders.append(_updating(name, peer, batch, lambda m: m.compute()[1][:-1], recall))
         contenders[-1].tolerance = 1e-3  # their thresholds are rounded to float32
     title = f"{size:,} scores at 200 thresholds"
     yield _race(title, contenders, Target("cmcore", "torchmetrics", 10))

@@ -12,7 +12,8 @@ from torch.utils._pytree import tree_leaves
 
 from cmcore import ConfusionMatrix, InvalidLabelError, ThresholdSweep
 from cmcore import functional as F
-from cmcore_backends.torch_adapter import constants, ops, transport
+from cmcore_backends import torch_constants
+from cmcore_backends.torch_adapter import ops, transport
 from tests.backends.set_ups import SET_UPS
 from tests.frameworks import Backend
 from tests.gpu.stand_in import play_accelerator
@@ -158,10 +159,10 @@ def test_mps_keeps_counts_past_int32():
 
 def test_a_constant_makes_other_streams_wait_until_it_has_arrived(monkeypatch):
     stream, is_capturing = mock.Mock(), mock.Mock(return_value=False)
-    monkeypatch.setattr(constants, "has_streams", lambda device: True)
+    monkeypatch.setattr(torch_constants, "has_streams", lambda device: True)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: stream)
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", is_capturing)
-    constant = constants.Constant([1, 2], torch.int64, torch.device("cpu"))
+    constant = torch_constants.Constant([1, 2], torch.int64, torch.device("cpu"))
     event = stream.record_event.return_value
     event.query.side_effect = [False, True]
     assert constant.get().tolist() == [1, 2]
@@ -247,7 +248,7 @@ def test_budget_of_a_read(classes):
 def capture(monkeypatch):
     """Starts what looks like the capture of a CUDA graph."""
     play_accelerator("torch", monkeypatch)
-    return lambda: monkeypatch.setattr(constants, "is_capturing", lambda device: True)
+    return lambda: monkeypatch.setattr(torch_constants, "is_capturing", lambda device: True)
 
 
 def test_a_capture_cannot_make_counts_or_tables(capture):

@@ -13,8 +13,8 @@ from torch.compiler import is_compiling
 from cmcore._core.arrays import Array, Device
 from cmcore._engine.backend import Arrays, Glance, Place
 from cmcore._engine.values import BatchOps
-from cmcore_backends.torch_adapter import constants
-from cmcore_backends.torch_adapter.constants import kept_constant
+from cmcore_backends import torch_constants
+from cmcore_backends.torch_constants import kept_constant
 
 
 class TorchOps(BatchOps):
@@ -148,7 +148,7 @@ class TorchArrays(Arrays):
         return not self.is_captured(x)
 
     def is_captured(self, x: Any) -> bool:
-        return not is_compiling() and constants.is_capturing(x.device)
+        return not is_compiling() and torch_constants.is_capturing(x.device)
 
 
 def _is_plain_subclass(x: Array) -> bool:

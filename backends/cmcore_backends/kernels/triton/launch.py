@@ -13,12 +13,12 @@ from cmcore._core.spec import BAD_TARGET, IGNORED, SPARE
 from cmcore._core.tally import State
 from cmcore._engine.backend import Counted, Job, Launch
 from cmcore._engine.locate import Record
+from cmcore_backends import torch_constants
 from cmcore_backends.kernels.triton import self_check, verdict
 from cmcore_backends.kernels.triton.call import Call, describe
 from cmcore_backends.kernels.triton.form import VECTOR_BYTES
 from cmcore_backends.kernels.triton.self_check import addresses_of, empty_record
-from cmcore_backends.torch_adapter import constants
-from cmcore_backends.torch_adapter.constants import has_streams, is_capturing, kept_constant
+from cmcore_backends.torch_constants import has_streams, is_capturing, kept_constant
 
 
 def launch_for(job: Job, is_forced: bool) -> Launch | None:
@@ -55,7 +55,7 @@ class TritonLaunch(Launch):
             outputs: Any = (
                 empty_record(self._call, device) if job.records else (*into.words, None, None)
             )
-            stream = constants.current_stream(device)
+            stream = torch_constants.current_stream(device)
             start(stream, addresses, addresses_of(outputs), into.witness.data_ptr())
         new = Record(*outputs)._replace(witness=into.witness) if job.records else into
         return None if self._raises_at_once and self._has_invalid(state, new) else new
@@ -74,7 +74,7 @@ class TritonLaunch(Launch):
             return None
         adds_floats, records = self._adds_floats, job.records
         counts, witness = (state.words[0].data_ptr(), 0, 0), state.witness.data_ptr()
-        index, (current_device, current_stream) = device.index, constants.raw_getters(device)
+        index, (current_device, current_stream) = device.index, torch_constants.raw_getters(device)
 
         def run(memory: list[Any]) -> Record | bool:
             preds, targets, mask, weights, group = memory

@@ -17,7 +17,7 @@ from cmcore._engine.locate import Record
 from cmcore_backends.kernels.triton.call import Call
 from cmcore_backends.kernels.triton.known_batch import KnownBatch, known_batch
 from cmcore_backends.kernels.triton.verdict import KernelError, check_can_run
-from cmcore_backends.torch_adapter.constants import current_stream, has_streams, send
+from cmcore_backends.torch_constants import current_stream, has_streams, send
 
 if TYPE_CHECKING:
     from cmcore_backends.kernels.triton.variant import Variant

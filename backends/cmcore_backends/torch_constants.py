@@ -1,4 +1,4 @@
-"""Small tables that are copied to a device once, and then read on any stream."""
+"""Small tables, copied to a device once, for PyTorch's adapter and the Triton kernel."""
 
 from __future__ import annotations
 
