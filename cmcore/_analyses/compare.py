@@ -9,6 +9,7 @@ import numpy as np
 
 from cmcore._core.arrays import Array
 from cmcore._core.combining import OWN_SETTINGS, first_difference
+from cmcore._core.errors import Hint
 from cmcore._core.options import FilePath, Over, Resampled, Skip, check_choice
 from cmcore._core.pickling import exported_from
 from cmcore._core.tally import Tally, total_of
@@ -161,6 +162,8 @@ def comparison_report(counts: Tally, rivals: Sequence[Rival], options: CompareOp
     if are_few:
         measures += by_class
     calls = [measure.metric for measure in measures]
+    for call in calls:
+        call.check_can_differ(counts.spec, Hint("; for each class give {}", "average=None", "none"))
     if request.group_mean is not None:
         found = [
             mean_differences(x.pair.tallies, calls, request, options.is_paired) for x in rivals

@@ -179,6 +179,8 @@ class ReportMaker:
     def _of_groups(self) -> tuple[list[Measure], list[Row]]:
         averaged = [_within_groups(x, self._averages[0], self._exclude) for x in self._by_class]
         shown = [*self._overall, *averaged]
+        for measure in shown:
+            measure.metric.check_can_differ(self._counts.spec)
         footer = [self._row_of_all("pooled", shown, self._figures)]
         if (skip := self._options.group_mean) is not None:
             means = Figures(self._counts, self._options.request, skip)

@@ -149,9 +149,9 @@ class Figures:
 
     def gap(self, measure: Measure, outcomes: Outcomes, figures: Array) -> Figure:
         """From what `of` gave for each group."""
-        values = figures[np.isfinite(figures[:, 0]), 0]
-        gap = float(np.ptp(values)) if values.size > 1 else math.nan
-        if self.request is None or math.isnan(gap):
+        lowest, highest = _extremes(figures)
+        gap = highest - lowest
+        if self.request is None or not math.isfinite(gap):
             return (gap,)
         if np.isnan(figures[:, 1]).all():
             return gap, math.nan, math.nan
@@ -199,6 +199,11 @@ def as_figure(figures: Array) -> Figure:
 
 def ratio_of(figures: Array) -> Figure:
     """The lowest group's value over the highest's, from what `Figures.of` gave for each."""
-    values = figures[np.isfinite(figures[:, 0]), 0]
-    is_defined = values.size > 1 and values.min() >= 0 and values.max() > 0
-    return (float(values.min() / values.max()) if is_defined else math.nan,)
+    lowest, highest = _extremes(figures)
+    return (lowest / highest if lowest >= 0 and highest > 0 else math.nan,)
+
+
+def _extremes(figures: Array) -> tuple[float, float]:
+    """Of the groups where the metric is defined, if those are two or more. It may be infinite."""
+    values = figures[~np.isnan(figures[:, 0]), 0]
+    return (float(values.min()), float(values.max())) if values.size > 1 else (math.nan, math.nan)

@@ -45,6 +45,8 @@ class LoggedMetrics:
         if "average" in resolve(given).options or not self._has_each_class(spec, resolve(given)):
             return call
         if average == "auto":
+            if call.average is not None:  # the kind's own, as for the loss of whole samples
+                return call
             usual = spec.kind.usual_average(spec)
             average = usual if call.given(average=usual).has_its_average else "macro"
         return resolve_for(spec, given, average=average)

@@ -120,13 +120,13 @@ def iou(o: Outcomes) -> Fraction:
     return o.tp, o.tp + o.fp + o.fn
 
 
-@by_class(proportion=True)
+@by_class(proportion=True, sums_to_one=True)
 def prevalence(o: Outcomes) -> Fraction:
     """(TP + FN) / total: the share of samples that are truly of the class."""
     return o.tp + o.fn, o.tp + o.fn + o.fp + o.tn
 
 
-@by_class(proportion=True)
+@by_class(proportion=True, sums_to_one=True)
 def selection_rate(o: Outcomes) -> Fraction:
     """(TP + FP) / total: the share of samples that are predicted to be of the class."""
     return o.tp + o.fp, o.tp + o.fn + o.fp + o.tn

@@ -12,8 +12,9 @@ import numpy as np
 
 from cmcore._core.arrays import Array
 from cmcore._core.cells import Cells
+from cmcore._core.errors import Hint, InputError
 from cmcore._core.kind import COUNTS, Origin
-from cmcore._core.options import check_options, nearest
+from cmcore._core.options import check_options, nearest, one_or_several
 from cmcore._core.spec import Spec
 from cmcore.metrics._define import (
     DEFINITIONS,
@@ -115,6 +116,17 @@ class MetricCall(NamedTuple):
             self.definition.check_origin(origin)
         elif origin == "scores":
             raise undefined_for(origin, self.name)
+
+    def check_can_differ(self, spec: Spec, cure: Hint | None = None) -> None:
+        """Refuses an average that would be the same for every group, slice or model."""
+        is_of_all = not (one_or_several(self.options.get("exclude", ())) or spec.excluded_positions)
+        is_even = spec.is_square and is_of_all and self.average in ("macro", "micro")
+        if is_even and self.definition is not None and self.definition.sums_to_one:
+            raise InputError(
+                f"the {self.name} of all classes adds up to 1, so its {self.average} average shows "
+                "no difference",
+                cure or Hint("; take one class, by leaving out the others with {}", "exclude="),
+            )
 
     def outcomes(self, spec: Spec, cells: Cells, by_group: bool = False) -> Outcomes:
         """What it takes of some counts."""

@@ -69,6 +69,7 @@ class Definition:
     lower_is_better: bool = False
     signed: bool = False  # it lies between -1 and 1, not 0 and 1
     unbounded: bool = False  # it has infinity in the place of 1
+    sums_to_one: bool = False  # over exclusive classes, since it is each one's share of the samples
     # For intervals and tests:
     proportion: bool = False  # the fraction is successes over trials
     disjoint: bool = False  # each sample is a trial for one class at most
@@ -186,8 +187,9 @@ class CheckedMetric:
         )
 
     def included(self, outcomes: Outcomes) -> Array:
-        # A label that never occurs still has an accuracy, but no precision or recall.
-        return averaged_classes(outcomes, self.excluded, unseen_too=not self.definition.by_class)
+        # A label that never occurs still has an accuracy and a share, but no precision or recall.
+        unseen_too = self.definition.sums_to_one or not self.definition.by_class
+        return averaged_classes(outcomes, self.excluded, unseen_too)
 
 
 def excluded_positions(outcomes: Outcomes, exclude: Exclude | None) -> list[int]:

@@ -37,10 +37,9 @@ class ScoreDefinition(Definition):
     """
 
     held: int | None = None  # the side, 0 or 1, whose rate its option `at_...` holds
-    slope: Callable[[HostArray], HostArray] | None = (
-        None  # of its fraction in a score; by default 1
-    )
+    slope: Callable[[HostArray], HostArray] | None = None  # in a score; by default 1
     only_positives: bool = False  # it is a mean over the positives
+    is_loss: bool = False  # a mean over samples, of all their probabilities
 
     @property
     def over_zero(self) -> float:
@@ -244,6 +243,7 @@ def _best_while_held(held: Array, other: Array, rate: float, option: str) -> Fra
 
 @of_scores(
     "Brier score",
+    is_loss=True,
     lower_is_better=True,
     needs_tally=True,
     slope=lambda scores: 2 * abs(scores[:, None] - [0, 1]),
@@ -261,6 +261,7 @@ def chances_of(scores: HostArray) -> HostArray:
 
 @of_scores(
     "Log loss",
+    is_loss=True,
     lower_is_better=True,
     unbounded=True,
     needs_tally=True,

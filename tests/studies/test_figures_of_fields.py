@@ -138,6 +138,84 @@ def test_parity_and_odds_are_fairlearns():
     )
 
 
+def test_parity_of_three_classes_is_taken_one_class_at_a_time():
+    # The south is never given "loan", and has no sample of it either.
+    frame = {"site": ["north"] * 40 + ["south"] * 40, "guess": ["loan", "wait"] * 20}
+    frame["guess"] += ["wait", "deny"] * 20
+    frame["y"] = frame["guess"].copy()
+    cm = ConfusionMatrix.from_data(preds=frame["guess"], targets=frame["y"], group=frame["site"])
+    for average in (None, "macro", "micro"):
+        with pytest.raises(cmcore.InputError, match=r"adds up to 1.*exclude="):
+            cm.report(["selection_rate"], by_group=True, gap=True, average=average)
+    with pytest.raises(cmcore.InputError, match="adds up to 1"):
+        cmcore.slices(frame, "guess", "y", by="site", metric="prevalence")
+    with pytest.raises(cmcore.InputError, match=r"adds up to 1.*average=None"):
+        cmcore.compare(cm, cm, ["selection_rate"], paired=False)
+
+    asked = {"by_group": True, "gap": True, "intervals": True}
+    for found in (
+        cm.report(["selection_rate"], exclude=["wait", "deny"], **asked).to_dict(),
+        cm.one_vs_rest("loan").report(["selection_rate"], **asked).to_dict(),
+    ):
+        assert (found["selection_rate/gap"], found["selection_rate/ratio"]) == (0.5, 0)
+        assert found["selection_rate_low/gap"] < 0.5 < found["selection_rate_high/gap"]
+    options = {"by": "site", "metric": "selection_rate", "exclude": ["wait", "deny"]}
+    assert cmcore.slices(frame, "guess", "y", **options).to_dict()["difference/site=south"] == -0.5
+    each = cmcore.compare(cm, cm, ["selection_rate"], average=None, paired=False).to_dict()
+    assert each["a/selection_rate/loan"] == 0.25
+
+
+@pytest.mark.parametrize("loss", ["log_loss", "brier"])
+def test_top_label_gives_no_loss_that_would_pass_for_that_of_all_classes(loss):
+    top = SD(scores=PROBABILITIES, targets=CLASS, top_label=True)
+    for ask in (getattr(top, loss), lambda: top.report([loss]), lambda: top.figures([loss])):
+        with pytest.raises(cmcore.InputError, match="without top_label"):
+            ask()
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_logged_log_loss_is_that_of_all_samples(classes):
+    from sklearn.linear_model import LogisticRegression
+
+    from cmcore.integrations.sklearn import scorer
+
+    truth = CLASS.clip(max=classes - 1)
+    model = LogisticRegression().fit(LOGITS, truth)
+    scores = model.predict_proba(LOGITS)
+    expected = pytest.approx(sklearn.metrics.log_loss(truth, scores))
+    assert SD(scores=scores, targets=truth).figures(["log_loss"])["log_loss"] == expected
+    assert -scorer("log_loss")(model, LOGITS, truth) == expected
+
+
+def test_cross_entropy_refuses_scores_that_add_up_to_more_than_one():
+    scores = scipy.special.expit(LOGITS)
+    streamed = ThresholdSweep(num_classes=4)
+    streamed.update(scores, CLASS)
+    for sweep in (SD(scores=scores, targets=CLASS), streamed):
+        with pytest.raises(cmcore.InputError, match="divide them by their sum"):
+            sweep.log_loss()
+    shares = scores / scores.sum(axis=1, keepdims=True)
+    expected = sklearn.metrics.log_loss(CLASS, shares)
+    assert SD(scores=shares, targets=CLASS).log_loss() == pytest.approx(expected)
+    rounded = SD(scores=shares.round(2), targets=CLASS)
+    assert rounded.log_loss() == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("intervals", [False, True])
+def test_a_group_with_an_infinite_ratio_is_part_of_the_gap(intervals):
+    preds, group = [1, 0, 1, 0] * 2 + [1, 0, 0, 0], list("aaaabbbbcccc")
+    cm = ConfusionMatrix.from_data(preds=preds, targets=[1, 1, 0, 0] * 3, group=group)
+    name = "positive_likelihood_ratio"
+    found = cm.report([name], by_group=True, gap=True, intervals=intervals).to_dict()
+    assert [found[f"{name}/{x}"] for x in ("a", "b", "c", "gap", "ratio")] == [
+        1,
+        1,
+        np.inf,
+        np.inf,
+        0,
+    ]
+
+
 def volumes(seed, errors=0.3):
     """Twelve cases of three classes, of which some lack one."""
     truth = np.random.default_rng(0).integers(3, size=(12, 4, 4, 4))

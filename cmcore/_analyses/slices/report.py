@@ -124,6 +124,7 @@ def slices(
     if measure.has_class_axis(summary_of(tally)):
         usual = "macro" if one_or_several(exclude) else MATRIX.usual_average(tally.spec)
         measure = measure.averaged(average or usual, exclude)
+    measure.metric.check_can_differ(tally.spec)
     of_cells = (MetricOfCells if score is None else MetricOfScores)(tally, measure.metric)
     found = search(samples, of_cells, depth, min_support)
     return slice_report(tally, samples, measure, found, request, digits, min_support)

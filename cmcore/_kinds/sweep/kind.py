@@ -21,6 +21,7 @@ from cmcore._core.combining import (
     unmergeable,
     with_absent,
 )
+from cmcore._core.errors import Hint, InputError
 from cmcore._core.kind import COUNTS, KEEPING, READING, Kind, Options
 from cmcore._core.options import check_choice
 from cmcore._core.rearranging import moved
@@ -30,6 +31,7 @@ from cmcore._core.thresholds import are_auto, score_fields
 from cmcore._engine.class_scores import TOP_IGNORED
 from cmcore._kinds.sweep.resolution import (
     as_exact,
+    check_add_up,
     check_has_room,
     check_ranking,
     check_scores_are_known,
@@ -181,6 +183,12 @@ class SweepKind(Kind):
 
     def adapted(self, spec: Spec, metric: MetricCall) -> MetricCall:
         """Of binary scores, a metric by class is the positive class's."""
+        is_loss = isinstance(metric.definition, ScoreDefinition) and metric.definition.is_loss
+        if spec.top_label and is_loss:
+            raise InputError(
+                f"{metric.name} takes every class's probability, and only the highest was counted",
+                Hint("; count without {}", "top_label=True"),
+            )
         if metric.definition and "exclusive" in metric.definition.options:  # a loss of samples
             metric = metric.given(exclusive=spec.table_for_each == "classes")
             metric = metric.given(average=metric.options.get("average", "micro"))
@@ -199,6 +207,8 @@ class SweepKind(Kind):
         if metric.definition.needs_tally:
             metric = metric.given(scores=scores_of_rows(tally))
             check_scores_are_known(tally, metric)
+            if metric.options.get("exclusive"):
+                check_add_up(tally)
         else:
             check_ranking(tally)
         return metric

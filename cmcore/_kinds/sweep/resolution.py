@@ -28,6 +28,7 @@ _WELL_BELOW_CHANCE, _SURE = 0.4, 3.0  # an AUC, and how many standard errors it 
 _MOST_JUDGED = 32  # classes
 
 _MOST_ERROR, _MOST_SHARE_OF_VALUE, _LEAST_ERROR = 0.005, 0.1, 1e-6
+_MOST_SUM = 1.01  # of a sample's probabilities, on average, which allows for their rounding
 _CURE = 'give thresholds="auto", or for an exact figure use ThresholdSweep.from_data'
 
 
@@ -168,6 +169,18 @@ def scores_of_rows(tally: Tally) -> HostArray:
             )
     middles: HostArray = (low.clip(0, 1) + high.clip(0, 1)) / 2
     return middles
+
+
+def check_add_up(tally: Tally) -> None:
+    """The cross-entropy sees only the true class's score, so all others must take from it."""
+    counts, lowest = all_scores(tally), _bounds(tally)[0].clip(0, 1)
+    samples, total = counts[:, 1].sum(), counts.sum(axis=1) @ lowest
+    if total > _MOST_SUM * samples:
+        raise InputError(
+            f"a sample's scores add up to {total / samples:.2f} on average, so they are not the "
+            "probabilities of exclusive classes; divide them by their sum",
+            Hint(", or give logits with {}", 'score_type="logit"', "logit"),
+        )
 
 
 def check_scores_are_known(tally: Tally, metric: MetricCall) -> None:
