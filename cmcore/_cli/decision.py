@@ -14,7 +14,7 @@ import numpy as np
 
 from cmcore import metrics
 from cmcore._cli.gate import Condition, condition
-from cmcore._cli.inputs import check_outputs, counted
+from cmcore._cli.inputs import counted
 from cmcore._core.kind import COUNTS
 from cmcore._core.options import Resampled
 from cmcore._display.report import Column, Report, Row
@@ -119,9 +119,7 @@ def at_chosen(sweep: ThresholdSweep, choice: Choice, arguments: Namespace) -> tu
             "folds is decided at the threshold that the others give."
         )
         return cross_fitted(sweep, choice, arguments.over), choice._replace(words=words)
-    paths = find_files(arguments.pick_on)
-    check_outputs(arguments, paths)
-    other = counted(paths, arguments)
+    other = counted(find_files(arguments.pick_on), arguments)
     if not isinstance(other, ThresholdSweep) or other.labels != sweep.labels:
         raise ValueError(f"--pick-on needs scores of the same classes, {sweep.labels[:6]}")
     if other._spec.has_logits != sweep._spec.has_logits:

@@ -38,11 +38,17 @@ def input_files(arguments: Namespace) -> Iterator[list[Path]]:
     others = [name for name in arguments.files if name != "-"]
     paths = find_files(others) if others else []
     truth = find_files(arguments.truth_file) if getattr(arguments, "truth_file", None) else []
+    picked_on = find_files(arguments.pick_on) if getattr(arguments, "pick_on", None) else []
+    if {*map(_identity, picked_on)} & {*map(_identity, paths)}:
+        raise InputError(
+            "--pick-on names a file that is also reported on, which would flatter the model; "
+            "without it, the figures are cross-fitted"
+        )
     if "-" not in arguments.files:
-        check_outputs(arguments, [*paths, *truth])
+        check_outputs(arguments, [*paths, *truth, *picked_on])
         yield paths
         return
-    check_outputs(arguments, [*paths, *truth, 0])
+    check_outputs(arguments, [*paths, *truth, *picked_on, 0])
     with tempfile.TemporaryDirectory(prefix="cmcore-") as folder:
         piped = copied(sys.stdin.buffer, Path(folder, "input.csv"))
         arguments.piped = piped

@@ -120,6 +120,7 @@ def test_compare(figures, more):
         ("0.1,0\n0.7,1", ["--pick", "f1", "--threshold", "0.5"], "give one of them"),
         ("0.1,0\n0.7,1", ["--metrics", "f1"], "f1 needs a threshold"),
         ("0.1,0\n0.7,1", ["--pred", "p"], "not both"),
+        ("0.1,0\n0.7,1", ["--pick", "f1", "--pick-on", "./s.csv"], "would flatter"),
     ],
 )
 def test_errors(run, tmp_path, text, more, message):
@@ -131,7 +132,7 @@ def test_missing_scores_can_be_skipped_and_flagging_nothing_may_be_best(figures,
     (tmp_path / "s.csv").write_text("p;y\n0,1;1\nNA;1\n0,4;0\n0,9;0\n")
     words = ["report", "s.csv", "--score", "p", "--true", "y", "--skip-invalid"]
     for choice in (["--cost", "fp=10", "fn=1"], ["--pick", "specificity>=1"]):
-        found = figures(*words, *choice, "--pick-on", "s.csv")
+        found = figures(*words, *choice, "--pick-on", shutil.copy("s.csv", "other.csv"))
         assert [found[x] for x in ("invalid", "threshold", "specificity/1")] == [1, None, 1]
 
 

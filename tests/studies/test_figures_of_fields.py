@@ -216,6 +216,17 @@ def test_a_group_with_an_infinite_ratio_is_part_of_the_gap(intervals):
     ]
 
 
+def test_a_threshold_among_logits_that_all_round_to_one_is_refused():
+    logits, truth = [38.0, 39, 40, 41], [0, 0, 1, 1]
+    sweep = SD(scores=logits, targets=truth, score_type="logit")
+    for ask in (sweep.best_threshold, lambda: sweep.threshold_at(recall=1), sweep.cross_fitted):
+        with pytest.raises(cmcore.InputError, match='score_type="raw"'):
+            ask()
+    assert SD(scores=logits, targets=truth, score_type="raw").best_threshold() == 40
+    apart = SD(scores=[-41.0, -40, 40, 41], targets=truth, score_type="logit")
+    assert apart.at(apart.best_threshold()).accuracy() == 1
+
+
 def volumes(seed, errors=0.3):
     """Twelve cases of three classes, of which some lack one."""
     truth = np.random.default_rng(0).integers(3, size=(12, 4, 4, 4))

@@ -11,7 +11,7 @@ import numpy as np
 from cmcore._core import limits
 from cmcore._core.arrays import HostArray
 from cmcore._core.cells import Cells, DenseCells
-from cmcore._core.errors import InputError
+from cmcore._core.errors import Hint, InputError
 from cmcore._core.rearranging import CARRIED_OPTIONS, moved
 from cmcore._core.spec import Spec, make_spec, matrix_spec
 from cmcore._core.tally import Tally, tables_of, tally_of_cells
@@ -130,7 +130,7 @@ def threshold_at(tally: Tally, rates: Mapping[str, float]) -> Bound:
         is_enough = at_each_threshold(spec, DenseCells(tables), resolve(name)) >= rate
         first = thresholds[::step][np.argmax(is_enough[::step], axis=0)]
         found.append(np.where(is_enough.any(axis=0), first, np.nan))
-    return _plain(found)
+    return _as_chosen(tally.spec, found)
 
 
 def or_else_an_end(found: Bound, rates: Collection[str]) -> Bound:
@@ -149,7 +149,8 @@ class _Choices(NamedTuple):
 
 def _choices(tally: Tally, is_by_class: bool) -> Iterator[_Choices]:
     """All classes at once; or if they are sparse and can be taken alone, each on its own rows."""
-    spec, thresholds = tally.spec, np.asarray(tally.spec.thresholds)
+    spec = tally.spec
+    thresholds = np.asarray(spec.score_thresholds if _has_own_logits(spec) else spec.thresholds)
     if tally.sparse is None or spec.tables == 1 or not is_by_class:
         check_has_room(spec, tally.cells)
         yield _Choices(spec, tables_of(spec, tally.cells), thresholds, thresholds)
@@ -170,7 +171,8 @@ def best_threshold(tally: Tally, given: MetricCall, tries_ends: bool = True) -> 
     """With `tries_ends`, flagging everything or nothing may be best."""
     is_by_class = given.definition is not None and not given.options.get("exclude")
     is_by_class = is_by_class and given.average is None
-    return _plain([_best(x, given, tries_ends) for x in _choices(tally, is_by_class)])
+    found = [_best(x, given, tries_ends) for x in _choices(tally, is_by_class)]
+    return _as_chosen(tally.spec, found)
 
 
 def _best(choices: _Choices, given: MetricCall, tries_ends: bool) -> HostArray:
@@ -218,8 +220,26 @@ def _corners(histogram: HostArray) -> HostArray:
     return np.flatnonzero(is_corner)
 
 
-def _plain(parts: list[HostArray]) -> Bound:
-    return np.concatenate(parts) if parts[0].ndim else float(parts[0])
+def _has_own_logits(spec: Spec) -> bool:
+    """Whether the thresholds came from logits, of which large ones round to one probability."""
+    return bool(spec.has_logits and spec.arguments["thresholds_are_scores"])
+
+
+def _as_chosen(spec: Spec, parts: list[HostArray]) -> Bound:
+    """From thresholds of `_choices` to those that `at` takes."""
+    found = np.concatenate(parts) if parts[0].ndim else parts[0]
+    if _has_own_logits(spec):
+        chances, is_finite = np.asarray(spec.thresholds), np.isfinite(found)
+        places = np.searchsorted(np.asarray(spec.score_thresholds), np.where(is_finite, found, 0))
+        chosen = chances.take(places, mode="clip")
+        if (is_lost := is_finite & (np.searchsorted(chances, chosen) < places)).any():
+            raise InputError(
+                f"the threshold would be a logit of {found[is_lost][0]:g}, which as a probability "
+                "cannot be told from lower ones",
+                Hint("; to choose among the logits, give {}", 'score_type="raw"', "raw"),
+            )
+        found = np.where(is_finite, chosen, found)
+    return found if found.ndim else float(found)
 
 
 def decided_at(tally: Tally, rows: HostArray, thresholds: list[float]) -> Tally:
