@@ -229,10 +229,11 @@ def summed(shape: tuple[int, ...], codes: HostArray, amounts: HostArray | None) 
     np.not_equal(codes[1:], codes[:-1], out=is_bound[1:-1])
     if amounts is None and is_bound.all():
         return SparseCells(shape, codes, np.ones(codes.size, np.int64))
-    bounds = np.flatnonzero(is_bound)
     if amounts is None:
-        return SparseCells(shape, codes[bounds[:-1]], np.diff(bounds))
-    codes, amounts = codes[bounds[:-1]], np.add.reduceat(amounts, bounds[:-1])
+        runs = np.diff(np.flatnonzero(is_bound))
+        return SparseCells(shape, codes[is_bound[:-1]], runs)
+    starts = np.flatnonzero(is_bound[:-1])
+    codes, amounts = codes[starts], np.add.reduceat(amounts, starts)
     if not amounts.all():
         codes, amounts = codes[amounts != 0], amounts[amounts != 0]
     return SparseCells(shape, codes, amounts)

@@ -78,7 +78,8 @@ class CheckedScoreMetric(CheckedMetric):
             return self.definition.fraction(*counts.T, **for_rows(self.parameters, rows))
 
         pools = list(tables.reshape(-1, tables.shape[-1]))
-        found = np.array(side_by_side(terms, pools, threads_for(cells.codes.size)), np.float64)
+        threads = threads_for(cells.codes.size // len(pools))  # small tables would wait for the GIL
+        found = np.array(side_by_side(terms, pools, threads), np.float64)
         numerators, denominators = found.T.reshape(2, *tables.shape[:-1])
         return numerators, denominators
 

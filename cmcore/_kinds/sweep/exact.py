@@ -108,10 +108,9 @@ def _of_many_tables(spec: Spec, batch: Batch) -> Tally:
         is_counted = codes < 4 * spec.shape[0]
         if not is_counted.all():
             scores, codes = scores[is_counted], codes[is_counted]
-        columns = codes.astype(np.uint32)  # each score's table, times 4, and its truth
-        del codes, is_counted
+        del is_counted
         step()
-        scores, columns = _sorted_together(scores, columns)
+        scores, codes = _sorted_together(scores, codes)
         step()
         is_new = np.concatenate([scores[:1] > -np.inf, scores[1:] != scores[:-1]])
         thresholds = _reaching(scores[is_new]).astype(np.float64, copy=False)
@@ -122,31 +121,38 @@ def _of_many_tables(spec: Spec, batch: Batch) -> Tally:
             thresholds=as_thresholds(thresholds if thresholds.size else np.zeros(1)),
             thresholds_are_scores=True,
         )
-        codes = np.cumsum(is_new)
-        for start in range(0, codes.size, limits.ENTRIES_AT_ONCE):
-            part = slice(start, start + limits.ENTRIES_AT_ONCE)
-            table = (columns[part] >> 2).astype(np.int64)
-            codes[part] = (table * exact.shape[1] + codes[part]) * 2 + (columns[part] & 1)
-        del columns, is_new
+        last_row = 0
+        for own, is_own_new in zip(_in_pieces(codes), _in_pieces(is_new), strict=True):
+            rows = np.cumsum(is_own_new) + last_row
+            table, true, last_row = (own & 0xFFFFFFFF) >> 2, own & 1, rows[-1]
+            own[:] = (table * exact.shape[1] + rows) * 2 + true
         return Tally(exact, sides, no_witness(), summed(exact.shape, codes, None))
 
 
-def _sorted_together(scores: HostArray, columns: HostArray) -> tuple[HostArray, HostArray]:
+def _sorted_together(scores: HostArray, codes: HostArray) -> tuple[HostArray, HostArray]:
+    """By score. The codes come in the low half of 64 bits, and the scores may be the other half."""
     if scores.dtype != np.float32:
         order = np.argsort(scores)
-        return scores[order], columns[order]
+        return scores[order], codes[order].astype(np.int64, copy=False)
     # Sorting both as one integer is several times as fast as an argsort.
-    both = np.empty((scores.size, 2), "<i4")
-    both[:, 0], both[:, 1] = columns, _in_order(scores.view(np.int32))
-    sort_in_place(both.view("<i8").ravel())
-    return _in_order(both[:, 1]).view(np.float32), both[:, 0].astype(np.uint32)
+    both = np.empty(scores.size, "<i8")
+    low, high = both.view("<i4").reshape(-1, 2).T
+    low[:], high[:] = codes, scores.view(np.int32)
+    _turn_negatives(high)
+    sort_in_place(both)
+    _turn_negatives(high)
+    return high.view("<f4"), both
 
 
-def _in_order(bits: HostArray) -> HostArray:
-    """From the bits of floats to integers in the same order, and back."""
-    flips = (bits >> 31) & 0x7FFFFFFF
-    flips ^= bits
-    return flips
+def _turn_negatives(bits: HostArray) -> None:
+    """In place, from the bits of floats to integers in the same order, or back."""
+    for own in _in_pieces(bits):
+        own ^= (own >> 31) & 0x7FFFFFFF
+
+
+def _in_pieces(x: HostArray) -> list[HostArray]:
+    """Views, since temporaries of the whole would cost more time than the arithmetic."""
+    return [x[at : at + limits.ENTRIES_AT_ONCE] for at in range(0, x.size, limits.ENTRIES_AT_ONCE)]
 
 
 def _of_one_table(spec: Spec, batch: Batch) -> Tally:

@@ -108,11 +108,12 @@ def _check_resolved(spec: Spec, pooled: HostArray) -> None:
 def _has_judged_area(tally: Tally) -> bool:
     """Warns of an AUC clearly below chance. False while there are too few samples to tell."""
     judged = [x.counts for x in itertools.islice(each_table(tally), _MOST_JUDGED)]
-    judged = [x for x in judged if x.any(axis=0).all()]
+    totals = np.array([np.einsum("rc->c", x) for x in judged], np.float64)
+    has_both = totals.all(axis=1)
+    judged, totals = list(itertools.compress(judged, has_both)), totals[has_both]
     if not judged:
         return False
     area = np.mean([np.divide(*DEFINITIONS["roc_auc"].fraction(*x.T)) for x in judged])
-    totals = np.array([np.einsum("rc->c", x) for x in judged], np.float64)
     positives, negatives = totals[:, 1].sum(), totals[:, 0].max()
     by_chance = math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
     if area < min(_WELL_BELOW_CHANCE, 0.5 - _SURE * by_chance):
