@@ -111,6 +111,23 @@ def direct_cases(rng):
         yield ConfusionMatrix, options, *map(np.ndarray.astype, sides, dtypes), extras
 
 
+def weighted_cases(rng):
+    """Faults are rare, so that most chunks take the direct way. Eighths add up exactly."""
+    for dtype, floats, classes in itertools.product(("u1", "i2", "i4", "i8"), FLOATS, (2, 10, 120)):
+        preds, targets = (x.astype(dtype) for x in oracle.labels(5000, classes))
+        weights = (rng.integers(24, size=5000) / 8).astype(floats)
+        faulty = spoilt(rng, weights, [-1, np.nan, np.inf], 0.002).astype(floats)
+        holed = spoilt(rng, targets, [125]).astype(dtype)
+        plain = {"num_classes": classes, "weighted": True}
+        gapped = {"labels": [0, *range(2, classes + 1)], "weighted": True}
+        for given in (faulty, *layouts(weights)[:4], weights[:1]):
+            extras = {"weights": given}
+            yield ConfusionMatrix, plain, preds, targets, extras
+            yield ConfusionMatrix, plain | {"ignore_index": 125}, preds, holed, extras
+            yield ConfusionMatrix, plain, preds, holed, extras | {"mask": holed != 125}
+            yield ConfusionMatrix, gapped, preds, targets, extras
+
+
 def gapped_cases(rng):
     widths = [("i8", "u1"), ("i8", "i8"), ("u1", "u1"), ("i1", "i1"), ("i2", "u2"), ("i4", "i4")]
     tables = [[0, 255], [1, 0], [-1, 1], [33, 7, 8, 12], [-128, 0, 127], list(range(0, 200, 2))]
@@ -417,6 +434,7 @@ FAMILIES += (
     text_cases,
     arrow_cases,
     direct_cases,
+    weighted_cases,
     summed_cases,
     gapped_cases,
     run_cases,

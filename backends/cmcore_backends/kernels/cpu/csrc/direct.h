@@ -1,6 +1,6 @@
 /* The most common batch by its shortest way: contiguous, consecutive labels of one integer width, or
    64-bit predictions with 8-bit targets, as argmax and image files give them. Labels with gaps
-   between them take one more step, through a table of pairs.
+   between them take one more step, through a table of pairs. There may be contiguous float weights.
 
    Chunks are so short that the processor counts one while it loads the next. A chunk is checked as
    a whole, and one with any fault is left to the general loops. */
@@ -13,6 +13,22 @@
 
 enum { CHUNK = 64 };
 enum { BY_VALUE = 1, BY_MASK }; /* how samples are left out, if any are */
+
+/* Adds a chunk's weights, unless one is invalid. Side counters count samples, so there each weighs 1. */
+#define DEFINE_WEIGHED_CHUNK(T) \
+    INLINE int add_##T##_chunk(Sink *sink, const int32_t *index, int32_t cells, Ahead ahead) { \
+        _Alignas(CACHE_LINE) double amount[CHUNK]; \
+        int32_t are_valid = 1; \
+        EACH(i, CHUNK) { \
+            const T x = load_##T(ahead.third, i); \
+            are_valid &= (x >= 0) & (x < INFINITY); \
+            amount[i] = index[i] < cells ? x : (T)1; \
+        } \
+        if (are_valid) add_amounts(sink, index, CHUNK, amount, ahead); \
+        return are_valid; \
+    }
+DEFINE_WEIGHED_CHUNK(float)
+DEFINE_WEIGHED_CHUNK(double)
 
 /* `Low` holds a valid label. Read as unsigned, one below the lowest is above `last`. */
 #define DEFINE_DIRECT(bits, target_bits, Low) \
@@ -28,6 +44,7 @@ enum { BY_VALUE = 1, BY_MASK }; /* how samples are left out, if any are */
         const Target ignored = (Target)(op[TARGETS].ignored[0] - (uint64_t)op[TARGETS].lowest); \
         const uint32_t columns = (uint32_t)(pairs ? plan->pair_columns : plan->columns); \
         const uint32_t cells = pairs ? columns * columns : (uint32_t)plan->cells; \
+        const int64_t weight_size = op[WEIGHTS].type && !narrow ? op[WEIGHTS].size : 0; \
         _Alignas(CACHE_LINE) int32_t index[CHUNK]; \
         int64_t done = 0; \
         for (; done + CHUNK <= n; done += CHUNK) { \
@@ -54,7 +71,15 @@ enum { BY_VALUE = 1, BY_MASK }; /* how samples are left out, if any are */
             if (top > last || (uint64_t)any_bits >> 32) break; \
             if (pairs) UNROLL EACH(i, CHUNK) index[i] = scalar(pairs[index[i]]); \
             const int64_t distance = LOOKAHEAD_BYTES / sizeof(Pred); \
-            add_ones(sink, index, CHUNK, (Ahead){ps, ts, sizeof(Pred), sizeof(Target), distance, NULL, 0}); \
+            Ahead ahead = {ps, ts, sizeof(Pred), sizeof(Target), distance, NULL, 0}; \
+            if (!weight_size) { \
+                add_ones(sink, index, CHUNK, ahead); \
+                continue; \
+            } \
+            ahead.third = block->data[WEIGHTS] + done * weight_size, ahead.third_stride = weight_size; \
+            const int32_t sides = (int32_t)plan->cells; \
+            if (!(weight_size == 4 ? add_float_chunk(sink, index, sides, ahead) \
+                                   : add_double_chunk(sink, index, sides, ahead))) break; \
         } \
         return done; \
     }

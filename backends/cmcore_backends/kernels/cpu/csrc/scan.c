@@ -9,8 +9,8 @@ int has_vectors(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_s
 int has_vectors(void) { return 0; }
 #endif
 
-static int may_skip_runs(const Plan *plan, const Sink *sink) {
-    if (!sink->table || plan->cut_kind || plan->operand[WEIGHTS].type) return 0;
+static int has_contiguous_labels(const Plan *plan, const Sink *sink) {
+    if (!sink->table || plan->cut_kind) return 0;
     EACH(o, OPERANDS) {
         const Operand *op = &plan->operand[o];
         const int64_t stride = op->stride[plan->ndim - 1];
@@ -19,10 +19,12 @@ static int may_skip_runs(const Plan *plan, const Sink *sink) {
     return 1;
 }
 
-/* Whether direct.h can take a batch whose runs may be skipped. */
+/* Whether direct.h can take a batch of contiguous labels. */
 static int is_direct(const Plan *plan) {
-    const Operand *op = plan->operand;
+    const Operand *op = plan->operand, *weights = &op[WEIGHTS];
     const int has_mask = op[MASK].type != ABSENT;
+    const int are_plain_floats = weights->type == FLOAT && weights->size >= 4 && !weights->swapped;
+    if (weights->type && !(are_plain_floats && weights->stride[plan->ndim - 1])) return 0;
     if (plan->store != DENSE || op[GROUP].type || op[LABEL].type) return 0;
     if (op[TARGETS].ignored_count + has_mask > 1) return 0;
     if (has_mask && op[MASK].stride[plan->ndim - 1] != 1) return 0;
@@ -53,12 +55,13 @@ void scan(const Batch *batch, int64_t begin, int64_t end, Sink *sink) {
     const Plan *plan = batch->plan;
     const int64_t inner = plan->ndim - 1, row_length = plan->shape[inner];
     const Loops *loops = batch->vectors ? &avx2_loops : &plain_loops;
-    const int skips = may_skip_runs(plan, sink), direct = skips && is_direct(plan);
+    const int is_weighted = plan->operand[WEIGHTS].type != ABSENT, contiguous = has_contiguous_labels(plan, sink);
+    const int skips = contiguous && !is_weighted, direct = contiguous && is_direct(plan);
     const int sums_scores = may_sum_scores(plan, sink);
     /* Sums are as quick as any run. */
     const int is_summed = direct && has_four_cells(plan, sink) && !plan->operand[MASK].type && !plan->pair_start;
     /* Samples, before runs, or sums of scores, are tried again. */
-    int64_t until_trial = is_summed || row_length < BLOCK / 2 ? INT64_MAX : 0;
+    int64_t until_trial = is_summed || is_weighted || row_length < BLOCK / 2 ? INT64_MAX : 0;
     /* Planes of scores like long blocks. Short ones mix reading and counting more finely. */
     const int64_t most = plan->operand[PREDS].classes ? BLOCK : has_four_cells(plan, sink) ? BLOCK / 4 : BLOCK / 2;
     Runs runs;
