@@ -103,8 +103,9 @@ def check_fits(shape: tuple[int, ...], what: str) -> None:
 class DenseCells(Cells):
     """An array of any framework, which may have leading axes. Only NumPy's has chunks."""
 
-    def __init__(self, array: Array, ops: ArrayOps = HOST_OPS) -> None:
-        self.amounts, self.shape, self.dtype, self.ops = array, array.shape, array.dtype, ops
+    def __init__(self, array: Array, ops: ArrayOps | None = None) -> None:
+        self.amounts, self.shape, self.dtype = array, array.shape, array.dtype
+        self.ops = ops or HOST_OPS  # PyTorch 2.6 cannot compile an object as a default
 
     def chunks(self) -> Iterator[Chunk]:
         size = self.shape[2]

@@ -15,7 +15,6 @@ from typing import Any, Literal, TypeVar, cast
 
 from cmcore._core import limits
 from cmcore._core.arguments import (
-    NOTHING_IGNORED,
     FoundGroups,
     Ignore,
     groups_argument,
@@ -55,13 +54,13 @@ class Spec:
     arguments: Mapping[str, Any]  # what `make_spec` takes to make it again
     classes: Classes  # what targets hold
     reported: Classes  # what results by class run over
+    ignore: Ignore
     # What has a 2-column table of its own: each label, or each class against the rest.
     table_for_each: Literal["labels", "classes"] | None = None
     # The thresholds as users see them: a sweep's, or one for all or for each label.
     thresholds: Sequence[float] | None = None
-    score_thresholds: Sequence[float] | None = (
-        None  # what scores are compared with: of logits, as logits
-    )
+    # What scores are compared with: of logits, as logits.
+    score_thresholds: Sequence[float] | None = None
     checks_range: bool = False  # whether a score outside 0 to 1 is invalid
     is_sweep: bool = False  # whether a table's row is how many thresholds a score has reached
     # If only each sample's highest score is swept, and whether it is right: what batches hold.
@@ -70,7 +69,6 @@ class Spec:
     has_background: bool = False  # whether a last class, on both sides, takes what found no match
     positive: int | None = None  # a position among two classes; None if nobody said
     groups: Classes | None = None
-    ignore: Ignore = NOTHING_IGNORED
     class_axis: int | None = None
     one_hot: bool = False
     weighted: bool = False

@@ -127,7 +127,7 @@ class DenseStore(Store):
 
     def count(self, batch: Batch, notes: Notes | None) -> bool:
         self.shortcut = no_shortcut  # it adds to one state, which a compiled step replaces
-        new = cast(State | None, self.router.count(self.held, batch))
+        new = cast("State | None", self.router.count(self.held, batch))
         if new is not None and new is not self.held:
             backend_of(new).keeper.check_holdable(new)
             self.held = new

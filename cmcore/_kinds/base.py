@@ -63,9 +63,8 @@ def interval_ends(
 class Accumulator(PickledByName):
     _kind: ClassVar[Kind]
     _holder: Holder
-    _of_batch: tuple[LoggedMetrics, Spec, Self] | None = (
-        None  # for `step`, and what it was made for
-    )
+    # The counts of `step`, after what they were made for.
+    _of_batch: tuple[LoggedMetrics, Spec, Self] | None = None
 
     def __init_subclass__(cls) -> None:
         if "_kind" in vars(cls):

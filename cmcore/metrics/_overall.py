@@ -105,9 +105,8 @@ def scott_pi(o: Outcomes) -> Fraction:
 def gwet_ac1(o: Outcomes) -> Fraction:
     """(accuracy - c) / (1 - c), where c = Σ π(1 - π) / (K - 1) and π is as in `scott_pi`."""
     total = _sum(o.support)
-    others = (
-        proper_classes(o) - 1 + _occupied(o.fp[..., proper_classes(o) :])
-    )  # a catch-all, if used
+    used_catch_all = _occupied(o.fp[..., proper_classes(o) :])
+    others = proper_classes(o) - 1 + used_catch_all
     by_chance = total * share(_pooled_disagreement(o), others)
     return _sum(o.tp) - by_chance, total - by_chance
 

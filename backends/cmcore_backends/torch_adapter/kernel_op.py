@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Optional
+from typing import Any
 
 import torch
 
@@ -15,7 +15,9 @@ _spec_from_text = functools.lru_cache(maxsize=64)(spec_from_text)
 # Before PyTorch 2.7 nothing tells an export, which must not hold this operator, from a compilation.
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: True)
 
-Operands = Sequence[Optional[torch.Tensor]]  # noqa: UP045 (older releases infer no schema from `|`)
+# Older releases cannot infer it from annotations such as these.
+_SCHEMA = "(str options, SymInt known_axis, Tensor?[] operands) -> (Tensor, Tensor)"
+Operands = Sequence[torch.Tensor | None]
 
 
 def suits(task: Task, counts: torch.Tensor, operands: Sequence[Any]) -> bool:
@@ -28,7 +30,7 @@ def suits(task: Task, counts: torch.Tensor, operands: Sequence[Any]) -> bool:
     return fewest is not None and not statically_known_true(operands[0].numel() < fewest)
 
 
-@torch.library.custom_op("cmcore::totals", mutates_args=(), device_types="cpu")
+@torch.library.custom_op("cmcore::totals", mutates_args=(), device_types="cpu", schema=_SCHEMA)
 def totals(options: str, known_axis: int, operands: Operands) -> tuple[torch.Tensor, torch.Tensor]:
     """A batch's counters and witness."""
     arrays = [None if x is None else TorchArrays().to_numpy(x) for x in operands]

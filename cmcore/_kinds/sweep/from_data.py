@@ -96,9 +96,8 @@ def _of_top_label(batch: Batch, options: Options, ids: Any, counts: Any) -> Hold
 def _settle_classes(data: DataAtHand) -> None:
     """Finds the classes, and whether the scores are about each of them or about one."""
     has_class_axis = holds_scores(data.batch, data.options)
-    data.options["threshold"] = (
-        None if has_class_axis else 0
-    )  # so that no score is taken for a label
+    # So that no score is taken for a label.
+    data.options["threshold"] = None if has_class_axis else 0
     data.find_classes()
     del data.options["threshold"]
     classes = classes_so_far(data.options)

@@ -85,7 +85,7 @@ LOOP int64_t sum_as_bytes(const Batch *batch, const Block *block, int32_t label,
             prefetch(targets, at);
             if (op->size == 2) EACH(i, TILE) {
                 const int16_t key = key16(scores, at + i, format);
-                said[at + i] = (char)((key < lowest) | (key > highest) ? 2 : key > below);
+                said[at + i] = (char)(((key < lowest) | (key > highest)) ? 2 : key > below);
             } else EACH(i, TILE) {
                 const float score = load_float(scores, at + i);
                 said[at + i] = (char)(IS_WITHIN(range, score) ? score >= cut : 2);

@@ -16,7 +16,7 @@ INLINE Range range_of(const Plan *plan) {
     return plan->checks_range ? (Range){0, 1} : (Range){-INFINITY, INFINITY};
 }
 
-#define IS_WITHIN(range, score) (((score) >= (range).lowest) & ((score) <= (range).highest))
+#define IS_WITHIN(range, score) ((int)((score) >= (range).lowest) & ((score) <= (range).highest))
 
 #define DEFINE_CUTS(T) \
     INLINE void T##_cuts(const Plan *plan, const T *restrict cuts, const char *scores, \
