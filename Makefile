@@ -40,7 +40,7 @@ test-slow: .venv/installed
 
 # The core, NumPy and JAX at the oldest versions that pyproject.toml allows.
 OLDEST_TESTS := $(addprefix tests/,model counting metrics statistics io display accumulators \
-	contract backends/test_jax.py integrations/test_sklearn.py test_docstrings.py)
+	contract files/test_logs.py backends/test_jax.py integrations/test_sklearn.py test_docstrings.py)
 
 # Compiling takes most of JAX's time here. `test` keeps the defaults, and TensorFlow refuses these flags.
 QUICK_XLA := --xla_force_host_platform_device_count=4 --xla_cpu_use_fusion_emitters=false \

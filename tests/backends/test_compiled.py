@@ -181,8 +181,8 @@ def test_one_hot_volumes_must_be_declared(compiler):
     labels = np.array([[0] * 4 + [1] * 4, [0, 0, 1, 1] * 2]).reshape(2, 1, 2, 2, 2)
     preds, targets = (compiler(np.moveaxis(np.eye(3, dtype="f4")[x], -1, 1)) for x in labels)
     step = compiler.compile(lambda state, preds, targets: F.update(state, preds, targets))
-    # torch.compile wraps the error in its own, and before 2.7 drops its text.
-    drops_text = compiler.name == "torch" and pytest.importorskip("torch").__version__ < "2.7"
+    # torch.compile wraps the error in its own, and its older releases drop the text.
+    drops_text = compiler.name == "torch" and pytest.importorskip("torch").__version__ < "2.9"
     with pytest.raises(Exception, match="Observed exception" if drops_text else "one_hot=True"):
         step(F.empty(3, framework=compiler.name), preds, targets)
     state = step(F.empty(3, framework=compiler.name, one_hot=True), preds, targets)

@@ -12,7 +12,7 @@ from cmcore_backends.compiled_steps import fewest_values, totals_of
 from cmcore_backends.torch_adapter.ops import TorchArrays
 
 _spec_from_text = functools.lru_cache(maxsize=64)(spec_from_text)
-# Before PyTorch 2.7 nothing tells an export, which must not hold this operator, from a compilation.
+# An export must not hold this operator. Older releases cannot tell, and so always say yes.
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: True)
 
 # Older releases cannot infer it from annotations such as these.
