@@ -103,7 +103,7 @@ clean:
 
 .venv-quick/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv-quick
-	.venv-quick/bin/pip install --quiet --no-compile --editable . ml_dtypes pandas pytest pytest-xdist
+	.venv-quick/bin/pip install --quiet --no-compile --editable . ml_dtypes pandas pytest pytest-xdist scikit-learn
 	touch $@
 
 .venv-oldest/installed: tests/requirements-oldest.txt $(BUILD_INPUTS)

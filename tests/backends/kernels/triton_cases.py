@@ -209,6 +209,11 @@ def thresholds(tensor, rng):
         (300, {}, last, {}),
     ):
         rows, targets = faulty_scores(rng, classes)
+        if (
+            "score_type" not in options
+        ):  # probabilities, but for the faults and one that is too high
+            rows = np.where(np.isfinite(rows), 1 / (1 + np.exp(-rows)), rows)
+            rows[0, 0, 0] = 1.5
         options = {"thresholds": 21, "num_classes": classes} | IGNORE | options
         yield Sweep, options, layout(tensor(rows, "float32")), tensor(targets), others
 
@@ -242,7 +247,11 @@ def compare(kind, options, preds, targets, others):
             cm.update(preds, targets, **others)
             with Operations() as operations:
                 cm.update(preds, targets, **others)
-            assert bool(operations.names) == (kernel == "portable"), (case, operations.names)
+            names = operations.names
+            if kind is Sweep and "num_classes" in options and options.get("score_type") == "logit":
+                # Their softmax comes before either kernel.
+                names = [x for x in names if x.startswith(("scatter", "index_add", "bincount"))]
+            assert bool(names) == (kernel == "portable"), (case, operations.names)
             if not (options.get("keep_samples") or options.get("store") == "sparse"):
                 state = F.update(cm.to_state(), preds, targets, **others)
                 cm.update(preds, targets, **others)
