@@ -109,8 +109,8 @@ def _has_judged_area(tally: Tally) -> bool:
     """Warns of an AUC clearly below chance. False while there are too few samples to tell."""
     judged = [x.counts for x in itertools.islice(each_table(tally), _MOST_JUDGED)]
     totals = np.array([np.einsum("rc->c", x) for x in judged], np.float64)
-    has_both = totals.all(axis=1)
-    judged, totals = list(itertools.compress(judged, has_both)), totals[has_both]
+    with_both = np.flatnonzero(totals.all(axis=1))
+    judged, totals = [judged[x] for x in with_both], totals[with_both]
     if not judged:
         return False
     area = np.mean([np.divide(*DEFINITIONS["roc_auc"].fraction(*x.T)) for x in judged])
