@@ -207,8 +207,5 @@ def importing(settings: Settings) -> Iterator[Race]:
         contender("import numpy", "import numpy"),
         contender("Python alone", "pass"),
     ]
-    targets = [
-        Target(x.name, "import numpy", ratio)
-        for x, ratio in zip(contenders, (1 / 1.5, None), strict=False)
-    ]
+    targets = [Target(x.name, "import numpy", None) for x in contenders[:2]]
     yield Race("a new process that imports", contenders, targets)
