@@ -127,6 +127,7 @@ class DenseStore(Store):
 
     def count(self, batch: Batch, notes: Notes | None) -> bool:
         self.shortcut = no_shortcut  # it adds to one state, which a compiled step replaces
+        # The type is in quotes, since PyTorch 2.6 cannot compile a union.
         new = cast("State | None", self.router.count(self.held, batch))
         if new is not None and new is not self.held:
             backend_of(new).keeper.check_holdable(new)

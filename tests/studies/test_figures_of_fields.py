@@ -207,13 +207,8 @@ def test_a_group_with_an_infinite_ratio_is_part_of_the_gap(intervals):
     cm = ConfusionMatrix.from_data(preds=preds, targets=[1, 1, 0, 0] * 3, group=group)
     name = "positive_likelihood_ratio"
     found = cm.report([name], by_group=True, gap=True, intervals=intervals).to_dict()
-    assert [found[f"{name}/{x}"] for x in ("a", "b", "c", "gap", "ratio")] == [
-        1,
-        1,
-        np.inf,
-        np.inf,
-        0,
-    ]
+    figures = [found[f"{name}/{x}"] for x in ("a", "b", "c", "gap", "ratio")]
+    assert figures == [1, 1, np.inf, np.inf, 0]
 
 
 def test_a_threshold_among_logits_that_all_round_to_one_is_refused():

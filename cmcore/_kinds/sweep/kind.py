@@ -31,7 +31,6 @@ from cmcore._core.thresholds import are_auto, score_fields
 from cmcore._engine.class_scores import TOP_IGNORED
 from cmcore._kinds.sweep.resolution import (
     as_exact,
-    check_add_up,
     check_has_room,
     check_ranking,
     check_scores_are_known,
@@ -205,10 +204,9 @@ class SweepKind(Kind):
         if not isinstance(metric.definition, ScoreDefinition):
             return metric
         if metric.definition.needs_tally:
-            metric = metric.given(scores=scores_of_rows(tally))
+            must_add_up = metric.options.get("exclusive", False)
+            metric = metric.given(scores=scores_of_rows(tally, must_add_up))
             check_scores_are_known(tally, metric)
-            if metric.options.get("exclusive"):
-                check_add_up(tally)
         else:
             check_ranking(tally)
         return metric

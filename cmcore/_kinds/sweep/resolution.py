@@ -155,7 +155,7 @@ def _bounds(tally: Tally) -> tuple[HostArray, HostArray]:
     return edges[:-1], edges[:-1] if is_exact(tally) else np.nextafter(edges[1:], -np.inf)
 
 
-def scores_of_rows(tally: Tally) -> HostArray:
+def scores_of_rows(tally: Tally, must_add_up: bool) -> HostArray:
     """In ascending order. It refuses scores that are no probabilities."""
     (low, high), counts = _bounds(tally), all_scores(tally)
     kept = np.zeros(0) if tally.samples is None else tally.samples.scores
@@ -168,13 +168,15 @@ def scores_of_rows(tally: Tally) -> HostArray:
                 f"calibration is of probabilities, and some scores are {words}",
                 Hint("; for logits, which need a sigmoid, give {}", 'score_type="logit"', "logit"),
             )
-    middles: HostArray = (low.clip(0, 1) + high.clip(0, 1)) / 2
+    low, high = low.clip(0, 1), high.clip(0, 1)
+    if must_add_up:
+        _check_add_up(counts, low)
+    middles: HostArray = (low + high) / 2
     return middles
 
 
-def check_add_up(tally: Tally) -> None:
+def _check_add_up(counts: HostArray, lowest: HostArray) -> None:
     """The cross-entropy sees only the true class's score, so all others must take from it."""
-    counts, lowest = all_scores(tally), _bounds(tally)[0].clip(0, 1)
     samples, total = counts[:, 1].sum(), counts.sum(axis=1) @ lowest
     if total > _MOST_SUM * samples:
         raise InputError(

@@ -209,9 +209,8 @@ def thresholds(tensor, rng):
         (300, {}, last, {}),
     ):
         rows, targets = faulty_scores(rng, classes)
-        if (
-            "score_type" not in options
-        ):  # probabilities, but for the faults and one that is too high
+        if "score_type" not in options:
+            # Probabilities, but for the faults and one that is too high.
             rows = np.where(np.isfinite(rows), 1 / (1 + np.exp(-rows)), rows)
             rows[0, 0, 0] = 1.5
         options = {"thresholds": 21, "num_classes": classes} | IGNORE | options

@@ -45,6 +45,8 @@ INLINE void add_ones(Sink *sink, const int32_t *index, int64_t n, Ahead ahead) {
     }
 }
 
+#define IS_WEIGHT(x) (((x) >= 0) & ((x) < INFINITY))
+
 INLINE void add_amounts(Sink *sink, const int32_t *index, int64_t n, const double *amount, Ahead ahead) {
     double *table = sink->table;
     const int64_t lane = sink->lane_stride;

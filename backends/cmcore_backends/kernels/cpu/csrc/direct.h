@@ -21,7 +21,7 @@ enum { BY_VALUE = 1, BY_MASK }; /* how samples are left out, if any are */
         int32_t are_valid = 1; \
         EACH(i, CHUNK) { \
             const T x = load_##T(ahead.third, i); \
-            are_valid &= (x >= 0) & (x < INFINITY); \
+            are_valid &= IS_WEIGHT(x); \
             amount[i] = index[i] < cells ? x : (T)1; \
         } \
         if (are_valid) add_amounts(sink, index, CHUNK, amount, ahead); \

@@ -47,7 +47,7 @@ INLINE int sum_block(const int32_t *pred, const int32_t *target, int64_t n, Sink
                             int32_t *restrict target, double *restrict weight) { \
         EACH(i, n) { \
             const T x = load_##T(given, i); \
-            target[i] = MIN(target[i], ((x >= 0) & (x < INFINITY)) ? INT32_MAX : BAD_WEIGHT); \
+            target[i] = MIN(target[i], IS_WEIGHT(x) ? INT32_MAX : BAD_WEIGHT); \
         } \
         EACH(i, n) { /* as one loop, GCC 12 does not vectorise these for Arm */ \
             const T x = load_##T(given, i); \
